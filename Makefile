@@ -1,0 +1,65 @@
+# `make` builds build/nagleprobe and installs nothing. The other targets are in mk/.
+
+BUILD ?= build
+ARCH ?= $(shell uname -m)
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+PKG_CONFIG ?= pkg-config
+CFLAGS ?= -O2 -g
+
+LIBRARIES := libbpf libdw libelf libevent_core libevent_extra yajl ncursesw zlib libcap
+WARNINGS := -Wall -Wextra -Werror
+NP_CPPFLAGS = -D_GNU_SOURCE -Iinclude -Isrc -isystem $(BUILD)/bpf \
+	$(filter-out -D%,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES))) $(CPPFLAGS)
+NP_CFLAGS = -std=gnu11 $(WARNINGS) -fstack-protector-strong $(CFLAGS)
+NP_LDLIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm $(LDLIBS)
+
+# The BPF objects see <linux/types.h> and vmlinux/, never the running kernel.
+BPF_ARCH = $(if $(filter aarch64 arm64,$(ARCH)),arm64,x86)
+BPF_CFLAGS = -target bpf -mcpu=v2 -O2 -g $(WARNINGS) -Wno-unused-parameter \
+	-D__TARGET_ARCH_$(BPF_ARCH) -Iinclude -Ivmlinux -fdebug-prefix-map=$(CURDIR)=. \
+	-idirafter /usr/include/$(shell $(CLANG) -print-multiarch 2>/dev/null || gcc -dumpmachine) \
+	$(BPF_DEFINES)
+
+SOURCES := $(sort $(wildcard src/*.c src/*/*.c))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+SKELETONS := $(BPF_SOURCES:bpf/%.bpf.c=$(BUILD)/bpf/%.skel.h)
+
+Q := $(if $(V),,@)
+say = $(if $(V),,@printf '  %-5s %s\n' $(1) $@)
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/nagleprobe
+
+$(BUILD)/nagleprobe: $(BUILD)/src/main.o $(BUILD)/libnagleprobe.a
+	$(call say,LINK)
+	$(Q)$(CC) $(NP_CFLAGS) $(LDFLAGS) -o $@ $^ $(NP_LDLIBS)
+
+# Everything but main(), so that unit tests link only what they use.
+$(BUILD)/libnagleprobe.a: $(filter-out $(BUILD)/src/main.o,$(OBJECTS))
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/%.o: %.c
+	$(call say,CC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(NP_CPPFLAGS) $(NP_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/src/probe/objects.o: $(SKELETONS)
+
+# bpftool's linker drops the DWARF, which is most of the object.
+$(BUILD)/bpf/%.skel.h: bpf/%.bpf.c
+	$(call say,BPF)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CLANG) $(BPF_CFLAGS) -MMD -MP -MT $@ -c -o $(@D)/$*.full.o $<
+	$(Q)$(BPFTOOL) gen object $(@D)/$*.o $(@D)/$*.full.o
+	$(Q)$(BPFTOOL) gen skeleton $(@D)/$*.o name $*_bpf > $@
+
+clean:
+	rm -rf $(BUILD)
+
+include $(wildcard mk/*.mk)
+-include $(OBJECTS:.o=.d) $(SKELETONS:.skel.h=.full.d)

@@ -1,0 +1,239 @@
+/* The facts that the kernel side hands to user space. Fixed-width, and defined only here. */
+#ifndef NP_EVENTS_H
+#define NP_EVENTS_H
+
+#include <linux/types.h>
+
+#define NP_COMM_LEN 16
+#define NP_HELD_WRITES 4
+#define NP_CGROUP_DEPTH 10
+#define NP_CGROUP_NAME_LEN 128
+#define NP_STACK_BYTES 32768
+#define NP_STACK_REGS 33
+
+enum np_event_type {
+	NP_EVENT_HOLD,
+	NP_EVENT_RESUME,
+	NP_EVENT_READER,
+	NP_EVENT_REPLY,
+	NP_EVENT_STEP,
+	NP_EVENT_TRAFFIC,
+	NP_EVENT_CGROUP,
+	NP_EVENT_STACK,
+};
+
+enum np_held_by {
+	NP_HELD_NONE,
+	NP_HELD_NAGLE,
+	NP_HELD_CORK,
+	NP_HELD_MSG_MORE,
+	NP_HELD_AUTOCORK,
+	NP_HELD_COUNT,
+};
+
+enum np_released_by {
+	NP_RELEASED_NONE, /* still held when the trace ended */
+	NP_RELEASED_ACK,
+	NP_RELEASED_FULL_SEGMENT,
+	NP_RELEASED_PUSH,
+	NP_RELEASED_NODELAY,
+	NP_RELEASED_UNCORK,
+	NP_RELEASED_CLOSE,
+	NP_RELEASED_TIMER,
+	NP_RELEASED_DISCARDED,
+	NP_RELEASED_COUNT,
+};
+
+/*
+ * The first sequence number of each direction. The other end has the same two, swapped, whatever
+ * NAT did to the addresses and whichever network namespace it is in.
+ */
+struct np_conn_id {
+	__u32 send;
+	__u32 recv;
+};
+
+struct np_header {
+	__u64 time_ns; /* CLOCK_MONOTONIC */
+	struct np_conn_id id;
+	__u32 type;
+	__u32 seq;
+};
+
+struct np_tuple {
+	__u8 local[16]; /* IPv4 is mapped into IPv6 */
+	__u8 remote[16];
+	__u16 local_port; /* host order */
+	__u16 remote_port;
+	__u32 accepted;
+};
+
+enum np_hierarchy { NP_CGROUP_V2, NP_CGROUP_V1, NP_HIERARCHIES };
+
+struct np_process {
+	__u32 pid; /* 0 when outside the tracer's PID namespace */
+	__u32 tid;
+	__u32 cgroup[NP_HIERARCHIES]; /* 0 for the root or none; named by NP_EVENT_CGROUP */
+	char comm[NP_COMM_LEN];	      /* of the process, not the thread */
+	char exe[NP_COMM_LEN];	      /* the start of the executable's file name */
+};
+
+struct np_ack_state {
+	__u8 quick;
+	__u8 pingpong;
+	__u8 ato; /* jiffies, at most 255 */
+	__u8 flags;
+};
+
+#define NP_ACK_PINGPONG 0x01  /* the count has reached this kernel's threshold */
+#define NP_ACK_ROUTE 0x02     /* the route has quickack set */
+#define NP_ACK_SCHEDULED 0x04 /* an ACK is owed */
+#define NP_ACK_SHORT 0x08     /* ...for a short segment */
+#define NP_ACK_REPLIED 0x10   /* this end has sent data at some time */
+#define NP_ACK_CROWDED 0x20   /* the receive buffer is at least half full */
+#define NP_ACK_PEER_FIN 0x40
+
+/* What is known of a hold while it lasts. */
+struct np_hold {
+	__u64 start_ns;
+	__u64 blocker_sent_ns; /* when the last segment in flight left; 0 if none is */
+	__u64 progress_ns;     /* the last ACK that covered data without ending the hold */
+	struct np_process writer;
+	__u32 seq;	   /* the first byte held */
+	__u32 end_seq;	   /* one past the last */
+	__u32 blocker_end; /* snd_sml: the ACK that Nagle waits for */
+	__u32 ahead_bytes; /* unacknowledged up to there when the hold began */
+	__u32 writes;
+	__u32 write_bytes[NP_HELD_WRITES];
+	__u8 held_by;
+	__u8 flags;
+	__u16 unused;
+};
+
+#define NP_HOLD_ACK_HAD_DATA 0x01
+#define NP_HOLD_LOSS 0x02 /* a retransmission, a SACK or a recovery state while it lasted */
+#define NP_HOLD_NODELAY 0x04
+
+/* A hold that lasted long enough to be a stall. `head.seq` is its first byte. */
+struct np_hold_event {
+	struct np_header head;
+	struct np_tuple tuple;
+	struct np_hold hold;
+	__u32 min_rtt_us; /* 0 when not yet sampled */
+	__u32 released_by;
+};
+
+/*
+ * The receiver's side: the first data after its delayed-ACK timer fired, or the bytes that a local
+ * stall has just released. `head.seq` is what it had received before that data.
+ */
+struct np_resume_event {
+	struct np_header head;
+	struct np_tuple tuple;
+	__u64 timer_ns;	    /* 0 if the timer did not fire */
+	__u32 ack_delay_us; /* since the last data came, to a jiffy or better */
+	__u32 min_rtt_us;
+	struct np_ack_state ack; /* before the timer changed it */
+	__u32 flags;
+	__u32 sender_sndbuf;	  /* with NP_RESUME_SENDER_FREE */
+	__u32 sender_pid;	  /* the same */
+	char sender[NP_COMM_LEN]; /* the same */
+};
+
+#define NP_RESUME_IN_SCOPE 0x01	     /* this end is traced, not only some traced end's peer */
+#define NP_RESUME_SENDER_TRACED 0x02 /* had the sender held data, it would be reported */
+#define NP_RESUME_SENDER_FREE 0x04   /* the sender is known to have held nothing */
+#define NP_RESUME_NODELAY 0x08	     /* TCP_NODELAY is set here, on the receiver */
+#define NP_RESUME_QUICKACK_ON 0x10   /* the program last set TCP_QUICKACK to non-zero */
+#define NP_RESUME_QUICKACK_OFF 0x20  /* ...or to zero */
+#define NP_RESUME_DRAINED 0x40	     /* the program had read everything */
+#define NP_RESUME_NO_DATA 0x80	     /* sent at the firing: arrivals can't be seen in this state */
+
+/* The process that read the data of an NP_EVENT_RESUME. */
+struct np_reader_event {
+	struct np_header head;
+	struct np_process reader;
+};
+
+/* NP_EVENT_REPLY is a bare header: data came back after the stall at `seq`, before any new write.
+ */
+
+enum np_step_kind {
+	NP_STEP_SEEN,	 /* the first look at this socket */
+	NP_STEP_WRITE,	 /* after a write; `head.seq` is its first byte */
+	NP_STEP_ARRIVE,	 /* before a segment is processed */
+	NP_STEP_ACCEPT,	 /* before its data is accounted; function probes only */
+	NP_STEP_PREPARE, /* before a segment is built; function probes only */
+	NP_STEP_SEND,	 /* after the segment's effect on the ACK state */
+	NP_STEP_READ,	 /* before the read decides on an ACK */
+	NP_STEP_TIMER,	 /* before a real delayed-ACK expiry */
+	NP_STEP_OPTION,	 /* TCP_QUICKACK is being set; the state is what it will leave */
+};
+
+/* What an arriving segment is about to trigger. */
+#define NP_HINT_FIRST 0x01
+#define NP_HINT_IDLE 0x02
+#define NP_HINT_ECN 0x04
+#define NP_HINT_UNEXPECTED 0x08
+#define NP_HINT_FIN 0x10
+#define NP_HINT_LARGE 0x20 /* long enough to grow the receive window */
+#define NP_HINT_DATA 0x40
+
+/* One thing that happened on a socket, with its ACK state now and at the look before. */
+struct np_step_event {
+	struct np_header head;
+	struct np_tuple tuple;
+	__u32 pid;
+	__u32 bytes;
+	char comm[NP_COMM_LEN];
+	struct np_ack_state before;
+	struct np_ack_state after;
+	__u64 before_ns; /* 0 if that look was not reported */
+	__u8 kind;
+	__u8 before_kind;
+	__u8 before_hints;
+	__u8 in_scope;
+	__u32 unused;
+};
+
+/* The counts of a traced socket that wrote a lot, sent when it closes or the trace ends. */
+struct np_traffic {
+	__u64 writes;
+	__u64 bytes;
+	__u32 segments_out;
+	__u32 segments_in;
+	__u32 header_bytes; /* IP and TCP, on each segment */
+	__u32 nodelay;
+};
+
+struct np_traffic_event {
+	struct np_header head;
+	struct np_tuple tuple;
+	struct np_process writer;
+	struct np_traffic traffic;
+};
+
+/* A cgroup's path, read while its process was alive. `head.seq` is its id. */
+struct np_cgroup_event {
+	struct np_header head;
+	__u32 hierarchy;
+	__u32 depth;
+	char names[NP_CGROUP_DEPTH][NP_CGROUP_NAME_LEN]; /* innermost first */
+};
+
+/*
+ * A writer's registers and the top of its stack. `head.seq` is the first byte held or, when
+ * `previous` is set, one past the last byte of a write that left at once.
+ */
+struct np_stack_event {
+	struct np_header head;
+	__u32 pid;
+	__u32 tid;
+	__u32 previous;
+	__u32 size; /* of `stack`, which starts at the stack pointer */
+	/* In DWARF order. x86-64: 0-15, then the PC in 16. arm64: x0-x30, sp, then the PC in 32. */
+	__u64 regs[NP_STACK_REGS];
+	__u8 stack[NP_STACK_BYTES];
+};
+
+#endif

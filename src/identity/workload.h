@@ -1,0 +1,22 @@
+/* Names the unit, container and pod of a cgroup, from its path and the kubelet's log folders. */
+#ifndef NP_IDENTITY_WORKLOAD_H
+#define NP_IDENTITY_WORKLOAD_H
+
+#include "analysis/model.h"
+
+struct workloads;
+
+struct workloads *workloads_new(void);
+void workloads_free(struct workloads *workloads);
+
+/* Remembers a cgroup's path. The table is bounded and forgets what was used longest ago. */
+void workloads_learn(struct workloads *workloads, const struct np_cgroup_event *event);
+
+/* False for a cgroup that was never learnt or is forgotten: the kernel must then name it again. */
+bool workloads_know(const struct workloads *workloads, enum np_hierarchy hierarchy, uint32_t id);
+
+/* Merges what the process's cgroups say into `workload`. False if they say nothing. */
+bool workloads_find(struct workloads *workloads, const uint32_t cgroup[NP_HIERARCHIES],
+		    struct workload *workload);
+
+#endif

@@ -1,0 +1,45 @@
+/* A live trace: probes, correlation and an event loop, feeding records to a sink. */
+#ifndef NP_LIVE_SESSION_H
+#define NP_LIVE_SESSION_H
+
+#include "analysis/model.h"
+#include "probe/probe.h"
+
+struct event_base;
+struct session;
+
+struct session_config {
+	struct probe_config probe;
+	uint64_t duration_us; /* 0: no limit */
+	char **command;	      /* NULL, or the COMMAND to start once the probes are live */
+	bool survives_hangup; /* SIGHUP is the caller's, who may open files again */
+	bool keeps_privilege; /* the caller will open another session */
+};
+
+struct session_result {
+	uint64_t stalls;
+	int output_error;   /* the negative errno that made the sink fail, or 0 */
+	int command_status; /* as a shell would give it; 0 without a COMMAND, or if we stopped it */
+};
+
+/* Attaches the probes and drops the privileges that took. Returns NULL after a message. */
+struct session *session_open(const struct session_config *config);
+
+/* For the caller's own sockets, timers and signals. Free those before session_close(). */
+struct event_base *session_events(struct session *session);
+
+/*
+ * Sends `start`, lets COMMAND run, and traces until the duration ends, the targets exit, the sink
+ * fails, a signal says so or session_stop() is called. Then sends what was still open, and the
+ * summary. The sink is flushed after each batch of records.
+ */
+struct session_result session_run(struct session *session, struct sink *sink);
+
+void session_stop(struct session *session);
+void session_health(const struct session *session, struct probe_health *health);
+enum backend session_backend(const struct session *session);
+
+/* Warns on standard error of lost events and skipped sockets, and frees everything. */
+void session_close(struct session *session);
+
+#endif

@@ -1,0 +1,11 @@
+/* JSON Lines: the format of a recording. */
+#ifndef NP_OUTPUT_JSON_H
+#define NP_OUTPUT_JSON_H
+
+#include <stdio.h>
+
+#include "analysis/model.h"
+
+struct sink *json_sink_new(FILE *stream);
+
+#endif

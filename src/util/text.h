@@ -1,0 +1,17 @@
+/* Keeps untrusted bytes as text. Output is cut at a whole character and always terminated. */
+#ifndef NP_UTIL_TEXT_H
+#define NP_UTIL_TEXT_H
+
+#include <stddef.h>
+
+/* Copies up to `length` bytes or a NUL, spelling each byte that is not valid UTF-8 as \xNN. */
+const char *text_from_bytes(const char *bytes, size_t length, char *out, size_t size);
+
+/* The same, and also spells out whatever would steer a terminal or reorder its line. */
+const char *text_for_terminal(const char *text, char *out, size_t size);
+
+/* Adds to the string in `out`. */
+void text_append(char *out, size_t size, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+#endif

@@ -1,0 +1,25 @@
+/* Diagnostics, allocation and clocks. */
+#ifndef NP_UTIL_H
+#define NP_UTIL_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_STALLED };
+
+/* One line on standard error. Control characters in it are escaped. */
+void log_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void log_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* These exit with a message when memory runs out. xalloc() zeroes. */
+void *xalloc(size_t size) __attribute__((returns_nonnull, malloc));
+void *xcopy(const void *source, size_t size) __attribute__((returns_nonnull));
+char *xstrdup(const char *text) __attribute__((returns_nonnull));
+
+uint64_t clock_ns(clockid_t clock);
+
+#endif
