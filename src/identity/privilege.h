@@ -3,13 +3,21 @@
 #define NP_IDENTITY_PRIVILEGE_H
 
 #include <stdbool.h>
+#include <sys/types.h>
+
+/* True if this is root acting for another user, who ran sudo. */
+bool privilege_invoker(uid_t *uid, gid_t *gid);
+
+/* True if this capability, such as CAP_BPF, is in effect. */
+bool privilege_has(int capability);
 
 /* True if the capabilities that tracing needs are in effect. */
 bool privilege_can_trace(void);
 
 /*
  * For a child about to run COMMAND: becomes the user who ran sudo, if one did, and leaves none of
- * the tracer's own capabilities to it. Returns 0 or a negative errno.
+ * the tracer's own capabilities to it. Returns 0 or a negative errno. A change of user
+ * clears PR_SET_PDEATHSIG, so set that afterwards.
  */
 int privilege_become_invoker(void);
 
