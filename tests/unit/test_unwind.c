@@ -1,0 +1,346 @@
+/* Unwinds copies of this program's own stack, taken as the kernel side would take them. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "identity/unwind.h"
+#include "identity/unwind_file.h"
+#include "util/text.h"
+#include "util/util.h"
+
+#if defined(__aarch64__)
+enum { DWARF_FP = 29, DWARF_SP = 31, DWARF_PC = 32 };
+#else
+enum { DWARF_FP = 6, DWARF_SP = 7, DWARF_PC = 16 };
+#endif
+
+#define PAGE 4096
+
+static struct np_stack_event event;
+static volatile int call_line;
+
+static void event_reset(void)
+{
+	memset(&event, 0, sizeof(event));
+	event.head.time_ns = clock_ns(CLOCK_MONOTONIC);
+	event.pid = event.tid = getpid();
+}
+
+static __attribute__((noinline)) void capture(void)
+{
+	int memory = open("/proc/self/mem", O_RDONLY);
+	ucontext_t context;
+
+	event_reset();
+	getcontext(&context);
+#if defined(__aarch64__)
+	memcpy(event.regs, context.uc_mcontext.regs, sizeof(context.uc_mcontext.regs));
+	event.regs[DWARF_SP] = context.uc_mcontext.sp;
+	event.regs[DWARF_PC] = context.uc_mcontext.pc;
+#else
+	event.regs[3] = context.uc_mcontext.gregs[REG_RBX];
+	event.regs[DWARF_FP] = context.uc_mcontext.gregs[REG_RBP];
+	event.regs[DWARF_SP] = context.uc_mcontext.gregs[REG_RSP];
+	event.regs[DWARF_PC] = context.uc_mcontext.gregs[REG_RIP];
+#endif
+	event.size = pread(memory, event.stack, NP_STACK_BYTES, (off_t)event.regs[DWARF_SP]);
+	close(memory);
+}
+
+static inline __attribute__((always_inline)) void inlined_writer(void)
+{
+	capture(), call_line = __LINE__;
+}
+
+static __attribute__((noinline)) void outer_writer(void)
+{
+	inlined_writer();
+}
+
+/* The frames, a line each. */
+static const char *unwind(struct unwinder *unwinder)
+{
+	static char text[16384];
+	struct stack *stack = unwinder_unwind(unwinder, &event);
+
+	text[0] = '\0';
+	for (size_t i = 0; stack && i < stack->count; i++)
+		text_append(text, sizeof(text), "%s\n", stack->frames[i]);
+	free(stack);
+	return text;
+}
+
+static void assert_has(const char *text, const char *part)
+{
+	if (!strstr(text, part))
+		fail_msg("no '%s' in:\n%s", part, text);
+}
+
+static void names_functions_lines_and_inlined_calls(void **state)
+{
+	const char *text;
+	char expected[128];
+
+	outer_writer();
+	text = unwind(*state);
+	snprintf(expected, sizeof(expected),
+		 "\ninlined_writer at test_unwind.c:%d (test_unwind, inlined)\nouter_writer at ",
+		 call_line);
+	assert_has(text, expected);
+	assert_has(text, "\n_cmocka_run_group_tests");
+	assert_string_equal(strchr(strstr(text, "\nmain at test_unwind.c:"), '('),
+			    "(test_unwind)\n");
+}
+
+static void on_signal(int number)
+{
+	outer_writer(), call_line = number;
+}
+
+static void passes_through_a_signal_handler(void **state)
+{
+	signal(SIGUSR1, on_signal);
+	raise(SIGUSR1);
+	assert_has(unwind(*state), "\npasses_through_a_signal_handler at ");
+}
+
+static void stops_where_the_copy_ends(void **state)
+{
+	const char *text;
+
+	outer_writer();
+	event.size = 0;
+	text = unwind(*state);
+	assert_has(text, "capture at ");
+	assert_null(strstr(text, "outer_writer"));
+}
+
+static void never_shows_data_from_the_stack(void **state)
+{
+	outer_writer();
+	memset(event.stack, 'A', sizeof(event.stack));
+	event.size = UINT32_MAX;
+	assert_has(unwind(*state), "capture at ");
+	assert_null(strstr(unwind(*state), "4141"));
+}
+
+static void *map_code(void *address, const char *path)
+{
+	int fd = path ? open(path, O_RDONLY) : -1;
+	int flags = MAP_PRIVATE | (path ? 0 : MAP_ANONYMOUS) | (address ? MAP_FIXED : 0);
+	char *code = mmap(address, PAGE, PROT_READ | PROT_EXEC, flags, fd, 0);
+
+	assert_ptr_not_equal(code, MAP_FAILED);
+	if (path)
+		close(fd);
+	event_reset();
+	event.regs[DWARF_PC] = (uintptr_t)code + 0x11;
+	return code;
+}
+
+static void notices_files_mapped_and_replaced(void **state)
+{
+	void *code;
+
+	outer_writer();
+	unwind(*state);
+	code = map_code(NULL, "/usr/bin/true");
+	assert_string_equal(unwind(*state), "0x10 (true)\n");
+	map_code(code, "/usr/bin/false");
+	assert_string_equal(unwind(*state), "0x10 (false)\n");
+	munmap(code, PAGE);
+}
+
+/* A copy of this process, which execs cat when `*go` is closed and ends when `*input` is. */
+static pid_t twin_start(int *go, int *execed, int *input)
+{
+	int pipes[3][2];
+	pid_t pid;
+	char byte;
+
+	for (int i = 0; i < 3; i++)
+		assert_int_equal(pipe2(pipes[i], O_CLOEXEC), 0);
+	pid = fork();
+	if (pid == 0) {
+		close(pipes[0][1]);
+		dup2(pipes[2][0], STDIN_FILENO);
+		if (read(pipes[0][0], &byte, 1) == 0)
+			execl("/bin/cat", "cat", NULL);
+		_exit(1);
+	}
+	close(pipes[0][0]), close(pipes[1][1]), close(pipes[2][0]);
+	*go = pipes[0][1], *execed = pipes[1][0], *input = pipes[2][1];
+	return pid;
+}
+
+static void remembers_a_process_that_has_exited(void **state)
+{
+	int go, execed, input;
+	pid_t pid = twin_start(&go, &execed, &input);
+
+	outer_writer();
+	event.pid = event.tid = pid;
+	assert_has(unwind(*state), "\nmain at ");
+	kill(pid, SIGKILL);
+	waitpid(pid, NULL, 0);
+	assert_has(unwind(*state), "\nmain at ");
+	close(go), close(execed), close(input);
+}
+
+static void forgets_the_program_before_an_exec(void **state)
+{
+	int go, execed, input;
+	pid_t pid = twin_start(&go, &execed, &input);
+	time_t deadline = time(NULL) + 10;
+	char byte;
+
+	outer_writer();
+	event.pid = event.tid = pid;
+	assert_has(unwind(*state), "\nmain at ");
+	close(go);
+	assert_int_equal(read(execed, &byte, 1), 0);
+	/* The exec closes descriptors before it has finished loading. */
+	while (strstr(unwind(*state), "test_unwind") && time(NULL) < deadline)
+		;
+	assert_null(strstr(unwind(*state), "test_unwind"));
+	close(execed), close(input);
+	waitpid(pid, NULL, 0);
+}
+
+static const char *perf_map_path(void)
+{
+	static char path[48];
+
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	return path;
+}
+
+static void perf_map_append(const void *start, const char *rest)
+{
+	FILE *map = fopen(perf_map_path(), "a");
+
+	assert_non_null(map);
+	if (start)
+		fprintf(map, "%lx ", (uintptr_t)start);
+	fputs(rest, map);
+	fclose(map);
+}
+
+static void follows_a_perf_map_as_it_grows(void **state)
+{
+	void *code = map_code(NULL, NULL);
+
+	assert_string_equal(unwind(*state), "?? (generated code)\n");
+	perf_map_append(NULL, "nonsense\n\n");
+	perf_map_append(code, "20 JS:*send app.js:3\r\n");
+	assert_string_equal(unwind(*state), "JS:*send app.js:3 (perf map)\n");
+	perf_map_append(code, "10 ends_just_before\n");
+	perf_map_append(code, "0x20 half_wri");
+	assert_string_equal(unwind(*state), "JS:*send app.js:3 (perf map)\n");
+	perf_map_append(NULL, "tten\xff\n");
+	assert_string_equal(unwind(*state), "half_written\\xff (perf map)\n");
+	munmap(code, PAGE);
+}
+
+static void reads_only_the_end_of_a_huge_perf_map(void **state)
+{
+	void *code = map_code(NULL, NULL);
+
+	perf_map_append(code, "20 old\n");
+	assert_int_equal(truncate(perf_map_path(), (off_t)1 << 40), 0);
+	perf_map_append(NULL, "\n");
+	perf_map_append(code, "20 new\n");
+	assert_string_equal(unwind(*state), "new (perf map)\n");
+	munmap(code, PAGE);
+}
+
+static void does_not_wait_on_a_fifo(void **state)
+{
+	void *code = map_code(NULL, NULL);
+
+	assert_int_equal(mkfifo(perf_map_path(), 0600), 0);
+	assert_string_equal(unwind(*state), "?? (generated code)\n");
+	munmap(code, PAGE);
+}
+
+/* A copy of this program in which every section of this type claims to be a terabyte long. */
+static int inflated_copy(uint32_t type)
+{
+	int self = open("/proc/self/exe", O_RDONLY), copy = memfd_create("elf", 0);
+	size_t size = lseek(self, 0, SEEK_END);
+	char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, self, 0);
+	Elf64_Ehdr *header = (Elf64_Ehdr *)bytes;
+	Elf64_Shdr *sections = (Elf64_Shdr *)(bytes + header->e_shoff);
+
+	for (int i = 0; i < header->e_shnum; i++)
+		if (sections[i].sh_type == type && !(sections[i].sh_flags & SHF_ALLOC))
+			sections[i].sh_size = UINT64_C(1) << 40;
+	assert_int_equal(write(copy, bytes, size), size);
+	assert_int_equal(ftruncate(copy, (off_t)1 << 41), 0);
+	munmap(bytes, size);
+	close(self);
+	return copy;
+}
+
+static void leaves_out_tables_past_the_size_limit(void **state)
+{
+	struct elf_tables tables;
+
+	(void)state;
+	assert_true(elf_tables_read(&tables, inflated_copy(SHT_PROGBITS)));
+	assert_null(tables.dwarf);
+	assert_non_null(tables.symbols);
+	assert_non_null(tables.eh_frame);
+	elf_tables_free(&tables);
+	assert_false(elf_tables_read(&tables, inflated_copy(SHT_SYMTAB)));
+	assert_false(elf_tables_read(&tables, inflated_copy(SHT_STRTAB)));
+}
+
+static int setup(void **state)
+{
+	unlink(perf_map_path());
+	*state = unwinder_new();
+	return 0;
+}
+
+static int teardown(void **state)
+{
+	unlink(perf_map_path());
+	unwinder_free(*state);
+	return 0;
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(names_functions_lines_and_inlined_calls),
+		TEST(passes_through_a_signal_handler),
+		TEST(stops_where_the_copy_ends),
+		TEST(never_shows_data_from_the_stack),
+		TEST(notices_files_mapped_and_replaced),
+		TEST(remembers_a_process_that_has_exited),
+		TEST(forgets_the_program_before_an_exec),
+		TEST(follows_a_perf_map_as_it_grows),
+		TEST(reads_only_the_end_of_a_huge_perf_map),
+		TEST(does_not_wait_on_a_fifo),
+		TEST(leaves_out_tables_past_the_size_limit),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
