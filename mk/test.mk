@@ -1,0 +1,50 @@
+# make test, test-all and test-unit. docs/testing.md describes them.
+
+SANITIZED := $(BUILD)/sanitized
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+UNIT_NAMES := $(basename $(notdir $(wildcard tests/unit/test_*.c)))
+UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
+UNIT_TESTS := $(UNIT_NAMES:%=$(SANITIZED)/tests/unit/%)
+RUN_TESTS = BUILD=$(BUILD) tests/run $(BUILD)/tests/results
+PYTEST_ARGS ?= tests/e2e
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+# Other files in mk/ add what their end-to-end tests need as prerequisites of test-programs.
+.PHONY: test test-all test-unit test-programs test-tools sanitized unit-programs
+
+# The packages must be there before make looks for compilers and libraries, hence the second make.
+test test-all:
+	$(Q)scripts/install-deps build test
+	$(Q)$(MAKE) --no-print-directory $(JOBS) test-programs
+	$(Q)$(RUN_TESTS) $(UNIT_TESTS) -- $(if $(filter test-all,$@),--all) $(PYTEST_ARGS)
+
+test-unit:
+	$(Q)$(MAKE) --no-print-directory $(JOBS) BUILD=$(SANITIZED) CFLAGS='$(SANITIZE)' unit-programs
+	$(Q)$(RUN_TESTS) $(UNIT_TESTS)
+
+test-programs: all sanitized cross-arm64 test-tools
+
+sanitized:
+	$(Q)$(MAKE) --no-print-directory BUILD=$(SANITIZED) CFLAGS='$(SANITIZE)' all unit-programs
+
+unit-programs: $(UNIT_NAMES:%=$(BUILD)/tests/unit/%)
+	@:
+
+$(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(UNIT_SUPPORT:%.c=$(BUILD)/%.o) \
+		$(BUILD)/libnagleprobe.a
+	$(call say,LINK)
+	$(Q)$(CC) $(NP_CFLAGS) $(LDFLAGS) -o $@ $^ $(NP_LDLIBS) -lcmocka
+
+# Static, so that they run in any guest.
+TEST_TOOLS := $(foreach folder,$(BUILD) $(BUILD)/arm64,$(folder)/tests/workload $(folder)/tests/agent)
+test-tools: $(TEST_TOOLS)
+
+$(filter %/workload,$(TEST_TOOLS)): $(wildcard tests/workload/*.[ch])
+$(filter %/agent,$(TEST_TOOLS)): tests/guest/agent.c
+$(TEST_TOOLS):
+	$(call say,CC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(if $(filter $(BUILD)/arm64/%,$@),aarch64-linux-gnu-gcc,$(CC)) -std=gnu11 -D_GNU_SOURCE \
+		$(WARNINGS) -O2 -g -static -pthread -o $@ $(filter %.c,$^)
+
+-include $(wildcard $(BUILD)/tests/unit/*.d)

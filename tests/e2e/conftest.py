@@ -1,0 +1,117 @@
+"""The `machine` fixture, and which tests run on which machines."""
+import fnmatch
+import os
+import pathlib
+import shutil
+import tempfile
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Machine  # noqa: E402
+from harness.guest import KERNELS, Guest  # noqa: E402
+from harness.system import Host  # noqa: E402
+
+MACHINES = ["host/tracepoint", "6.12/fentry", "6.12/kprobe", "6.12/tracepoint", "6.1/fentry",
+            "6.1/kprobe", "6.12-rt/fentry", "arm64-6.1/kprobe"]
+EVERYDAY = MACHINES[:2]
+GROUPS = {"host": "host/*", "guests": "[!h]*", "x86": "[!a]*", "x86-guests": "[!ha]*"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run each test on every machine it can")
+    parser.addoption("--machine", action="append", metavar="PATTERN",
+                     help=f"run on these machines only, from: {' '.join(MACHINES)}")
+    parser.addoption("--keep", action="store_true", help="keep the output of every program run")
+
+
+def matching(patterns):
+    return [name for name in MACHINES
+            if any(fnmatch.fnmatch(name, GROUPS.get(pattern, pattern)) for pattern in patterns)]
+
+
+def pytest_configure(config):
+    for pattern in config.option.machine or []:
+        if not matching([pattern]):
+            raise pytest.UsageError(f"no machine matches {pattern}; there are {' '.join(MACHINES)}")
+
+
+def machines_for(item):
+    core = item.get_closest_marker("core")
+    marker = item.get_closest_marker("machines")
+    able = matching(marker.args if marker else ["*" if core else "x86"])
+    if item.config.option.machine:
+        return [name for name in able if name in matching(item.config.option.machine)]
+    if item.config.option.all or core:
+        return able
+    return [name for name in able if name in EVERYDAY] or able[:1]
+
+
+def machine_of(item):
+    return item.callspec.params.get("machine") if hasattr(item, "callspec") else None
+
+
+def is_wanted(item):
+    if item.get_closest_marker("full") and not item.config.option.all:
+        return False
+    return machine_of(item) is None or machine_of(item) in machines_for(item)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """One machine after another, so that a module's fixtures are set up once on each."""
+    order = [None, *MACHINES]
+    items[:] = sorted(filter(is_wanted, items), key=lambda item: (
+        order.index(machine_of(item)), item.path, item.reportinfo()[1]))
+
+
+class Systems(dict):
+    """Boots each kernel when it is first needed."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __missing__(self, kernel):
+        if os.geteuid() != 0:
+            pytest.fail("this test needs root: run `make test`, or pytest under sudo")
+        folder = self.folder / kernel
+        self[kernel] = Host(folder) if kernel == "host" else Guest(folder, KERNELS[kernel])
+        return self[kernel]
+
+
+@pytest.fixture(scope="session")
+def systems(request):
+    folder = pathlib.Path(tempfile.mkdtemp(prefix="nagleprobe-test-"))
+    folder.chmod(0o755)
+    booted = Systems(folder)
+    yield booted
+    for system in booted.values():
+        system.close()
+    if request.config.option.keep:
+        print(f"\nThe programs' output is in {folder}")
+    else:
+        shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module", params=MACHINES)
+def machine(request, systems):
+    """What a module's fixtures leave running is killed with the module."""
+    system = systems[request.param.split("/")[0]]
+    yield Machine(request.param, system)
+    system.kill_since(0)
+
+
+@pytest.fixture(autouse=True)
+def kill_leftovers(request):
+    """What a test leaves running is killed with the test."""
+    system = request.getfixturevalue("machine").system if machine_of(request.node) else None
+    count = len(system.processes) if system else 0
+    yield
+    if system:
+        system.kill_since(count)
+
+
+@pytest.fixture
+def netns(machine):
+    return machine.netns()

@@ -1,0 +1,58 @@
+"""What a test gets: a kernel to run on, and the back end to use there."""
+from .network import Netns
+from .process import TIMEOUT
+from .trace import Trace
+from .workload import Log
+
+
+class Machine:
+    def __init__(self, name, system):
+        self.name = name
+        self.kernel, self.backend = name.split("/")
+        self.is_guest = self.kernel != "host"
+        self.system = system
+        self.nagleprobe = system.build / "nagleprobe"
+        self.workload = system.build / "tests/workload"
+
+    def __repr__(self):
+        return self.name
+
+    def path(self, name):
+        """A new path that the test and the machine's programs can both use."""
+        return self.system.path(name)
+
+    def start(self, *argv, env=None, stdin=""):
+        return self.system.start(argv, env or {}, stdin)
+
+    def run(self, *argv, check=True, timeout=TIMEOUT, **options):
+        process = self.start(*argv, **options)
+        process.wait(timeout)
+        return process.finish() if check else process
+
+    def shell(self, script, **options):
+        return self.run("sh", "-ec", script, **options)
+
+    def netns(self, mtu=65536):
+        return Netns(self, mtu)
+
+    def command(self, *arguments, subcommand=None):
+        """The words that run nagleprobe with this machine's back end."""
+        return [self.nagleprobe, *filter(None, [subcommand]), "--backend", self.backend, *arguments]
+
+    def trace(self, *arguments, prefix=()):
+        return Trace(self, arguments, prefix)
+
+    def plan(self, *conversations, netns=None, end="all", jobs=1):
+        """The words that play the conversations, `jobs` at a time, or one end of a single one."""
+        path = self.path("plan")
+        path.write_text("".join(conversation.line(netns) for conversation in conversations))
+        return [self.workload, path, end, str(jobs)]
+
+    def play(self, *conversations, timeout=TIMEOUT, **options):
+        return Log(self.run(*self.plan(*conversations, **options), timeout=timeout).stdout)
+
+    def serve(self, conversation, netns=None, prefix=()):
+        """Starts the server's end alone, and returns once it listens."""
+        server = self.start(*prefix, *self.plan(conversation, netns=netns, end="server"))
+        server.wait_for("^# listening")
+        return server

@@ -1,0 +1,33 @@
+"""Network namespaces, which last as long as the process that holds them."""
+
+
+class Netns:
+    """Stands for its path, as in `--netns`."""
+
+    def __init__(self, machine, mtu):
+        self.machine = machine
+        holder = machine.start("unshare", "--net", "sh", "-ec",
+                               f"ip link set lo up mtu {mtu}; echo up; exec sleep infinity")
+        holder.wait_for("^up$")
+        self.pid = holder.pid
+        self.path = f"/proc/{self.pid}/ns/net"
+
+    def __str__(self):
+        return self.path
+
+    @property
+    def enter(self):
+        """What to put before a command to run it in here."""
+        return ["nsenter", f"--net={self.path}"]
+
+    def shell(self, script):
+        return self.machine.run(*self.enter, "sh", "-ec", script)
+
+    def link(self, other, subnet="10.0.0", device="eth0"):
+        """Joins the two by a veth pair: this end is SUBNET.1, the other SUBNET.2 on eth0."""
+        self.shell(f"ip link add {device} type veth peer name eth0 netns {other.pid}")
+        for netns, name, host in ((self, device, 1), (other, "eth0", 2)):
+            netns.shell(f"ip address add {subnet}.{host}/24 dev {name}; ip link set {name} up")
+
+    def netem(self, settings, device="eth0"):
+        self.shell(f"tc qdisc replace dev {device} root netem {settings}")
