@@ -1,0 +1,13 @@
+/* Compresses a reply as it is read. */
+#ifndef NP_SERVE_GZIP_H
+#define NP_SERVE_GZIP_H
+
+#include "serve/listener.h"
+
+/* Takes the value of Accept-Encoding, or NULL. */
+bool gzip_accepted(const char *encodings);
+
+/* Replaces `*body` with one that owns it. False, with nothing changed, if memory is short. */
+bool gzip_wrap(struct body **body);
+
+#endif

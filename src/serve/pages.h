@@ -1,0 +1,20 @@
+/* What the agent serves. */
+#ifndef NP_SERVE_PAGES_H
+#define NP_SERVE_PAGES_H
+
+#include "live/session.h"
+#include "output/metrics.h"
+#include "serve/listener.h"
+#include "serve/record_log.h"
+
+struct pages {
+	struct session *session;
+	struct metrics *metrics;
+	struct record_log *log; /* NULL without -o */
+	uint64_t started_ns;	/* since the Unix epoch */
+};
+
+/* A listener_page_fn whose context is a struct pages. */
+struct body *pages_find(void *context, const char *path);
+
+#endif
