@@ -1,0 +1,90 @@
+groups:
+  # A series appears with its first stalls already counted, and increase() misses those. But one
+  # that began inside the window has counted nothing else, so its value is its increase.
+  - name: nagleprobe-records
+    rules:
+      - record: instance_workload:nagleprobe_stalls:increase5m
+        expr: |
+          sum without (pod, container_id) (
+            (nagleprobe_stalls_total
+              and time() - nagleprobe_first_stall_timestamp_seconds < 300)
+            or increase(nagleprobe_stalls_total[5m])
+          )
+      - record: instance_workload:nagleprobe_stalled_seconds:increase5m
+        expr: |
+          sum without (pod, container_id) (
+            (nagleprobe_stall_duration_seconds_sum
+              and time() - nagleprobe_first_stall_timestamp_seconds < 300)
+            or increase(nagleprobe_stall_duration_seconds_sum[5m])
+          )
+      - record: workload:nagleprobe_stalls:increase5m
+        expr: sum without (instance) (instance_workload:nagleprobe_stalls:increase5m)
+      - record: workload:nagleprobe_stalled_seconds:increase5m
+        expr: sum without (instance) (instance_workload:nagleprobe_stalled_seconds:increase5m)
+      - record: workload:nagleprobe_suspected_stalls:increase5m
+        expr: |
+          sum without (instance, pod, container_id) (
+            (nagleprobe_suspected_stalls_total
+              and time() - nagleprobe_first_stall_timestamp_seconds < 300)
+            or increase(nagleprobe_suspected_stalls_total[5m])
+          )
+      - record: workload_le:nagleprobe_stall_duration_seconds_bucket:increase5m
+        expr: |
+          sum by (namespace, workload, le) (
+            (nagleprobe_stall_duration_seconds_bucket
+              and ignoring (le) time() - nagleprobe_first_stall_timestamp_seconds < 300)
+            or increase(nagleprobe_stall_duration_seconds_bucket[5m])
+          )
+
+  - name: nagleprobe-alerts
+    rules:
+      # The causes that a change to the program removes. 3 s is 1% of the window, and `for` is
+      # longer than the window so that one burst pages nobody. A process chooses its own name, so
+      # no name goes into a command that someone will paste.
+      - alert: NagleprobeStalls
+        expr: |
+          sum without (comm, unit, container, revision, cause, peer) (
+            instance_workload:nagleprobe_stalled_seconds:increase5m{
+              cause=~"delayed_ack|late_reply|cork|msg_more"}
+          ) > 3
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.workload | printf "%q" }}, a {{ $labels.role }} on port {{ $labels.port }},
+            lost {{ $value | humanizeDuration }} in five minutes to TCP holding its writes
+          description: >-
+            For the write pattern and the fix, run this on {{ $labels.instance }}:
+            sudo nagleprobe --port {{ $labels.port }} --explain -d 30s
+
+      - alert: NagleprobeDown
+        expr: up{job="nagleprobe"} == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The agent on {{ $labels.instance }} does not answer
+          description: "Run this on {{ $labels.instance }}: sudo nagleprobe doctor"
+
+      - alert: NagleprobeLosingEvents
+        expr: increase(nagleprobe_lost_events_total{reason!="probe_skipped"}[5m]) > 0
+        for: 10m
+        labels:
+          severity: info
+        annotations:
+          summary: Stall counts from {{ $labels.instance }} are too low
+          description: >-
+            Restart the agent on {{ $labels.instance }} with a larger
+            {{ if eq $labels.reason "table_full" }}--max-sockets{{ else }}--buffer{{ end }}.
+
+      - alert: NagleprobeOverflow
+        expr: instance_workload:nagleprobe_stalls:increase5m{overflow="true"} > 0
+        for: 10m
+        labels:
+          severity: info
+        annotations:
+          summary: Stalls on {{ $labels.instance }} are counted without their workload
+          description: >-
+            Raise --max-series or lower --expire. To see who stalls, run this on
+            {{ $labels.instance }}: sudo nagleprobe top
