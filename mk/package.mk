@@ -1,0 +1,69 @@
+# make install, uninstall, static, cross-arm64 and deb. docs/install.md describes them.
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+DATADIR ?= $(PREFIX)/share
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+ZSHDIR ?= $(DATADIR)/zsh/site-functions
+
+installed_program = $(DESTDIR)$(BINDIR)/nagleprobe
+installed_manual = $(DESTDIR)$(DATADIR)/man/man8/nagleprobe.8
+installed_bash = $(DESTDIR)$(DATADIR)/bash-completion/completions/nagleprobe
+installed_zsh = $(DESTDIR)$(ZSHDIR)/_nagleprobe
+installed_unit = $(DESTDIR)$(UNITDIR)/nagleprobe.service
+
+.PHONY: install uninstall static cross-arm64 deb
+
+install: $(BUILD)/nagleprobe
+	install -D -m 755 $< "$(installed_program)"
+	install -D -m 644 docs/nagleprobe.8 "$(installed_manual)"
+	install -D -m 644 deploy/completions/nagleprobe.bash "$(installed_bash)"
+	install -D -m 644 deploy/completions/_nagleprobe "$(installed_zsh)"
+	install -D -m 644 deploy/systemd/nagleprobe.service "$(installed_unit)"
+	sed -i 's|=/[a-z/]*/bin/nagleprobe|=$(BINDIR)/nagleprobe|' "$(installed_unit)"
+
+uninstall:
+	rm -f "$(installed_program)" "$(installed_manual)" "$(installed_bash)" "$(installed_zsh)" \
+		"$(installed_unit)"
+
+static: $(BUILD)/static/nagleprobe
+
+# yajl gives its archive another name than its shared library.
+STATIC_LDLIBS = $(patsubst -lyajl,-lyajl_s,$(shell $(PKG_CONFIG) --static --libs $(LIBRARIES))) -lm
+NO_RESOLVER := -Wl,--wrap=getaddrinfo,--wrap=getprotobynumber,--wrap=getservbyname
+
+$(BUILD)/static/nagleprobe: $(BUILD)/src/main.o $(BUILD)/libnagleprobe.a
+	$(call say,LINK)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(NP_CFLAGS) $(LDFLAGS) -static -s -o $@ $(NO_RESOLVER) \
+		-Wl,--start-group $^ $(STATIC_LDLIBS) -Wl,--end-group $(LDLIBS)
+
+ARM64 := $(BUILD)/arm64
+ARM64_SYSROOT := $(abspath $(ARM64))/sysroot
+ARM64_PACKAGES := libbpf-dev libbz2-dev libcap-dev libdw-dev libelf-dev libevent-dev \
+	liblzma-dev libncurses-dev libyajl-dev uthash-dev zlib1g-dev
+ARM64_PKG_CONFIG := env PKG_CONFIG_PATH= PKG_CONFIG_SYSROOT_DIR=$(ARM64_SYSROOT) \
+	PKG_CONFIG_LIBDIR=$(ARM64_SYSROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(ARM64_SYSROOT)/usr/share/pkgconfig \
+	pkg-config
+NAGLEPROBE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nagleprobe
+
+# Debian 12's arm64 libraries, unpacked in the cache and not installed.
+$(ARM64_SYSROOT)/usr/include/yajl:
+	$(Q)mkdir -p $(ARM64)
+	$(Q)root=$$(tests/guest/fetch "$(NAGLEPROBE_CACHE)/sysroot" arm64 root $(ARM64_PACKAGES)) && \
+		ln -sfn "$$root" $(ARM64_SYSROOT)
+
+cross-arm64: | $(ARM64_SYSROOT)/usr/include/yajl
+	$(Q)$(MAKE) --no-print-directory ARCH=arm64 BUILD=$(ARM64) AR=aarch64-linux-gnu-ar \
+		CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_SYSROOT)' \
+		PKG_CONFIG='$(ARM64_PKG_CONFIG)' $(ARM64)/static/nagleprobe
+	$(Q)ln -f $(ARM64)/static/nagleprobe $(ARM64)/nagleprobe
+
+# Debian's zsh and systemd look in other places than a local installation's.
+deb: $(BUILD)/nagleprobe
+	$(Q)rm -rf $(BUILD)/deb
+	$(Q)umask 022 && $(MAKE) --no-print-directory --silent install DESTDIR=$(BUILD)/deb/root \
+		PREFIX=/usr UNITDIR=/lib/systemd/system ZSHDIR=/usr/share/zsh/vendor-completions
+	$(Q)deploy/debian/build $(BUILD)/deb $(BUILD)
+
+test-programs: static

@@ -1,0 +1,25 @@
+/*
+ * libevent refers to the resolver, which nagleprobe never calls and which would load the host's NSS
+ * modules into a static binary. The static link puts these in its place, with --wrap.
+ */
+#include <netdb.h>
+#include <stddef.h>
+
+int __wrap_getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+		       struct addrinfo **result)
+{
+	(void)name, (void)service, (void)hints, (void)result;
+	return EAI_FAIL;
+}
+
+struct protoent *__wrap_getprotobynumber(int number)
+{
+	(void)number;
+	return NULL;
+}
+
+struct servent *__wrap_getservbyname(const char *name, const char *protocol)
+{
+	(void)name, (void)protocol;
+	return NULL;
+}
