@@ -1,0 +1,126 @@
+#include "selftest/checks.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "identity/privilege.h"
+#include "selftest/checklist.h"
+
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+/* The kernel gives its first namespaces these fixed inode numbers. */
+#define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
+#define INITIAL_PID_NAMESPACE 0xEFFFFFFCU
+
+static bool namespace_is_nested(const char *path, ino_t initial)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && status.st_ino != initial;
+}
+
+/* Vendors backport what tracing needs, so an old version number is no verdict. */
+static void check_kernel(void)
+{
+	struct utsname system;
+
+	uname(&system);
+	if (strverscmp(system.release, "5.10") < 0)
+		checklist_print(GRADE_NOTE, "Kernel",
+				"Linux %s on %s. nagleprobe is written for 5.10 and later; if no "
+				"back end attaches, upgrade.",
+				system.release, system.machine);
+	else
+		checklist_print(GRADE_OK, "Kernel", "Linux %s on %s", system.release,
+				system.machine);
+}
+
+/* libbpf also looks for a vmlinux file, so without the kernel's own BTF the trials still decide. */
+static bool check_btf(const char *path)
+{
+	if (access(path ? path : KERNEL_BTF, R_OK) == 0) {
+		checklist_print(GRADE_OK, "BTF", "%s", path ? path : KERNEL_BTF);
+		return true;
+	}
+	if (path)
+		checklist_print(GRADE_FAIL, "BTF", "Can't read %s: %s. Check the path after --btf.",
+				path, strerror(errno));
+	else
+		checklist_print(
+			GRADE_NOTE, "BTF",
+			"Can't read " KERNEL_BTF ". In a container, mount /sys. If the "
+			"kernel lacks CONFIG_DEBUG_INFO_BTF, pass its types with --btf FILE.");
+	return !path;
+}
+
+static bool check_lockdown(void)
+{
+	char modes[128];
+
+	if (!setting_read("/sys/kernel/security/lockdown", modes, sizeof(modes))) {
+		checklist_print(GRADE_OK, "Lockdown", "none reported");
+	} else if (strstr(modes, "[confidentiality]")) {
+		checklist_print(GRADE_FAIL, "Lockdown",
+				"Confidentiality mode forbids BPF to read kernel memory. Boot with "
+				"lockdown=integrity.");
+		return false;
+	} else {
+		checklist_print(GRADE_OK, "Lockdown", "%s",
+				strstr(modes, "[integrity]") ? "integrity, which allows tracing"
+							     : "off");
+	}
+	return true;
+}
+
+static bool check_capabilities(void)
+{
+	const char *name = "Capabilities";
+	bool bpf = privilege_has(CAP_BPF), perfmon = privilege_has(CAP_PERFMON);
+
+	if (namespace_is_nested("/proc/self/ns/user", INITIAL_USER_NAMESPACE)) {
+		checklist_print(GRADE_FAIL, name,
+				"This is a user namespace, as in a rootless container, and BPF "
+				"ignores its capabilities. Run on the host or in a container that "
+				"root started.");
+		return false;
+	}
+	if (!privilege_can_trace()) {
+		checklist_print(
+			GRADE_FAIL, name,
+			"Missing %s%s%s. Run with sudo, or add %s to the container or unit.",
+			bpf ? "" : "CAP_BPF", bpf || perfmon ? "" : " and ",
+			perfmon ? "" : "CAP_PERFMON", bpf || perfmon ? "it" : "them");
+		return false;
+	}
+	if (privilege_has(CAP_SYS_PTRACE) && privilege_has(CAP_DAC_READ_SEARCH))
+		checklist_print(GRADE_OK, name, "enough for tracing and for --stack");
+	else
+		checklist_print(GRADE_NOTE, name,
+				"Enough for tracing. For --stack on other users' processes, add "
+				"CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.");
+	return true;
+}
+
+static void check_pid_namespace(void)
+{
+	if (namespace_is_nested("/proc/self/ns/pid", INITIAL_PID_NAMESPACE))
+		checklist_print(GRADE_NOTE, "Container",
+				"Processes outside this PID namespace are shown without a PID or a "
+				"stack. Share the host's (--pid=host, hostPID) to see them.");
+}
+
+bool checks_host(const char *btf_path)
+{
+	bool can_trace;
+
+	check_kernel();
+	can_trace = check_btf(btf_path);
+	can_trace &= check_lockdown();
+	can_trace &= check_capabilities();
+	check_pid_namespace();
+	return can_trace;
+}
