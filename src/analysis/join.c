@@ -1,0 +1,157 @@
+#include "analysis/join.h"
+
+#include <stdlib.h>
+
+/* Two tracers on one host read one clock, but each ties it to the calendar at its own start. */
+#define SAME_MOMENT_US 1000000
+
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+static uint8_t stall_detail(const struct stall *stall)
+{
+	return (stall->evidence == EVIDENCE_OBSERVED) << 3 | !!stall->peer << 2 |
+	       !!stall->round << 1 | !!stall->stack;
+}
+
+bool join_key_make(const struct record *record, struct join_origin origin, struct join_key *key)
+{
+	*key = (struct join_key){ .type = record->type,
+				  .time_us = record->time_us,
+				  .origin = origin };
+	switch (record->type) {
+	case RECORD_STALL:
+		key->id = record->stall.connection.id;
+		key->seq = record->stall.seq;
+		key->detail = stall_detail(&record->stall);
+		break;
+	case RECORD_SUSPECTED_STALL:
+	case RECORD_ACK_WAIT:
+		key->id.send = record->suspect.connection.id.recv;
+		key->id.recv = record->suspect.connection.id.send;
+		key->seq = record->suspect.seq;
+		break;
+	case RECORD_TRAFFIC:
+		key->id = record->traffic.connection.id;
+		break;
+	default:
+		break;
+	}
+	return key->id.send || key->id.recv;
+}
+
+static int compare_bytes(const struct join_key *a, const struct join_key *b)
+{
+	if (a->id.send != b->id.send)
+		return ORDER(a->id.send, b->id.send);
+	if (a->id.recv != b->id.recv)
+		return ORDER(a->id.recv, b->id.recv);
+	return ORDER(a->seq, b->seq);
+}
+
+_Static_assert(RECORD_STALL < RECORD_SUSPECTED_STALL, "a stall must sort before its receiver");
+
+int join_key_compare(const void *left, const void *right)
+{
+	const struct join_key *a = left, *b = right;
+	int order = compare_bytes(a, b);
+
+	if (order)
+		return order;
+	if (a->type != b->type)
+		return ORDER(a->type, b->type);
+	if (a->origin.host != b->origin.host)
+		return ORDER(a->origin.host, b->origin.host);
+	if (a->time_us != b->time_us)
+		return ORDER(a->time_us, b->time_us);
+	return ORDER(a->origin.place, b->origin.place);
+}
+
+static bool is_copy(const struct join_key *a, const struct join_key *b)
+{
+	return !compare_bytes(a, b) && a->type == b->type && a->origin.host == b->origin.host &&
+	       a->origin.run != b->origin.run && llabs(a->time_us - b->time_us) <= SAME_MOMENT_US;
+}
+
+static void act(struct join *join, enum join_verb verb, uint64_t place, uint64_t partner)
+{
+	join->act(join, &(struct join_action){ .place = place, .partner = partner, .verb = verb });
+}
+
+/* The pending key has no more copies. The nth receiver's record goes with the nth stall. */
+static void settle(struct join *join)
+{
+	uint64_t place = join->pending.origin.place;
+
+	if (join->pending.type == RECORD_STALL && join->stall_count < JOIN_WRAPS)
+		join->stalls[join->stall_count++] = place;
+	if (join->pending.type != RECORD_SUSPECTED_STALL || !join->stall_count)
+		return;
+	act(join, JOIN_DROP_MATCH, place, 0);
+	if (join->merged < join->stall_count)
+		act(join, JOIN_MERGE, join->stalls[join->merged++], place);
+}
+
+void join_add(struct join *join, const struct join_key *key)
+{
+	if (join->has_pending && is_copy(&join->pending, key)) {
+		bool better = key->detail > join->pending.detail;
+
+		act(join, JOIN_DROP_COPY, (better ? &join->pending : key)->origin.place, 0);
+		if (better)
+			join->pending = *key;
+		return;
+	}
+	if (join->has_pending) {
+		settle(join);
+		if (compare_bytes(&join->pending, key))
+			join->stall_count = join->merged = 0;
+	}
+	join->pending = *key;
+	join->has_pending = true;
+}
+
+void join_finish(struct join *join)
+{
+	if (join->has_pending)
+		settle(join);
+	join->has_pending = false;
+	join->stall_count = join->merged = 0;
+}
+
+/* The timer explains a hold only if the hold was waiting for an ACK, and not for a lost one. */
+static bool timer_explains(const struct stall *stall)
+{
+	return stall->held_by == NP_HELD_NAGLE && stall->released_by == NP_RELEASED_ACK &&
+	       stall->cause != CAUSE_LOSS &&
+	       (stall->evidence == EVIDENCE_INFERRED || stall->cause == CAUSE_DELAYED_ACK);
+}
+
+static void confirm_timer(struct round *round)
+{
+	for (size_t i = round->count; i--;) {
+		if (round->steps[i].kind == STEP_TIMER && round->steps[i].side == SIDE_PEER) {
+			round->steps[i].evidence = EVIDENCE_OBSERVED;
+			return;
+		}
+	}
+}
+
+bool join_merge(struct stall *stall, const struct peer *receiver, struct join_room *room)
+{
+	bool was_inferred = stall->evidence == EVIDENCE_INFERRED;
+
+	if (!timer_explains(stall))
+		return false;
+	if (was_inferred || !stall->peer || !stall->peer->process.comm[0]) {
+		room->peer = *receiver;
+		stall->peer = &room->peer;
+	}
+	if (was_inferred && stall->round) {
+		room->round = *stall->round;
+		confirm_timer(&room->round);
+		stall->round = &room->round;
+	}
+	stall->cause = CAUSE_DELAYED_ACK;
+	stall->evidence = EVIDENCE_OBSERVED;
+	return was_inferred;
+}

@@ -1,0 +1,167 @@
+#include "recording/lines.h"
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "util/util.h"
+
+#define CHUNK ((size_t)64 * 1024)
+
+enum encoding { ENCODING_UNSEEN, ENCODING_UTF8, ENCODING_UTF16_LE, ENCODING_UTF16_BE };
+
+struct lines {
+	gzFile file;
+	enum encoding encoding;
+	enum line_status ending; /* LINE_READ while the file has more */
+	const char *problem;
+	uint64_t endings; /* line endings passed */
+	uint64_t bytes;
+	bool after_cr;
+	size_t start, scanned, end;
+	unsigned char chunk[CHUNK];
+	/* A line at the limit, a chunk whose every two bytes became six, and a NUL. */
+	char text[LINE_LIMIT + 3 * CHUNK + 1];
+};
+
+struct lines *lines_new(int fd)
+{
+	struct lines *lines = xalloc(sizeof(*lines));
+
+	lines->file = gzdopen(fd, "rb");
+	if (!lines->file) {
+		lines->ending = LINE_UNREADABLE;
+		lines->problem = strerror(errno);
+	} else {
+		gzbuffer(lines->file, CHUNK / 2);
+	}
+	return lines;
+}
+
+void lines_free(struct lines *lines)
+{
+	gzclose(lines->file);
+	free(lines);
+}
+
+/*
+ * Windows PowerShell saves what it redirects as UTF-16. Past ASCII a recording's characters stand
+ * only in JSON strings, where an escape spells a UTF-16 unit as it is, surrogates too.
+ */
+static void append_utf16(struct lines *lines, size_t size)
+{
+	size_t high = lines->encoding == ENCODING_UTF16_LE;
+
+	for (size_t at = 0; at + 1 < size; at += 2) {
+		unsigned int unit = lines->chunk[at + high] << 8 | lines->chunk[at + !high];
+
+		if (unit < 0x80) {
+			lines->text[lines->end++] = (char)unit;
+		} else if (unit != 0xfeff) {
+			lines->text[lines->end++] = '\\';
+			lines->text[lines->end++] = 'u';
+			for (int shift = 12; shift >= 0; shift -= 4)
+				lines->text[lines->end++] = "0123456789abcdef"[unit >> shift & 15];
+		}
+	}
+}
+
+static enum encoding detect_encoding(const unsigned char *bytes, size_t size)
+{
+	if (size >= 2 && bytes[0] == 0xff && bytes[1] == 0xfe)
+		return ENCODING_UTF16_LE;
+	if (size >= 2 && bytes[0] == 0xfe && bytes[1] == 0xff)
+		return ENCODING_UTF16_BE;
+	return ENCODING_UTF8;
+}
+
+static void note_ending(struct lines *lines, int system_error)
+{
+	int error;
+
+	gzerror(lines->file, &error);
+	lines->ending = error == Z_OK ? LINE_END : LINE_END_EARLY;
+	if (error == Z_OK || error == Z_BUF_ERROR)
+		return;
+	lines->ending = LINE_UNREADABLE;
+	lines->problem = error == Z_ERRNO ? strerror(system_error)
+					  : "the gzip data is damaged; copy the file again";
+}
+
+static void refill(struct lines *lines)
+{
+	int size;
+
+	memmove(lines->text, lines->text + lines->start, lines->end - lines->start);
+	lines->end -= lines->start;
+	lines->scanned -= lines->start;
+	lines->start = 0;
+
+	size = gzread(lines->file, lines->chunk, CHUNK);
+	if (size <= 0) {
+		note_ending(lines, errno);
+		size = 0;
+	}
+	lines->bytes += size;
+	if (lines->encoding == ENCODING_UNSEEN)
+		lines->encoding = detect_encoding(lines->chunk, size);
+	if (lines->encoding == ENCODING_UTF8) {
+		memcpy(lines->text + lines->end, lines->chunk, size);
+		lines->end += size;
+	} else {
+		append_utf16(lines, size);
+	}
+	lines->text[lines->end] = '\0';
+}
+
+static void pass_ending(struct lines *lines, size_t length)
+{
+	char ending = lines->text[lines->scanned];
+
+	if (ending == '\r' || (ending == '\n' && (length || !lines->after_cr)))
+		lines->endings++;
+	lines->after_cr = ending == '\r';
+	lines->start = ++lines->scanned;
+}
+
+/* A NUL ends a line too: a crash can leave a block of them where data never reached the disk. */
+enum line_status lines_next(struct lines *lines, struct line *line)
+{
+	size_t nuls = 0;
+
+	for (;;) {
+		lines->scanned += strcspn(lines->text + lines->scanned, "\r\n");
+		line->text = lines->text + lines->start;
+		line->length = lines->scanned - lines->start;
+		line->number = lines->endings + 1;
+		if (line->length > LINE_LIMIT || nuls > 64 * LINE_LIMIT)
+			return LINE_TOO_LONG;
+		if (lines->scanned < lines->end) {
+			nuls += !lines->text[lines->scanned];
+			pass_ending(lines, line->length);
+		} else if (lines->ending == LINE_READ) {
+			refill(lines);
+			continue;
+		} else if (!line->length || lines->ending == LINE_UNREADABLE) {
+			return lines->ending;
+		} else {
+			lines->start = lines->end;
+		}
+		if (line->length)
+			return LINE_READ;
+	}
+}
+
+const char *lines_problem(const struct lines *lines)
+{
+	return lines->problem;
+}
+
+uint64_t lines_position(const struct lines *lines)
+{
+	z_off_t offset = gzoffset(lines->file);
+
+	return offset < 0 ? lines->bytes : (uint64_t)offset;
+}

@@ -1,0 +1,36 @@
+/* Splits a file into lines of UTF-8, whether it is plain, gzip or UTF-16. */
+#ifndef NP_RECORDING_LINES_H
+#define NP_RECORDING_LINES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define LINE_LIMIT ((size_t)1 << 20)
+
+enum line_status {
+	LINE_READ,
+	LINE_END,
+	LINE_END_EARLY, /* a gzip stream stops short; all that it held has been read */
+	LINE_TOO_LONG,
+	LINE_UNREADABLE, /* lines_problem() says why */
+};
+
+struct line {
+	const char *text; /* until the next call; never empty, and without its ending */
+	size_t length;
+	uint64_t number; /* set whatever the status */
+};
+
+struct lines;
+
+/* Takes over the descriptor. */
+struct lines *lines_new(int fd);
+void lines_free(struct lines *lines);
+
+enum line_status lines_next(struct lines *lines, struct line *line);
+const char *lines_problem(const struct lines *lines);
+
+/* How much of the file is behind us, in its own bytes. */
+uint64_t lines_position(const struct lines *lines);
+
+#endif

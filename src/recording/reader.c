@@ -1,0 +1,282 @@
+#include "recording/reader.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "recording/decode.h"
+#include "recording/lines.h"
+#include "util/util.h"
+
+#define WARNING_LIMIT 10
+#define UNKNOWN_LIMIT 16
+#define UNKNOWN_NAME_SIZE 48
+#define PREAMBLE_LIMIT 100 /* lines that may come before the first record */
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define RECORD_OPENING "{\"type\":\""
+
+struct unknown {
+	const char *what;
+	size_t length;
+	char name[UNKNOWN_NAME_SIZE];
+};
+
+struct reader {
+	const char *name;
+	struct lines *lines;
+	struct tokens *tokens;
+	struct decoder decoder;
+	struct line line; /* what is left of it */
+	bool is_recording;
+	uint64_t warnings;
+
+	/* Until a record shows that this is a recording, its faults are kept for one message. */
+	uint64_t preamble_lines;
+	uint64_t preamble_start;
+	char preamble_problem[DECODE_PROBLEM_SIZE];
+
+	size_t unknown_count;
+	struct unknown unknown[UNKNOWN_LIMIT];
+};
+
+void reader_warn(struct reader *reader, const char *format, ...)
+{
+	char message[512];
+	va_list args;
+
+	if (++reader->warnings > WARNING_LIMIT)
+		return;
+	va_start(args, format);
+	vsnprintf(message, sizeof(message), format, args);
+	va_end(args);
+	log_warning("%s: line %" PRIu64 ": %s", reader->name, reader->line.number, message);
+}
+
+static void note_unknown(struct decoder *decoder, const char *what, const struct token *name)
+{
+	struct reader *reader = container_of(decoder, struct reader, decoder);
+	size_t length = name->length < UNKNOWN_NAME_SIZE ? name->length : UNKNOWN_NAME_SIZE;
+	struct unknown *entry = reader->unknown;
+
+	if (reader->unknown_count == UNKNOWN_LIMIT ||
+	    (!reader->is_recording && !strcmp(what, "record type")))
+		return;
+	for (; entry < reader->unknown + reader->unknown_count; entry++)
+		if (entry->what == what && entry->length == length &&
+		    !memcmp(entry->name, name->text, length))
+			return;
+	reader->unknown_count++;
+	entry->what = what;
+	entry->length = length;
+	memcpy(entry->name, name->text, length);
+	reader_warn(reader, "skipped the unknown %s \"%.*s\", here and wherever it recurs", what,
+		    (int)length, name->text);
+}
+
+struct reader *reader_new(int fd, const char *name)
+{
+	struct reader *reader = xalloc(sizeof(*reader));
+
+	reader->name = name;
+	reader->lines = lines_new(fd);
+	reader->tokens = tokens_new();
+	reader->decoder.unknown = note_unknown;
+	return reader;
+}
+
+void reader_free(struct reader *reader)
+{
+	if (reader->warnings > WARNING_LIMIT)
+		log_warning("%s: %" PRIu64 " more warnings are not shown", reader->name,
+			    reader->warnings - WARNING_LIMIT);
+	tokens_free(reader->tokens);
+	lines_free(reader->lines);
+	free(reader);
+}
+
+uint64_t reader_position(const struct reader *reader)
+{
+	return lines_position(reader->lines);
+}
+
+static void note_skipped(struct reader *reader, const char *problem)
+{
+	if (reader->is_recording) {
+		reader_warn(reader, "skipped: %s", problem);
+	} else if (!reader->preamble_lines++) {
+		reader->preamble_start = reader->line.number;
+		snprintf(reader->preamble_problem, sizeof(reader->preamble_problem), "%s", problem);
+	}
+}
+
+static void note_record(struct reader *reader)
+{
+	if (!reader->is_recording && reader->preamble_lines)
+		log_warning("%s: line %" PRIu64 ": skipped all before the first record, on line "
+			    "%" PRIu64 ": %s",
+			    reader->name, reader->preamble_start, reader->line.number,
+			    reader->preamble_problem);
+	reader->is_recording = true;
+}
+
+static enum reader_status refuse_file(const struct reader *reader)
+{
+	log_error("%s: line %" PRIu64 ": not a recording: %s. A recording is the output of "
+		  "nagleprobe --json",
+		  reader->name, reader->preamble_lines ? reader->preamble_start : 1,
+		  reader->preamble_lines ? reader->preamble_problem : "it holds no records");
+	return READER_FAILED;
+}
+
+static enum reader_status refuse_line(const struct reader *reader, const char *problem,
+				      const char *remedy)
+{
+	log_error("%s: line %" PRIu64 ": %s%s", reader->name, reader->line.number, problem, remedy);
+	return READER_FAILED;
+}
+
+static void advance(struct line *line, size_t count)
+{
+	line->text += count;
+	line->length -= count;
+}
+
+static bool starts_with(const struct line *line, const char *prefix)
+{
+	return line->length >= strlen(prefix) && !memcmp(line->text, prefix, strlen(prefix));
+}
+
+/* A byte-order mark can start any line, once files have been joined. */
+static void skip_blanks(struct line *line)
+{
+	while (line->length && line->text[0] != '{') {
+		if (line->text[0] == ' ' || line->text[0] == '\t')
+			advance(line, 1);
+		else if (starts_with(line, BYTE_ORDER_MARK))
+			advance(line, strlen(BYTE_ORDER_MARK));
+		else
+			return;
+	}
+}
+
+static const char *describe_text(const struct line *line)
+{
+	static const struct {
+		const char *prefix, *problem;
+	} known[] = {
+		{ "[{", "this is a JSON array; unpack it with jq -c '.[]'" },
+		{ "Tracing ", "this is the text output, which can't be replayed" },
+		{ "\xd4\xc3\xb2\xa1", "this is a packet capture" },
+		{ "\x28\xb5\x2f\xfd", "this is compressed with zstd; pipe it through zstdcat" },
+		{ "\xfd\x37zXZ", "this is compressed with xz; pipe it through xzcat" },
+		{ "BZh", "this is compressed with bzip2; pipe it through bzcat" },
+		{ "PK\x03\x04", "this is a zip archive; pipe it through funzip" },
+	};
+
+	if (line->length == 1 && line->text[0] == '[')
+		return known[0].problem;
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+		if (starts_with(line, known[i].prefix))
+			return known[i].problem;
+	return "the text is not a JSON object";
+}
+
+static const char *describe_json(const struct line *line, enum tokens_status status)
+{
+	if (status == TOKENS_INVALID)
+		return "the JSON is not valid";
+	if (line->length == 1)
+		return "the JSON is spread over several lines; join them with jq -c";
+	return "the record is cut off";
+}
+
+/*
+ * A record can follow other text on its line: the stump that a crash left, a log's prefix, or the
+ * output of a traced command. No byte is parsed again more often than the nesting limit.
+ */
+static void skip_damage(struct reader *reader, const char *problem)
+{
+	struct line *line = &reader->line;
+	const char *next =
+		memmem(line->text + 1, line->length - 1, RECORD_OPENING, strlen(RECORD_OPENING));
+
+	note_skipped(reader, problem);
+	advance(line, next ? (size_t)(next - line->text) : line->length);
+}
+
+/* Here READER_END means that the next piece of the line held no record. */
+static enum reader_status read_piece(struct reader *reader)
+{
+	struct line *line = &reader->line;
+	enum tokens_status status;
+	struct token *object;
+	size_t parsed;
+
+	if (line->text[0] != '{') {
+		skip_damage(reader, describe_text(line));
+		return READER_END;
+	}
+	status = tokens_parse(reader->tokens, line->text, line->length, &object, &parsed);
+	if (status == TOKENS_TOO_DEEP)
+		return refuse_line(reader, "the JSON is nested deeper than the limit of 32 levels",
+				   "; no record is, so remove the line");
+	if (status != TOKENS_READ) {
+		skip_damage(reader, describe_json(line, status));
+		return READER_END;
+	}
+	advance(line, parsed);
+	switch (decode_record(&reader->decoder, object)) {
+	case DECODE_RECORD:
+		note_record(reader);
+		return READER_RECORD;
+	case DECODE_NEWER_SCHEMA:
+		return refuse_line(reader, reader->decoder.problem, "; upgrade nagleprobe");
+	case DECODE_UNKNOWN_TYPE:
+		if (!reader->is_recording)
+			note_skipped(reader, reader->decoder.problem);
+		break;
+	case DECODE_INVALID:
+		note_skipped(reader, reader->decoder.problem);
+		break;
+	case DECODE_FINDING:
+		break;
+	}
+	return READER_END;
+}
+
+static enum reader_status finish(struct reader *reader, enum line_status status)
+{
+	if (status == LINE_TOO_LONG)
+		return refuse_line(reader, "the line is longer than the limit of 1 MiB",
+				   "; a recording has one record to a line");
+	if (status == LINE_UNREADABLE)
+		return refuse_line(reader, "can't be read: ", lines_problem(reader->lines));
+	if (!reader->is_recording)
+		return refuse_file(reader);
+	if (status == LINE_END_EARLY)
+		reader_warn(reader, "the gzip data is cut off; all before this point was read");
+	return READER_END;
+}
+
+enum reader_status reader_next(struct reader *reader, struct parcel *parcel)
+{
+	enum reader_status status = READER_END;
+
+	reader->decoder.parcel = parcel;
+	while (status == READER_END) {
+		if (reader->preamble_lines > PREAMBLE_LIMIT)
+			return refuse_file(reader);
+		skip_blanks(&reader->line);
+		if (reader->line.length) {
+			status = read_piece(reader);
+		} else {
+			enum line_status line_status = lines_next(reader->lines, &reader->line);
+
+			if (line_status != LINE_READ)
+				return finish(reader, line_status);
+		}
+	}
+	return status;
+}

@@ -1,0 +1,24 @@
+/* Reads the records of one recording, as it really arrives, and says what it had to skip. */
+#ifndef NP_RECORDING_READER_H
+#define NP_RECORDING_READER_H
+
+#include "recording/parcel.h"
+
+enum reader_status { READER_RECORD, READER_END, READER_FAILED };
+
+struct reader;
+
+/* Takes over the descriptor. `name` is for messages, and must outlast the reader. */
+struct reader *reader_new(int fd, const char *name);
+void reader_free(struct reader *reader);
+
+/* Findings are left out. READER_FAILED comes after a message. */
+enum reader_status reader_next(struct reader *reader, struct parcel *parcel);
+
+/* Warns, naming the file and the line of the last record. After a few, it only counts. */
+void reader_warn(struct reader *reader, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+uint64_t reader_position(const struct reader *reader);
+
+#endif

@@ -1,0 +1,151 @@
+#include "recording/tokens.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <yajl/yajl_parse.h>
+
+#include "recording/lines.h"
+#include "util/util.h"
+
+/* Every token takes two bytes with its comma or its closing bracket, but for those still open. */
+#define TOKEN_LIMIT (LINE_LIMIT / 2 + (size_t)2 * NESTING_LIMIT)
+
+/* Large, but only the pages that the longest line needs are ever touched. */
+struct tokens {
+	uintptr_t text;
+	size_t length;
+	size_t count;
+	size_t depth;
+	size_t unescaped_used;
+	enum tokens_status status;
+	struct token *open[NESTING_LIMIT];
+	struct token all[TOKEN_LIMIT];
+	char unescaped[LINE_LIMIT];
+};
+
+struct tokens *tokens_new(void)
+{
+	return xalloc(sizeof(struct tokens));
+}
+
+void tokens_free(struct tokens *tokens)
+{
+	free(tokens);
+}
+
+/* As in all of yajl's callbacks, 0 stops the parser. */
+static int add(struct tokens *tokens, enum token_kind kind, const char *text, size_t length)
+{
+	if (tokens->count == TOKEN_LIMIT)
+		return 0;
+	/* A string that had escapes comes in a buffer that yajl will use again. */
+	if (length && (uintptr_t)text - tokens->text >= tokens->length) {
+		if (length > sizeof(tokens->unescaped) - tokens->unescaped_used)
+			return 0;
+		text = memcpy(tokens->unescaped + tokens->unescaped_used, text, length);
+		tokens->unescaped_used += length;
+	}
+	tokens->all[tokens->count++] = (struct token){
+		.text = length ? text : "", .length = length, .span = 1, .kind = kind
+	};
+	return 1;
+}
+
+static int on_null(void *tokens)
+{
+	return add(tokens, TOKEN_NULL, NULL, 0);
+}
+
+static int on_boolean(void *tokens, int value)
+{
+	return add(tokens, value ? TOKEN_TRUE : TOKEN_FALSE, NULL, 0);
+}
+
+static int on_number(void *tokens, const char *text, size_t length)
+{
+	return add(tokens, TOKEN_NUMBER, text, length);
+}
+
+static int on_string(void *tokens, const unsigned char *text, size_t length)
+{
+	return add(tokens, TOKEN_STRING, (const char *)text, length);
+}
+
+static int descend(struct tokens *tokens, enum token_kind kind)
+{
+	if (tokens->depth == NESTING_LIMIT) {
+		tokens->status = TOKENS_TOO_DEEP;
+		return 0;
+	}
+	tokens->open[tokens->depth++] = &tokens->all[tokens->count];
+	return add(tokens, kind, NULL, 0);
+}
+
+static int on_object(void *tokens)
+{
+	return descend(tokens, TOKEN_OBJECT);
+}
+
+static int on_array(void *tokens)
+{
+	return descend(tokens, TOKEN_ARRAY);
+}
+
+static int on_close(void *context)
+{
+	struct tokens *tokens = context;
+	struct token *opened = tokens->open[--tokens->depth];
+
+	opened->span = &tokens->all[tokens->count] - opened;
+	if (!tokens->depth)
+		tokens->status = TOKENS_READ;
+	return tokens->depth > 0;
+}
+
+enum tokens_status tokens_parse(struct tokens *tokens, const char *text, size_t length,
+				struct token **object, size_t *consumed)
+{
+	static const yajl_callbacks callbacks = {
+		.yajl_null = on_null,
+		.yajl_boolean = on_boolean,
+		.yajl_number = on_number,
+		.yajl_string = on_string,
+		.yajl_start_map = on_object,
+		.yajl_map_key = on_string,
+		.yajl_end_map = on_close,
+		.yajl_start_array = on_array,
+		.yajl_end_array = on_close,
+	};
+	yajl_handle parser = yajl_alloc(&callbacks, NULL, tokens);
+
+	tokens->text = (uintptr_t)text;
+	tokens->length = length;
+	tokens->count = tokens->depth = tokens->unescaped_used = 0;
+	tokens->status = TOKENS_INVALID;
+	yajl_config(parser, yajl_dont_validate_strings, 1);
+	if (yajl_parse(parser, (const unsigned char *)text, length) == yajl_status_ok)
+		tokens->status = TOKENS_CUT_OFF;
+	*object = tokens->all;
+	*consumed = yajl_get_bytes_consumed(parser);
+	yajl_free(parser);
+	return tokens->status;
+}
+
+bool token_equals(const struct token *token, const char *text)
+{
+	return token->length == strlen(text) && !memcmp(token->text, text, token->length);
+}
+
+struct token *token_find(struct token *object, const char *key, size_t key_length)
+{
+	struct token *end = token_after(object);
+
+	for (struct token *at = object + 1; at < end; at = token_after(at + 1)) {
+		if (at->length != key_length || at->text[0] != key[0] ||
+		    memcmp(at->text, key, key_length) != 0)
+			continue;
+		at->used = true;
+		return at[1].kind == TOKEN_NULL ? NULL : at + 1;
+	}
+	return NULL;
+}
