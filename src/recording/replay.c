@@ -300,15 +300,14 @@ static int share_flush(struct sink *sink)
 	return output->flush(output);
 }
 
+/* The stage is part of the replay, and the output is the caller's. */
 static void share_free(struct sink *sink)
 {
-	struct sink *output = container_of(sink, struct replay, sharing)->output;
-
-	output->free(output);
+	(void)sink;
 }
 
 bool replay_play(struct replay *replay, const struct filter *filter, struct sink *sink, bool quiet,
-		 struct replay_result *result)
+		 uint64_t *stalls)
 {
 	bool played;
 
@@ -323,7 +322,7 @@ bool replay_play(struct replay *replay, const struct filter *filter, struct sink
 	played = play_records(replay, sink);
 	if (played)
 		send_summary(replay, sink);
-	*result = (struct replay_result){ replay->stalls, sink->flush(sink) };
+	*stalls = replay->stalls;
 	sink->free(sink);
 	return played;
 }

@@ -10,11 +10,6 @@
 #include "recording/filter.h"
 #include "recording/runs.h"
 
-struct replay_result {
-	uint64_t stalls;
-	int output_error; /* the negative errno that made the sink fail, or 0 */
-};
-
 struct replay;
 
 /* `total_bytes` is for the progress line, and 0 if unknown. */
@@ -28,10 +23,11 @@ bool replay_read(struct replay *replay, int fd, const char *name);
 const struct runs_total *replay_join(struct replay *replay);
 
 /*
- * Sends one start, the records that pass, their findings and one summary, then frees the sink.
+ * Sends one start, the records that pass, their findings and one summary, and counts the stalls.
+ * It stops early if the sink fails, which is for the sink's owner to report.
  * `quiet` hides the progress line, for a sink that writes to the terminal all along.
  */
 bool replay_play(struct replay *replay, const struct filter *filter, struct sink *sink, bool quiet,
-		 struct replay_result *result);
+		 uint64_t *stalls);
 
 #endif
