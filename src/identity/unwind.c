@@ -1,5 +1,6 @@
 #include "identity/unwind.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -57,6 +58,7 @@ static void targets_evict(struct unwinder *unwinder)
 {
 	struct target *target = unwinder->targets;
 
+	assert(!target->hh.prev);
 	HASH_DEL(unwinder->targets, target);
 	maps_clear(&target->maps);
 	free(target->jit);

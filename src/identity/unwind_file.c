@@ -114,6 +114,28 @@ static bool survey_take(struct survey *survey, Elf *elf, int fd)
 	return survey->other_bytes <= MAX_TABLE_BYTES;
 }
 
+/* libdw trusts a string to end inside its section. The sections are our copy, so make it true. */
+static void dwarf_terminate_strings(Elf *elf)
+{
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+	size_t names = 0;
+
+	elf_getshdrstrndx(elf, &names);
+	while ((section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header)) {
+		const char *name = elf_strptr(elf, names, header.sh_name);
+		Elf_Data *data;
+
+		if (!name || strstr(name, "offsets") ||
+		    !(strstr(name, "debug_str") || strstr(name, "debug_line_str") ||
+		      strstr(name, "debug_info")))
+			continue;
+		data = elf_getdata(section, NULL);
+		if (data && data->d_buf && data->d_size)
+			((char *)data->d_buf)[data->d_size - 1] = '\0';
+	}
+}
+
 static void tables_load(struct elf_tables *tables, const struct survey *survey)
 {
 	ssize_t id_size = dwelf_elf_gnu_build_id(tables->elf, &tables->build_id);
@@ -132,6 +154,7 @@ static void tables_load(struct elf_tables *tables, const struct survey *survey)
 	if (survey->dwarf_bytes <= MAX_TABLE_BYTES) {
 		tables->dwarf = dwarf_begin_elf(tables->elf, DWARF_C_READ, NULL);
 		tables->bytes += survey->dwarf_bytes;
+		dwarf_terminate_strings(tables->elf);
 	}
 	elf_cntl(tables->elf, ELF_C_FDDONE);
 }

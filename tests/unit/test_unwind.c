@@ -29,6 +29,7 @@ enum { DWARF_FP = 6, DWARF_SP = 7, DWARF_PC = 16 };
 #endif
 
 #define PAGE 4096
+#define TERABYTE (INT64_C(1) << 40)
 
 static struct np_stack_event event;
 static volatile int call_line;
@@ -113,7 +114,7 @@ static void on_signal(int number)
 
 static void passes_through_a_signal_handler(void **state)
 {
-	signal(SIGUSR1, on_signal);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_signal }, NULL);
 	raise(SIGUSR1);
 	assert_has(unwind(*state), "\npasses_through_a_signal_handler at ");
 }
@@ -261,7 +262,7 @@ static void reads_only_the_end_of_a_huge_perf_map(void **state)
 	void *code = map_code(NULL, NULL);
 
 	perf_map_append(code, "20 old\n");
-	assert_int_equal(truncate(perf_map_path(), (off_t)1 << 40), 0);
+	assert_int_equal(truncate(perf_map_path(), TERABYTE), 0);
 	perf_map_append(NULL, "\n");
 	perf_map_append(code, "20 new\n");
 	assert_string_equal(unwind(*state), "new (perf map)\n");
@@ -277,20 +278,21 @@ static void does_not_wait_on_a_fifo(void **state)
 	munmap(code, PAGE);
 }
 
-/* A copy of this program in which every section of this type claims to be a terabyte long. */
-static int inflated_copy(uint32_t type)
+/* A copy of this program, in a huge sparse file, in which one section claims another size. */
+static int resized_copy(const char *name, uint64_t section_size)
 {
 	int self = open("/proc/self/exe", O_RDONLY), copy = memfd_create("elf", 0);
 	size_t size = lseek(self, 0, SEEK_END);
 	char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, self, 0);
 	Elf64_Ehdr *header = (Elf64_Ehdr *)bytes;
 	Elf64_Shdr *sections = (Elf64_Shdr *)(bytes + header->e_shoff);
+	const char *names = bytes + sections[header->e_shstrndx].sh_offset;
 
 	for (int i = 0; i < header->e_shnum; i++)
-		if (sections[i].sh_type == type && !(sections[i].sh_flags & SHF_ALLOC))
-			sections[i].sh_size = UINT64_C(1) << 40;
+		if (strcmp(names + sections[i].sh_name, name) == 0)
+			sections[i].sh_size = section_size;
 	assert_int_equal(write(copy, bytes, size), size);
-	assert_int_equal(ftruncate(copy, (off_t)1 << 41), 0);
+	assert_int_equal(ftruncate(copy, 2 * TERABYTE), 0);
 	munmap(bytes, size);
 	close(self);
 	return copy;
@@ -301,13 +303,23 @@ static void leaves_out_tables_past_the_size_limit(void **state)
 	struct elf_tables tables;
 
 	(void)state;
-	assert_true(elf_tables_read(&tables, inflated_copy(SHT_PROGBITS)));
+	assert_true(elf_tables_read(&tables, resized_copy(".debug_info", TERABYTE)));
 	assert_null(tables.dwarf);
 	assert_non_null(tables.symbols);
 	assert_non_null(tables.eh_frame);
 	elf_tables_free(&tables);
-	assert_false(elf_tables_read(&tables, inflated_copy(SHT_SYMTAB)));
-	assert_false(elf_tables_read(&tables, inflated_copy(SHT_STRTAB)));
+	assert_false(elf_tables_read(&tables, resized_copy(".symtab", TERABYTE)));
+	assert_false(elf_tables_read(&tables, resized_copy(".shstrtab", TERABYTE)));
+}
+
+static void a_string_ends_inside_its_section(void **state)
+{
+	struct elf_tables tables;
+
+	(void)state;
+	assert_true(elf_tables_read(&tables, resized_copy(".debug_str", 2)));
+	assert_in_range(strlen(dwarf_getstring(tables.dwarf, 0, NULL)), 0, 1);
+	elf_tables_free(&tables);
 }
 
 static int setup(void **state)
@@ -340,6 +352,7 @@ int main(void)
 		TEST(reads_only_the_end_of_a_huge_perf_map),
 		TEST(does_not_wait_on_a_fifo),
 		TEST(leaves_out_tables_past_the_size_limit),
+		TEST(a_string_ends_inside_its_section),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
