@@ -1,0 +1,200 @@
+#include <curses.h>
+#include <event2/event.h>
+#include <inttypes.h>
+#include <signal.h>
+
+#include "cli/options.h"
+#include "commands/commands.h"
+#include "output/text.h"
+#include "top/chatter.h"
+#include "top/screen.h"
+#include "top/terminal.h"
+#include "util/util.h"
+
+#define UPDATE_US 500000
+#define PARTING_FINDINGS 3
+
+enum { EVENT_KEYS, EVENT_TICK, EVENT_RESIZE, EVENT_CHATTER, EVENT_COUNT };
+enum { OPTION_EXPLAIN = 0x100, OPTION_STACK };
+
+struct top {
+	struct sink sink;
+	struct session *session;
+	struct view view;
+	uint64_t start_ns;
+	struct summary summary;
+	struct event *events[EVENT_COUNT];
+};
+
+static error_t top_parse(int key, char *value, struct argp_state *state)
+{
+	struct session_config *config = state->input;
+
+	if (key == ARGP_KEY_INIT)
+		state->child_inputs[0] = state->child_inputs[1] = state->child_inputs[2] = config;
+	else if (key == OPTION_EXPLAIN)
+		config->probe.explain = true;
+	else if (key == OPTION_STACK)
+		config->probe.stack = true;
+	else if (key == ARGP_KEY_ARG)
+		options_fail("unexpected argument '%s'; a command to trace goes after --", value);
+	else
+		return ARGP_ERR_UNKNOWN;
+	return 0;
+}
+
+static const struct argp top_argp = {
+	.options =
+		(const struct argp_option[]){
+			{ NULL, 0, NULL, 0, "Detail:", 3 },
+			{ "explain", OPTION_EXPLAIN, NULL, 0,
+			  "Put ACK-mode changes in the timelines", 0 },
+			{ "stack", OPTION_STACK, NULL, 0, "Show the user stacks of the writes", 0 },
+			{ 0 },
+		},
+	.parser = top_parse,
+	.args_doc = "[-- COMMAND...]",
+	.doc = "Show a live table of findings, worst first.\v"
+	       "Keys: Up and Down select, Enter opens a finding's timeline and fix, Esc goes back, "
+	       "s sorts, r reverses, / filters, p pauses, q quits.",
+	.children =
+		(const struct argp_child[]){
+			{ &scope_argp, 0, NULL, 0 },
+			{ &limits_argp, 0, NULL, 0 },
+			{ &kernel_argp, 0, NULL, 0 },
+			{ 0 },
+		},
+};
+
+static void top_put(struct sink *sink, const struct record *record)
+{
+	struct top *top = container_of(sink, struct top, sink);
+
+	findings_add(top->view.findings, record);
+	if (record->type == RECORD_SUMMARY)
+		top->summary = record->summary;
+	if (record->type != RECORD_START)
+		return;
+	top->start_ns = clock_ns(CLOCK_MONOTONIC);
+	snprintf(top->view.title, sizeof(top->view.title), "nagleprobe top: %s with %s",
+		 record->start.scope, record->start.backend);
+	screen_draw(&top->view);
+}
+
+static int top_flush(struct sink *sink)
+{
+	(void)sink;
+	return 0;
+}
+
+static void read_keys(struct top *top)
+{
+	bool goes_on = !terminal_hung_up();
+
+	for (int key; goes_on && (key = getch()) != ERR;) {
+		if (key == KEY_RESIZE)
+			screen_measure(&top->view);
+		else
+			goes_on = view_key(&top->view, key);
+	}
+	if (!goes_on)
+		session_stop(top->session);
+}
+
+static void on_screen_event(evutil_socket_t fd, short what, void *context)
+{
+	struct top *top = context;
+	struct probe_health health;
+
+	(void)fd;
+	if (what & EV_SIGNAL)
+		terminal_resize();
+	if (what & EV_TIMEOUT) {
+		session_health(top->session, &health);
+		top->view.lost = probe_health_lost(&health);
+		view_update(&top->view, (clock_ns(CLOCK_MONOTONIC) - top->start_ns) / 1000);
+	}
+	read_keys(top);
+	screen_draw(&top->view);
+}
+
+static void on_chatter(evutil_socket_t fd, short what, void *event)
+{
+	(void)fd;
+	(void)what;
+	if (!chatter_drain())
+		event_del(event);
+}
+
+static struct session_result run_screen(struct top *top, int chatter)
+{
+	struct event_base *base = session_events(top->session);
+	const struct timeval interval = { .tv_usec = UPDATE_US };
+	struct session_result result;
+
+	top->events[EVENT_KEYS] =
+		event_new(base, terminal_input(), EV_READ | EV_PERSIST, on_screen_event, top);
+	top->events[EVENT_TICK] = event_new(base, -1, EV_PERSIST, on_screen_event, top);
+	top->events[EVENT_RESIZE] = evsignal_new(base, SIGWINCH, on_screen_event, top);
+	top->events[EVENT_CHATTER] =
+		event_new(base, chatter, EV_READ | EV_PERSIST, on_chatter, event_self_cbarg());
+	for (int i = 0; i < EVENT_COUNT; i++)
+		event_add(top->events[i], i == EVENT_TICK ? &interval : NULL);
+	screen_init();
+	screen_measure(&top->view);
+
+	result = session_run(top->session, &top->sink);
+
+	for (int i = 0; i < EVENT_COUNT; i++)
+		event_free(top->events[i]);
+	return result;
+}
+
+/* The screen vanishes at the end, so leave what mattered most. */
+static void print_parting(const struct top *top)
+{
+	size_t count = findings_rank(top->view.findings, top->summary.duration_us);
+	char duration[DURATION_SIZE];
+	struct finding finding;
+
+	for (size_t rank = 0; rank < count && rank < PARTING_FINDINGS; rank++) {
+		findings_get(top->view.findings, rank, &finding);
+		text_print_finding(stdout, &finding, false, top->view.columns - 1);
+		putchar('\n');
+	}
+	if (count > PARTING_FINDINGS)
+		printf("These are the worst of %zu findings.\n", count);
+	if (!count)
+		printf("No stalls in %s.\n", words_duration(top->summary.duration_us, duration));
+	fflush(stdout);
+}
+
+int top_main(int argc, char **argv)
+{
+	struct top top = { .sink = { .put = top_put, .flush = top_flush } };
+	struct session_config config;
+	int chatter, status = EXIT_FAILED;
+	bool entered;
+
+	options_defaults(&config);
+	options_parse(&top_argp, argc, argv, &config, &config.command);
+	chatter = terminal_open() ? chatter_divert() : -1;
+	top.session = chatter < 0 ? NULL : session_open(&config);
+	if (!top.session)
+		return EXIT_FAILED;
+	chatter_split();
+	top.view.findings = findings_new();
+
+	entered = terminal_enter();
+	if (entered)
+		status = run_screen(&top, chatter).command_status;
+	terminal_close();
+	chatter_release();
+	if (entered)
+		print_parting(&top);
+
+	session_close(top.session);
+	view_clear(&top.view);
+	findings_free(top.view.findings);
+	return status;
+}
