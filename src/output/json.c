@@ -19,8 +19,6 @@ struct json_sink {
 	int error;
 };
 
-/* The tables nest a few levels and hold no cycle. NOLINTBEGIN(misc-no-recursion) */
-
 static bool is_zero(const void *value, size_t size)
 {
 	const char *bytes = value;
@@ -190,8 +188,6 @@ static void put_fields(yajl_gen gen, const struct field *fields, const void *obj
 		put_value(gen, field, field_value(field, object));
 	}
 }
-
-/* NOLINTEND(misc-no-recursion) */
 
 /*
  * JSON lets DEL, C1 controls, line separators and direction marks stand, but a terminal obeys

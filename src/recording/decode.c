@@ -135,8 +135,7 @@ static void report_unused(struct decoder *decoder, struct token *object)
 			decoder->unknown(decoder, "field", key);
 }
 
-/* The depth is that of the tables, whatever the input. NOLINTBEGIN(misc-no-recursion) */
-
+/* The recursion is as deep as the tables, whatever the input. */
 static enum outcome read_fields(struct decoder *decoder, const struct field *fields,
 				struct token *object, void *target);
 
@@ -229,8 +228,6 @@ static enum outcome read_fields(struct decoder *decoder, const struct field *fie
 	}
 	return all;
 }
-
-/* NOLINTEND(misc-no-recursion) */
 
 static enum outcome read_record(struct decoder *decoder, struct token *object)
 {

@@ -4,13 +4,8 @@
 #include <string.h>
 #include <yajl/yajl_parse.h>
 
-#include "recording/lines.h"
 #include "util/util.h"
 
-/* Every token takes two bytes with its comma or its closing bracket, but for those still open. */
-#define TOKEN_LIMIT (LINE_LIMIT / 2 + (size_t)2 * NESTING_LIMIT)
-
-/* Large, but only the pages that the longest line needs are ever touched. */
 struct tokens {
 	uintptr_t text;
 	size_t length;
@@ -19,8 +14,9 @@ struct tokens {
 	size_t unescaped_used;
 	enum tokens_status status;
 	struct token *open[NESTING_LIMIT];
-	struct token all[TOKEN_LIMIT];
-	char unescaped[LINE_LIMIT];
+	struct token *all;
+	char *unescaped;
+	size_t room; /* the longest text that those two are sure to hold */
 };
 
 struct tokens *tokens_new(void)
@@ -30,17 +26,36 @@ struct tokens *tokens_new(void)
 
 void tokens_free(struct tokens *tokens)
 {
+	free(tokens->all);
+	free(tokens->unescaped);
 	free(tokens);
+}
+
+/* Every token takes two bytes with its comma or its closing bracket, but for those still open. */
+static size_t token_limit(const struct tokens *tokens)
+{
+	return tokens->room / 2 + NESTING_LIMIT + 1;
+}
+
+static void make_room(struct tokens *tokens, size_t length)
+{
+	if (length <= tokens->room)
+		return;
+	free(tokens->all);
+	free(tokens->unescaped);
+	tokens->room = length + length / 4;
+	tokens->all = xalloc(token_limit(tokens) * sizeof(struct token));
+	tokens->unescaped = xalloc(tokens->room);
 }
 
 /* As in all of yajl's callbacks, 0 stops the parser. */
 static int add(struct tokens *tokens, enum token_kind kind, const char *text, size_t length)
 {
-	if (tokens->count == TOKEN_LIMIT)
+	if (tokens->count == token_limit(tokens))
 		return 0;
 	/* A string that had escapes comes in a buffer that yajl will use again. */
 	if (length && (uintptr_t)text - tokens->text >= tokens->length) {
-		if (length > sizeof(tokens->unescaped) - tokens->unescaped_used)
+		if (length > tokens->room - tokens->unescaped_used)
 			return 0;
 		text = memcpy(tokens->unescaped + tokens->unescaped_used, text, length);
 		tokens->unescaped_used += length;
@@ -118,6 +133,7 @@ enum tokens_status tokens_parse(struct tokens *tokens, const char *text, size_t 
 	};
 	yajl_handle parser = yajl_alloc(&callbacks, NULL, tokens);
 
+	make_room(tokens, length);
 	tokens->text = (uintptr_t)text;
 	tokens->length = length;
 	tokens->count = tokens->depth = tokens->unescaped_used = 0;

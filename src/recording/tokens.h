@@ -34,7 +34,7 @@ struct tokens *tokens_new(void);
 void tokens_free(struct tokens *tokens);
 
 /*
- * Reads the object at the start of `text`, which begins with '{' and is no longer than LINE_LIMIT.
+ * Reads the object at the start of `text`, which begins with '{' and is shorter than 4 GiB.
  * `*object` lasts as long as the text, and until the next call.
  */
 enum tokens_status tokens_parse(struct tokens *tokens, const char *text, size_t length,
