@@ -3,7 +3,9 @@
 BUILD ?= build
 ARCH ?= $(shell uname -m)
 CLANG ?= clang
-BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+# On Ubuntu, the bpftool on the PATH is a wrapper that wants the running kernel's own tools.
+BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool) $(shell command -v bpftool) \
+	/usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 

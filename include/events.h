@@ -7,7 +7,7 @@
 #define NP_COMM_LEN 16
 #define NP_HELD_WRITES 4
 #define NP_CGROUP_DEPTH 10
-#define NP_CGROUP_NAME_LEN 128
+#define NP_CGROUP_NAME_LEN 160
 #define NP_STACK_BYTES 32768
 #define NP_STACK_REGS 33
 
@@ -159,7 +159,7 @@ struct np_reader_event {
  */
 
 enum np_step_kind {
-	NP_STEP_SEEN,	 /* the first look at this socket */
+	NP_STEP_SEEN,	 /* a look that goes with no event */
 	NP_STEP_WRITE,	 /* after a write; `head.seq` is its first byte */
 	NP_STEP_ARRIVE,	 /* before a segment is processed */
 	NP_STEP_ACCEPT,	 /* before its data is accounted; function probes only */
@@ -193,7 +193,7 @@ struct np_step_event {
 	__u8 before_kind;
 	__u8 before_hints;
 	__u8 in_scope;
-	__u32 unused;
+	__u32 first; /* there was no look before */
 };
 
 /* The counts of a traced socket that wrote a lot, sent when it closes or the trace ends. */

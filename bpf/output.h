@@ -1,0 +1,52 @@
+/* The way out of the kernel: events and counters. */
+#ifndef NP_BPF_OUTPUT_H
+#define NP_BPF_OUTPUT_H
+
+#include "kernel.h"
+
+/* Maps without a size here are sized by user space. */
+#define MAP(name, kind, key_type, value_type, entries)                                             \
+	struct {                                                                                   \
+		__uint(type, BPF_MAP_TYPE_##kind);                                                 \
+		__type(key, key_type);                                                             \
+		__type(value, value_type);                                                         \
+		__uint(max_entries, entries);                                                      \
+	} name SEC(".maps")
+#define SIZED_BY_USER 1
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} events SEC(".maps");
+
+MAP(counters, PERCPU_ARRAY, __u32, struct np_counters, 1);
+
+/* Atomic although per CPU: a softirq can interrupt one program with another. */
+#define COUNT(field)                                                                               \
+	do {                                                                                       \
+		__u32 zero_ = 0;                                                                   \
+		struct np_counters *counters_ = bpf_map_lookup_elem(&counters, &zero_);            \
+		if (counters_)                                                                     \
+			__sync_fetch_and_add(&counters_->field, 1);                                \
+	} while (0)
+
+/* Returns room for an event with its header filled in, or counts it as lost. */
+static __always_inline void *event_open(__u64 size, enum np_event_type type, struct np_conn_id id,
+					__u32 seq, __u64 now)
+{
+	struct np_header *head = bpf_ringbuf_reserve(&events, size, 0);
+
+	if (!head) {
+		COUNT(lost_buffer);
+		return NULL;
+	}
+	*head = (struct np_header){ .time_ns = now, .id = id, .type = type, .seq = seq };
+	return head;
+}
+
+/* The kernel wakes the reader only when it has caught up, so the reader decides the batch size. */
+static __always_inline void event_send(void *event)
+{
+	bpf_ringbuf_submit(event, 0);
+}
+
+#endif

@@ -1,0 +1,36 @@
+/* The header of a TCP segment. Payload is never read. */
+#ifndef NP_BPF_SEGMENT_H
+#define NP_BPF_SEGMENT_H
+
+#include "kernel.h"
+
+struct segment {
+	__u32 seq;
+	__u32 ack;
+	__u32 bytes;
+	__u16 window;
+	__u8 flags;
+	__u8 unused;
+};
+
+/* On the way in, the buffer starts at the TCP header; on the way out, at the link's. */
+static __always_inline bool segment_read(struct sk_buff *skb, struct segment *segment)
+{
+	unsigned char *start = PEEK(sk_buff, skb, head) + PEEK(sk_buff, skb, transport_header);
+	struct tcp_header header;
+	__u32 headers;
+
+	if (bpf_probe_read_kernel(&header, sizeof(header), start))
+		return false;
+	headers = (__u32)(start - PEEK(sk_buff, skb, data)) + (header.offset >> 4) * 4;
+	*segment = (struct segment){
+		.seq = bpf_ntohl(header.seq),
+		.ack = bpf_ntohl(header.ack),
+		.bytes = PEEK(sk_buff, skb, len) - headers,
+		.window = bpf_ntohs(header.window),
+		.flags = header.flags,
+	};
+	return (__s32)segment->bytes >= 0;
+}
+
+#endif

@@ -1,0 +1,386 @@
+/* The sender's state machine: follows each hold from the write that starts it to its end. */
+#ifndef NP_BPF_SENDER_H
+#define NP_BPF_SENDER_H
+
+#include "predicate.h"
+#include "stack.h"
+
+#define AWAITED_SLOTS 4096
+#define CALM_WRITES 16 /* this many in a row leave at once, and the socket leaves the table */
+#define STALL_STEPS 32
+#define SAME_PASS_NS (2 * NSEC_PER_MSEC)
+#define TRAFFIC_WRITES 500
+
+/* What a hook knows of why it was called. */
+enum trigger { TRIGGER_UNKNOWN, TRIGGER_ACK, TRIGGER_TIMER, TRIGGER_PUSH };
+
+/* The first bytes of stalls that have just ended, so that a local receiver knows to speak up. */
+static __u32 awaited[AWAITED_SLOTS];
+static struct np_hold_event blank_event;
+
+static __always_inline bool hold_in_scope(const struct socket_state *state)
+{
+	return end_in_scope((state->claimed & BY_PID) | (state->writer_named ? BY_NAME : 0),
+			    state->peer_claimed);
+}
+
+static __always_inline void hold_describe(struct np_hold_event *event,
+					  const struct socket_state *state, __u32 released_by)
+{
+	event->tuple = state->tuple;
+	event->hold = state->hold;
+	event->min_rtt_us = state->min_rtt_us;
+	event->released_by = released_by;
+}
+
+static __always_inline void hold_park(struct socket_state *state, __u32 released_by, __u64 now)
+{
+	struct np_conn_id key = id_reversed(state->id);
+	struct np_hold_event *event;
+
+	bpf_map_update_elem(&parked, &key, &blank_event, BPF_ANY);
+	event = bpf_map_lookup_elem(&parked, &key);
+	if (!event)
+		return;
+	event->head = (struct np_header){
+		.time_ns = now, .id = state->id, .type = NP_EVENT_HOLD, .seq = state->hold.seq
+	};
+	hold_describe(event, state, released_by);
+}
+
+VERIFIED_ONCE int stall_report(__u64 address, __u32 released_by, __u64 now)
+{
+	struct socket_state *state = bpf_map_lookup_elem(&sockets, &address);
+	struct np_hold_event *event;
+
+	if (!state)
+		return 0;
+	peer_refresh(state);
+	if (!hold_in_scope(state)) {
+		if (config.by_pid && (state->writer_named || !(scope_kinds() & BY_NAME)))
+			hold_park(state, released_by, now);
+		return 0;
+	}
+	COUNT(holds);
+	awaited[state->hold.seq % AWAITED_SLOTS] = state->hold.seq;
+	state->stall_seq = state->hold.seq;
+	state->has_stalled = state->awaits_reply = state->wants_previous = true;
+	state->look.budget = STALL_STEPS;
+	event = event_open(sizeof(*event), NP_EVENT_HOLD, state->id, state->hold.seq, now);
+	if (event) {
+		hold_describe(event, state, released_by);
+		event_send(event);
+	}
+	return 0;
+}
+
+static __always_inline void hold_end(__u64 address, struct socket_state *state, __u32 released_by,
+				     __u64 now)
+{
+	if (state->lifted_by) {
+		released_by = state->lifted_by;
+		now = state->lifted_ns;
+	}
+	if ((__s64)(now - state->hold.start_ns) >= (__s64)config.min_ns)
+		stall_report(address, released_by, now);
+	else if (hold_in_scope(state))
+		COUNT(holds);
+	state->released_ns = now;
+	state->holding = false;
+}
+
+/* The bytes have left unseen, so the hold's length is not known and must not be guessed. */
+static __always_inline void hold_abandon(struct socket_state *state)
+{
+	state->holding = false;
+	if (bpf_ktime_get_ns() - state->hold.start_ns >= config.min_ns && hold_in_scope(state))
+		COUNT(lost_runs);
+}
+
+static __always_inline bool loss_showing(struct tcp_sock *tp)
+{
+	return READ(tp, sacked_out) || READ(tp, lost_out) || READ(tp, retrans_out) ||
+	       ICSK_BITS(tp, icsk_ca_state) >= CA_RECOVERY;
+}
+
+static __always_inline __u64 last_sent_ns(struct tcp_sock *tp)
+{
+	void *anchor = READ(tp, tsorted_sent_queue.prev);
+
+	if (address_of(anchor) ==
+	    address_of(tp) + bpf_core_field_offset(struct tcp_sock, tsorted_sent_queue))
+		return 0;
+	return PEEK(sk_buff,
+		    address_of(anchor) - bpf_core_field_offset(struct sk_buff, tcp_tsorted_anchor),
+		    skb_mstamp_ns);
+}
+
+/* Starts a hold if `view` shows one. `written` is the size of the write that asks, if one does. */
+static __noinline bool hold_begin(struct tcp_sock *tp, struct socket_state *state,
+				  const struct send_view *view, __u32 written)
+{
+	enum np_held_by keeper = view_keeper(view);
+	struct np_hold *hold = &state->hold;
+	__u32 ahead_end = keeper == NP_HELD_NAGLE ? view->sml : view->nxt;
+	__u64 now, paced_until;
+
+	if (!keeper || !view_windows_open(view))
+		return false;
+	now = bpf_ktime_get_ns();
+	/* Until pacing lets a segment go, nothing else is keeping it. */
+	paced_until = SK(tp, sk_pacing_status) == PACING_NEEDED ? READ(tp, tcp_wstamp_ns) : 0;
+	hold->start_ns = paced_until > now ? paced_until : now;
+	hold->blocker_sent_ns = view->nxt == READ(tp, snd_nxt) ? last_sent_ns(tp) : now;
+	hold->progress_ns = 0;
+	hold->seq = view->nxt;
+	hold->end_seq = view->write_seq;
+	hold->blocker_end = view->sml;
+	hold->ahead_bytes = ahead_end - view->una;
+	hold->writes = 1;
+	hold->write_bytes[0] = written ? written : view->write_seq - ahead_end;
+	hold->held_by = keeper;
+	hold->flags = view->nonagle & NAGLE_OFF ? NP_HOLD_NODELAY : 0;
+	state->hold_una = view->una;
+	state->hold_retransmits = READ(tp, total_retrans);
+	state->min_rtt_us = min_rtt_us(tp);
+	state->arrival_ns = 0;
+	state->lifted_by = NP_RELEASED_NONE;
+	if (!state->peer_claimed)
+		peer_refresh(state);
+	barrier();
+	state->holding = true;
+	return true;
+}
+
+/* Whether the bytes, still unsent, are still held; the hold's keeper can change meanwhile. */
+static __always_inline bool hold_goes_on(struct np_hold *hold, const struct send_view *view)
+{
+	enum np_held_by keeper = view_keeper(view);
+
+	if (!keeper)
+		return false;
+	/* Nagle's condition can only go away, so where it is met now it has been from the start. */
+	if (hold->held_by == NP_HELD_NAGLE)
+		return keeper != NP_HELD_AUTOCORK && seq_after(hold->blocker_end, view->una);
+	hold->held_by = keeper;
+	return true;
+}
+
+/* Tracepoints don't show the retransmission and probe timers at work, but nothing else is left. */
+static __always_inline bool timer_by_elimination(struct tcp_sock *tp, const struct np_hold *hold)
+{
+	if (hold->held_by == NP_HELD_AUTOCORK)
+		return false;
+	if (hold->held_by != NP_HELD_MSG_MORE)
+		return true;
+	if (READ(tp, packets_out))
+		return READ(tp, pushed_seq) != READ(tp, write_seq);
+	return ICSK(tp, icsk_pending) != TIME_PROBE0;
+}
+
+static __noinline __u32 hold_releaser(struct tcp_sock *tp, const struct socket_state *state,
+				      const struct send_view *view, enum trigger trigger, __u64 now)
+{
+	const struct np_hold *hold = &state->hold;
+	__u8 options = READ_BITS(tp, nonagle);
+
+	if (trigger == TRIGGER_ACK)
+		return NP_RELEASED_ACK;
+	if (trigger == TRIGGER_TIMER)
+		return NP_RELEASED_TIMER;
+	if (view->closing)
+		return NP_RELEASED_CLOSE;
+	if (hold->held_by == NP_HELD_NAGLE && !seq_after(hold->blocker_end, view->una))
+		return NP_RELEASED_ACK;
+	if (hold->held_by == NP_HELD_CORK && !(options & NAGLE_CORK))
+		return NP_RELEASED_UNCORK;
+	if (view->write_seq != hold->end_seq)
+		return view->write_seq - hold->seq >= view->mss ? NP_RELEASED_FULL_SEGMENT
+								: NP_RELEASED_PUSH;
+	if (options & NAGLE_PUSH)
+		return NP_RELEASED_NODELAY;
+	if (hold->held_by != NP_HELD_CORK &&
+	    (view->una != state->hold_una || now - state->arrival_ns < SAME_PASS_NS))
+		return NP_RELEASED_ACK;
+	if (trigger == TRIGGER_UNKNOWN && timer_by_elimination(tp, hold))
+		return NP_RELEASED_TIMER;
+	return NP_RELEASED_PUSH;
+}
+
+/* Brings the state in line with `view`. The socket must be locked. */
+static __noinline void sender_follow(struct tcp_sock *tp, struct socket_state *state,
+				     const struct send_view *view, enum trigger trigger)
+{
+	if (state->holding) {
+		__u64 now;
+
+		if (view->nxt == state->hold.seq && !state->lifted_by &&
+		    hold_goes_on(&state->hold, view)) {
+			state->hold_una = view->una;
+			return;
+		}
+		now = bpf_ktime_get_ns();
+		if (READ(tp, total_retrans) != state->hold_retransmits || loss_showing(tp))
+			state->hold.flags |= NP_HOLD_LOSS;
+		hold_end(address_of(tp), state, hold_releaser(tp, state, view, trigger, now), now);
+	}
+	/* A write that is still under way will start its own hold, and knows who is writing. */
+	if (view->write_seq == state->write_end && state->writer_task)
+		hold_begin(tp, state, view, 0);
+}
+
+/* A name can change between two writes, so what was read is trusted for one tick only. */
+static __always_inline void writer_refresh(struct socket_state *state, __u8 by)
+{
+	__u64 task = bpf_get_current_pid_tgid();
+	__u32 jiffies = bpf_jiffies64();
+
+	state->writer_named = by & BY_NAME;
+	if (task == state->writer_task && jiffies == state->writer_jiffies)
+		return;
+	state->writer_task = task;
+	state->writer_jiffies = jiffies;
+	process_read(&state->hold.writer);
+}
+
+static __always_inline void hold_add_write(struct np_hold *hold, __u32 write_seq)
+{
+	__u32 index = hold->writes++;
+
+	if (index < NP_HELD_WRITES)
+		hold->write_bytes[index] = write_seq - hold->end_seq;
+	hold->end_seq = write_seq;
+}
+
+struct write {
+	__u32 bytes; /* from a tracepoint; with function probes, worked out where it can be */
+	__u32 mss;   /* from function probes only, as is the next */
+	__u8 more;
+	__u8 by; /* how the scope selects the writer */
+};
+
+static __always_inline void view_read_after_write(struct tcp_sock *tp, struct send_view *view,
+						  const struct write *write)
+{
+	view_read(tp, view);
+	if (FUNCTION_PROBES) {
+		view->mss = write->mss;
+		view->more = write->more;
+	} else {
+		view->more = READ(tp, pushed_seq) != view->write_seq;
+	}
+	view->autocorked = autocork_applies(tp, view);
+}
+
+/*
+ * After a write that left bytes unsent. With tracepoints the socket is already unlocked and another
+ * CPU may be ending the hold, so this reports nothing, and checks again once it has started one.
+ */
+static __noinline void sender_wrote(struct tcp_sock *tp, struct socket_state *state,
+				    const struct write *write)
+{
+	struct send_view view;
+
+	view_read_after_write(tp, &view, write);
+	if (state->holding && seq_after(view.nxt, state->hold.seq))
+		hold_abandon(state);
+	if (state->holding) {
+		if (state->lifted_by)
+			return;
+		if (hold_goes_on(&state->hold, &view)) {
+			if (view.write_seq != state->hold.end_seq)
+				hold_add_write(&state->hold, view.write_seq);
+			return;
+		}
+		state->lifted_ns = bpf_ktime_get_ns();
+		state->lifted_by = hold_releaser(tp, state, &view, TRIGGER_PUSH, state->lifted_ns);
+		return;
+	}
+	writer_refresh(state, write->by);
+	if (!hold_begin(tp, state, &view, write->bytes))
+		return;
+	barrier();
+	if (!FUNCTION_PROBES && READ(tp, snd_nxt) != view.nxt && state->hold.seq == view.nxt)
+		state->holding = false;
+	else if (config.stack && hold_in_scope(state))
+		stack_sample(address_of(tp), view.nxt, false);
+}
+
+static __always_inline void traffic_count(struct tcp_sock *tp, struct socket_state *state,
+					  __u32 written)
+{
+	struct np_traffic *traffic = &state->traffic;
+
+	traffic->writes++;
+	traffic->bytes += written;
+	traffic->segments_out = READ(tp, data_segs_out) - state->first_segments_out;
+	traffic->segments_in = READ(tp, data_segs_in) - state->first_segments_in;
+	traffic->nodelay = READ_BITS(tp, nonagle) & NAGLE_OFF;
+	traffic->header_bytes = READ(tp, tcp_header_len) + (is_ipv4(&state->tuple) ? 20 : 40);
+}
+
+static __always_inline void reply_check(struct tcp_sock *tp, struct socket_state *state,
+					const struct segment *segment)
+{
+	struct np_header *event;
+
+	if (!segment->bytes || segment->ack != READ(tp, write_seq))
+		return;
+	state->awaits_reply = false;
+	event = event_open(sizeof(*event), NP_EVENT_REPLY, state->id, state->stall_seq,
+			   bpf_ktime_get_ns());
+	if (event)
+		event_send(event);
+}
+
+/* Before TCP processes a segment. */
+static __noinline void sender_received(struct tcp_sock *tp, struct socket_state *state,
+				       const struct segment *segment)
+{
+	struct send_view view;
+	bool progress;
+
+	view_read(tp, &view);
+	if ((segment->flags & (TH_ACK | TH_RST | TH_SYN)) != TH_ACK ||
+	    seq_after(segment->ack, view.nxt) || seq_after(view.una, segment->ack))
+		return;
+	progress = segment->ack != view.una;
+	if (state->holding && view.nxt != state->hold.seq)
+		hold_abandon(state);
+	if (state->holding) {
+		state->arrival_ns = bpf_ktime_get_ns();
+		if (loss_showing(tp))
+			state->hold.flags |= NP_HOLD_LOSS;
+		if (!progress)
+			return;
+		if (seq_after(state->hold.blocker_end, segment->ack))
+			state->hold.progress_ns = state->arrival_ns;
+		else if (segment->bytes)
+			state->hold.flags |= NP_HOLD_ACK_HAD_DATA;
+	}
+	view_apply_ack(tp, &view, segment);
+	/* Without progress, data doesn't make TCP push; a bare window update does. */
+	if (progress || !segment->bytes)
+		sender_follow(tp, state, &view, TRIGGER_ACK);
+}
+
+/* When a socket closes or the trace ends. Reads nothing from the socket, which may be gone. */
+static __always_inline void sender_finish(__u64 address, struct socket_state *state,
+					  __u32 released_by, __u64 now)
+{
+	struct np_traffic_event *event;
+
+	if (state->holding)
+		hold_end(address, state, released_by, now);
+	if (state->traffic.writes < TRAFFIC_WRITES || !hold_in_scope(state))
+		return;
+	event = event_open(sizeof(*event), NP_EVENT_TRAFFIC, state->id, 0, now);
+	if (!event)
+		return;
+	event->tuple = state->tuple;
+	event->writer = state->hold.writer;
+	event->traffic = state->traffic;
+	event_send(event);
+}
+
+#endif

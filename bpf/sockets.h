@@ -1,0 +1,318 @@
+/* The table of sockets that need watching, and which connections the scope selects. */
+#ifndef NP_BPF_SOCKETS_H
+#define NP_BPF_SOCKETS_H
+
+#include "process.h"
+
+#define SLOT_BITS 16
+#define PARKED_NS (5 * NSEC_PER_SEC)
+#define FIRST_STEPS 48 /* enough to show a connection's first round */
+
+/* The last look that --explain took at a socket. */
+struct look {
+	__u64 time_ns;
+	struct np_ack_state ack;
+	__u8 kind;
+	__u8 hints;
+	__u8 budget; /* steps still to report even if the ACK mode stays as it is */
+	__u8 taken;
+	__u32 pid;
+	__u32 global_pid;
+	__u32 sent_end;
+	__u32 unused;
+	char comm[NP_COMM_LEN];
+};
+
+struct socket_state {
+	/* What a write into an open hold touches comes first. */
+	__u32 write_end; /* write_seq after the last write */
+	__u8 holding;
+	__u8 lifted_by; /* with lifted_ns: a hold that is over, left for a locked hook to report */
+	__u8 calm_writes;
+	__u8 pinned;	   /* stays until the socket closes */
+	__u8 claimed;	   /* BY_ flags of the processes that have used this end */
+	__u8 peer_claimed; /* ...and the other end */
+	__u8 writer_named;
+	__u8 has_stalled;
+	__u8 awaits_reply;
+	__u8 wants_previous;
+	__u16 unused;
+	struct np_hold hold;
+	__u64 lifted_ns;
+	__u64 arrival_ns; /* the last segment that came during the hold */
+	__u64 released_ns;
+	__u64 writer_task;
+	__u32 writer_jiffies;
+	__u32 hold_una;
+	__u32 hold_retransmits;
+	__u32 min_rtt_us;
+	__u32 stall_seq;
+	__u32 first_segments_out;
+	__u32 first_segments_in;
+	__u32 sndbuf;
+	struct np_conn_id id;
+	struct np_tuple tuple;
+	struct np_traffic traffic;
+	struct look look;
+};
+
+/*
+ * Lets a healthy socket learn that it is in no table without a look-up. A slot is shared by the
+ * sockets whose addresses hash to it, and is written only when one of them stops being healthy.
+ */
+struct slot {
+	__u32 sockets;
+	__u32 timer_jiffies; /* when a delayed-ACK timer last fired */
+};
+
+static struct slot slots[1 << SLOT_BITS];
+static struct socket_state blank_state;
+__u64 socket_count SEC(".data.count") = 0;
+
+MAP(sockets, HASH, __u64, struct socket_state, SIZED_BY_USER);
+
+/* From the id of an end that a selected process has used, to its socket. */
+MAP(claims, HASH, struct np_conn_id, __u64, SIZED_BY_USER);
+
+/*
+ * A stall towards an end that no target has used yet, under that end's id. If a target then reads
+ * the bytes, it was one of its connections after all.
+ */
+MAP(parked, LRU_HASH, struct np_conn_id, struct np_hold_event, SIZED_BY_USER);
+
+/* What a program did to a socket that may never get into the table. */
+struct note {
+	__u8 quickack; /* an NP_RESUME_QUICKACK_ flag */
+	__u8 connector;
+};
+
+MAP(notes, LRU_HASH, __u64, struct note, SIZED_BY_USER);
+
+/* The verifier allows no multiplying of pointers; a subtraction makes this one a number. */
+static __always_inline __u64 address_of(const void *pointer)
+{
+#ifdef NP_KPROBE
+	return (__u64)pointer;
+#else
+	__u64 address;
+
+	asm volatile("%0 = %1; %0 = -%0; %0 = -%0" : "=r"(address) : "r"(pointer));
+	return address;
+#endif
+}
+
+static __always_inline struct slot *slot_of(__u64 address)
+{
+	return &slots[address * 0x9e3779b97f4a7c15ULL >> (64 - SLOT_BITS)];
+}
+
+static __always_inline struct socket_state *socket_find(__u64 address)
+{
+	return slot_of(address)->sockets ? bpf_map_lookup_elem(&sockets, &address) : NULL;
+}
+
+static __always_inline __u16 local_port(struct tcp_sock *tp)
+{
+	return bpf_ntohs(READ((struct inet_sock *)tp, inet_sport));
+}
+
+static __always_inline __u16 remote_port(struct tcp_sock *tp)
+{
+	return bpf_ntohs(SK(tp, __sk_common.skc_dport));
+}
+
+/* The part of the scope that the socket alone decides. */
+static __always_inline bool place_selected(struct tcp_sock *tp)
+{
+	if (config.netns) {
+		struct net *net = SK(tp, __sk_common.skc_net.net);
+
+		if (READ(net, ns.inum) != config.netns)
+			return false;
+	}
+	return !config.port || local_port(tp) == config.port || remote_port(tp) == config.port;
+}
+
+/* An ACK on another CPU can move a sequence number between the reads of it and of its counter. */
+#define ORIGIN(tp, seq, count)                                                                     \
+	({                                                                                         \
+		__u32 first_ = READ(tp, seq), counted_ = READ(tp, count);                          \
+		barrier();                                                                         \
+		__u32 again_ = READ(tp, seq);                                                      \
+		barrier();                                                                         \
+		again_ - (again_ == first_ ? counted_ : (__u32)READ(tp, count));                   \
+	})
+
+/* Returns whether this end accepted the connection. */
+static __noinline bool connection_identify(struct tcp_sock *tp, struct np_conn_id *id)
+{
+	__u32 origin = ORIGIN(tp, snd_una, bytes_acked);
+	__u32 sent = READ(tp, bytes_sent) - READ(tp, bytes_retrans);
+	/*
+	 * Only the connecting end counts its SYN as acknowledged. The accepting end inherits the
+	 * listener's backlog; for a backlog of 0, the bytes sent tell.
+	 */
+	bool accepted = SK(tp, sk_max_ack_backlog) || READ(tp, snd_nxt) - sent == origin;
+
+	id->send = accepted ? origin : origin + 1;
+	id->recv = ORIGIN(tp, rcv_nxt, bytes_received);
+	return accepted;
+}
+
+static __always_inline void address_map_ipv4(__u8 address[16], __be32 ipv4)
+{
+	__u32 *words = (__u32 *)address;
+
+	words[0] = words[1] = 0;
+	words[2] = bpf_htonl(0xffff);
+	words[3] = ipv4;
+}
+
+static __always_inline bool is_ipv4(const struct np_tuple *tuple)
+{
+	const __u32 *words = (const __u32 *)tuple->remote;
+
+	return !(words[0] | words[1]) && words[2] == bpf_htonl(0xffff);
+}
+
+static __noinline void tuple_read(struct tcp_sock *tp, struct np_tuple *tuple)
+{
+	struct sock_common *common = (void *)tp;
+
+	tuple->local_port = local_port(tp);
+	tuple->remote_port = remote_port(tp);
+	if (SK(tp, __sk_common.skc_family) == AF_INET) {
+		address_map_ipv4(tuple->local, SK(tp, __sk_common.skc_rcv_saddr));
+		address_map_ipv4(tuple->remote, SK(tp, __sk_common.skc_daddr));
+	} else if (bpf_core_field_exists(common->skc_v6_daddr)) {
+		bpf_core_read(tuple->local, 16, &common->skc_v6_rcv_saddr);
+		bpf_core_read(tuple->remote, 16, &common->skc_v6_daddr);
+	}
+}
+
+static __always_inline bool is_connected(__u8 state)
+{
+	return state != TCP_CLOSE && state != TCP_LISTEN && state != TCP_SYN_SENT &&
+	       state != TCP_SYN_RECV;
+}
+
+static __noinline struct socket_state *socket_add(struct tcp_sock *tp, __u64 address)
+{
+	struct socket_state *state;
+
+	if (!place_selected(tp) || is_subflow(tp))
+		return NULL;
+	if (bpf_map_update_elem(&sockets, &address, &blank_state, BPF_NOEXIST)) {
+		state = bpf_map_lookup_elem(&sockets, &address);
+		if (!state)
+			COUNT(lost_table);
+		return state;
+	}
+	state = bpf_map_lookup_elem(&sockets, &address);
+	if (state) {
+		state->tuple.accepted = connection_identify(tp, &state->id);
+		tuple_read(tp, &state->tuple);
+		state->write_end = READ(tp, write_seq);
+		state->first_segments_out = READ(tp, data_segs_out);
+		state->first_segments_in = READ(tp, data_segs_in);
+		state->look.budget = FIRST_STEPS;
+	}
+	__sync_fetch_and_add(&slot_of(address)->sockets, 1);
+	__sync_fetch_and_add(&socket_count, 1);
+	return state;
+}
+
+static __always_inline void socket_remove(__u64 address, struct socket_state *state)
+{
+	if (state->claimed)
+		bpf_map_delete_elem(&claims, &state->id);
+	if (bpf_map_delete_elem(&sockets, &address))
+		return;
+	__sync_fetch_and_add(&slot_of(address)->sockets, -1);
+	__sync_fetch_and_add(&socket_count, -1);
+}
+
+static __always_inline struct np_conn_id id_reversed(struct np_conn_id id)
+{
+	return (struct np_conn_id){ .send = id.recv, .recv = id.send };
+}
+
+/* The other end, if it is on this host and a selected process has used it. */
+static __always_inline struct socket_state *peer_find(struct np_conn_id id)
+{
+	struct np_conn_id key = id_reversed(id);
+	__u64 *address = scope_kinds() ? bpf_map_lookup_elem(&claims, &key) : NULL;
+
+	return address ? bpf_map_lookup_elem(&sockets, address) : NULL;
+}
+
+/* Kept in our own entry, since the peer's goes when it closes. */
+static __always_inline void peer_refresh(struct socket_state *state)
+{
+	struct socket_state *peer;
+
+	if (state->claimed == scope_kinds())
+		return;
+	peer = peer_find(state->id);
+	if (peer)
+		state->peer_claimed = peer->claimed;
+}
+
+/* An end is reported if -p selects either end and the names select this one. */
+static __always_inline bool end_in_scope(__u8 own, __u8 peer)
+{
+	return ((own | (peer & BY_PID)) & scope_kinds()) == scope_kinds();
+}
+
+/* An end is looked at if it or its peer is reported. */
+static __always_inline bool end_in_sight(__u8 own, __u8 peer)
+{
+	return ((own | peer) & scope_kinds()) == scope_kinds();
+}
+
+static __always_inline void parked_release(struct np_conn_id id)
+{
+	struct np_hold_event *event = bpf_map_lookup_elem(&parked, &id);
+
+	if (!event)
+		return;
+	if (bpf_ktime_get_ns() - event->head.time_ns < PARKED_NS) {
+		COUNT(holds);
+		if (bpf_ringbuf_output(&events, event, sizeof(*event), 0))
+			COUNT(lost_buffer);
+	}
+	bpf_map_delete_elem(&parked, &id);
+}
+
+static __noinline void socket_claim(struct socket_state *state, __u64 address, __u8 by)
+{
+	if (!state->claimed && bpf_map_update_elem(&claims, &state->id, &address, BPF_ANY))
+		COUNT(lost_table);
+	if (config.by_pid && (by & ~state->claimed & BY_PID))
+		parked_release(state->id);
+	state->claimed |= by;
+	state->pinned = true;
+}
+
+/* The entry of a socket that a process selected `by` is using; made if `needed` or selected. */
+static __always_inline struct socket_state *socket_use(struct tcp_sock *tp, __u64 address, __u8 by,
+						       bool needed)
+{
+	struct socket_state *state = socket_find(address);
+
+	if (!state && (by || needed) && is_connected(tcp_state(tp)))
+		state = socket_add(tp, address);
+	if (state && (by & ~state->claimed))
+		socket_claim(state, address, by);
+	return state;
+}
+
+static __always_inline struct note *note_open(__u64 address)
+{
+	struct note blank = {};
+
+	bpf_map_update_elem(&notes, &address, &blank, BPF_NOEXIST);
+	return bpf_map_lookup_elem(&notes, &address);
+}
+
+#endif

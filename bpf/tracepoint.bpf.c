@@ -1,0 +1,48 @@
+/* The back end for kernels that offer no function probes. It needs 6.3 for sock_send_length. */
+#define NP_TRACEPOINT
+#include "common.h"
+
+SEC("raw_tp/sock_send_length") int np_write(__u64 *args)
+{
+	struct tcp_sock *tp = tcp_of(args[0]);
+	int written = (int)args[1];
+
+	if (!HOOKS_ENABLED || written <= 0)
+		return 0;
+	if (is_tcp(tp))
+		on_write(tp, (struct write){ .bytes = written });
+	else if (SK(tp, sk_protocol) == IPPROTO_MPTCP)
+		count_unsupported(tp, current_selected());
+	return 0;
+}
+
+static __always_inline struct sock *socket_of_descriptor(__u32 descriptor)
+{
+	struct task_struct *task = current_task();
+	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+	struct file *file = NULL;
+	struct socket *socket;
+
+	if (descriptor >= BPF_CORE_READ(table, max_fds))
+		return NULL;
+	bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + descriptor);
+	socket = BPF_CORE_READ(file, private_data);
+	/* Only a socket's private data points back at its file. */
+	return file && BPF_CORE_READ(socket, file) == file ? BPF_CORE_READ(socket, sk) : NULL;
+}
+
+/* No TCP tracepoint sees setsockopt(), so this runs for every system call on the host. */
+SEC("raw_tp/sys_enter") int np_option(__u64 *args)
+{
+	__u64 regs[SYSCALL_REGS];
+	struct tcp_sock *tp;
+
+	if (args[1] != SYSCALL_SETSOCKOPT ||
+	    bpf_probe_read_kernel(regs, sizeof(regs), (void *)args[0]) ||
+	    (int)regs[REG_ARG1] != IPPROTO_TCP || (int)regs[REG_ARG2] != TCP_QUICKACK)
+		return 0;
+	tp = tcp_of(socket_of_descriptor(regs[REG_ARG0]));
+	if (is_tcp(tp))
+		on_quickack_option(tp, (const int *)regs[REG_SYSCALL3]);
+	return 0;
+}

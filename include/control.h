@@ -1,0 +1,53 @@
+/* How user space sets the probes up, and what it reads back besides events. */
+#ifndef NP_CONTROL_H
+#define NP_CONTROL_H
+
+#include "events.h"
+
+#define NP_PID_LIMIT (4 * 1024 * 1024) /* the kernel's PID_MAX_LIMIT */
+#define NP_PID_PAGE 4096
+
+/* Fixed before loading, so the verifier removes the code of every feature that is off. */
+struct np_config {
+	__u64 min_ns;
+	__u64 cgroup_id;
+	__u32 cgroup_hierarchy; /* the kernel's hierarchy id; 0 is v2 */
+	__u32 netns;		/* inode number */
+	__u32 tick_us;
+	__u32 max_sockets;
+	__u32 cookie; /* the TCP_USER_TIMEOUT of the socket to calibrate on */
+	__u16 port;
+	__u8 by_pid;
+	__u8 by_comm;
+	__u8 explain;
+	__u8 stack;
+	__u8 lean;
+	__u8 unused[5];
+	char comm[NP_COMM_LEN];
+};
+
+/* Learnt from a socket of the tracer's own, because kernel types don't tell. */
+struct np_calibration {
+	__u64 delack_function;
+	__u64 pid_namespace;
+	__u32 pid_level;
+	__u32 pingpong_threshold;
+};
+
+/* One for each CPU. */
+struct np_counters {
+	__u64 holds;
+	__u64 writes;
+	__u64 timers;
+	__u64 unsupported;
+	__u64 lost_buffer;
+	__u64 lost_table;
+	__u64 lost_runs;
+};
+
+/* A byte for each PID: non-zero for a target of -p. */
+struct np_pid_page {
+	__u8 target[NP_PID_PAGE];
+};
+
+#endif
