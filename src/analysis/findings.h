@@ -56,7 +56,11 @@ struct finding {
 	double share; /* stalled_us over the time traced; past 1 when connections stall at once */
 	uint64_t replies_waiting; /* stalls after which the peer answered the held bytes */
 
-	/* The most common write pattern. */
+	uint32_t min_rtt_us;
+	uint32_t sndbuf; /* CAUSE_ACK_WAIT */
+
+	/* The most common end of a hold, and the most common write pattern. */
+	enum np_released_by released_by;
 	uint32_t ahead_bytes;
 	uint32_t writes;
 	uint32_t write_bytes[NP_HELD_WRITES];

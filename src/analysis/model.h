@@ -250,6 +250,16 @@ struct sink {
 	void (*free)(struct sink *sink);
 };
 
+static inline void summary_count(struct summary *summary, const struct record *record)
+{
+	if (record->type == RECORD_STALL) {
+		summary->stalls++;
+		summary->stalled_us += record->stall.held_us;
+	} else if (record->type == RECORD_SUSPECTED_STALL) {
+		summary->suspected_stalls++;
+	}
+}
+
 /* The server's end: the one whose port does not change from connection to connection. */
 static inline const struct endpoint *connection_service(const struct connection *connection)
 {

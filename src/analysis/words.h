@@ -22,6 +22,9 @@ const char *words_finding(const struct finding *finding, char text[PHRASE_SIZE])
 /* "29 stalls, 1.27 s, 98% of the time traced" */
 const char *words_totals(const struct finding *finding, char text[PHRASE_SIZE]);
 
+/* "replied promptly" */
+const char *words_reason(enum reason reason);
+
 /* "write 11 B, held"; for STEP_SEGMENT and STEP_ACK, the label of the arrow. */
 const char *words_step(const struct step *step, char text[PHRASE_SIZE]);
 
