@@ -14,6 +14,9 @@ struct text_style {
 
 struct sink *text_sink_new(FILE *stream, struct text_style style);
 
+/* Wrapped to `width` columns and safe for a terminal. */
+void text_print_paragraph(FILE *stream, const char *text, int width);
+
 /* One finding, wrapped to `width` columns and safe for a terminal. */
 void text_print_finding(FILE *stream, const struct finding *finding, bool timeline, int width);
 

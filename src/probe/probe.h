@@ -65,6 +65,9 @@ void probe_close(struct probe *probe);
 
 enum backend probe_backend(const struct probe *probe);
 
+/* The length of a jiffy, in which TCP keeps its timers. */
+uint32_t probe_tick_us(void);
+
 /* What is lost to optional hooks that did not attach, in words; "" if nothing is. */
 const char *probe_missing(const struct probe *probe);
 

@@ -1,0 +1,18 @@
+/* What /proc says of a process. For start-up only: events carry their own identity. */
+#ifndef NP_IDENTITY_PROCFS_H
+#define NP_IDENTITY_PROCFS_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "analysis/model.h"
+
+struct procfs_status {
+	pid_t process; /* differs from the PID asked for if that is a thread's */
+	pid_t parent;
+	char comm[NAME_SIZE];
+};
+
+bool procfs_status(pid_t pid, struct procfs_status *status);
+
+#endif

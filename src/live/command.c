@@ -1,0 +1,133 @@
+#include "live/command.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "identity/privilege.h"
+#include "util/text.h"
+#include "util/util.h"
+
+#define PATIENCE_MS 3000
+#define SIGNAL_STATUS 128
+
+static ssize_t receive(int channel, void *data, size_t size)
+{
+	ssize_t received;
+
+	do
+		received = recv(channel, data, size, 0);
+	while (received < 0 && errno == EINTR);
+	return received;
+}
+
+static bool report_failure(const char *name, int error)
+{
+	log_error("can't run '%s': %s; check its path and that it is executable", name,
+		  strerror(error));
+	return false;
+}
+
+/* The usual reasons not to start, found before anything is loaded or an old recording emptied. */
+static bool is_runnable(const char *name)
+{
+	const char *folders = getenv("PATH");
+
+	if (strchr(name, '/'))
+		return !access(name, X_OK) || report_failure(name, errno);
+	if (!folders)
+		return true;
+	do {
+		size_t length = strcspn(folders, ":");
+		char path[4096];
+
+		snprintf(path, sizeof(path), "%.*s%s%s", (int)length, folders, length ? "/" : "",
+			 name);
+		if (!access(path, X_OK))
+			return true;
+		folders += length;
+	} while (*folders++);
+	return report_failure(name, ENOENT);
+}
+
+/* If the tracer dies first, the channel closes and the command never runs. */
+static __attribute__((noreturn)) void child_wait_and_run(int channel, char **argv)
+{
+	int error;
+	char go;
+
+	if (receive(channel, &go, 1) != 1)
+		_exit(EXIT_FAILED);
+	error = -privilege_become_invoker();
+	if (!error) {
+		execvp(argv[0], argv);
+		error = errno;
+	}
+	send(channel, &error, sizeof(error), MSG_NOSIGNAL);
+	_exit(EXIT_FAILED);
+}
+
+bool command_fork(struct command *command, char **argv)
+{
+	int ends[2];
+	pid_t pid;
+
+	if (!is_runnable(argv[0]))
+		return false;
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return report_failure(argv[0], errno);
+	/* Were it inherited as ignored, the kernel would throw the command's status away. */
+	signal(SIGCHLD, SIG_DFL);
+	pid = fork();
+	if (!pid) {
+		close(ends[0]);
+		child_wait_and_run(ends[1], argv);
+	}
+	if (pid < 0) {
+		report_failure(argv[0], errno);
+		close(ends[0]);
+	} else {
+		*command = (struct command){ .argv = argv, .pid = pid, .channel = ends[0] };
+	}
+	close(ends[1]);
+	return pid > 0;
+}
+
+bool command_start(struct command *command)
+{
+	int error;
+
+	send(command->channel, "", 1, MSG_NOSIGNAL);
+	if (receive(command->channel, &error, sizeof(error)) != sizeof(error))
+		return true;
+	return report_failure(command->argv[0], error);
+}
+
+int command_finish(struct command *command, int stop_signal)
+{
+	pid_t pid = command->pid;
+	int status;
+
+	if (!pid)
+		return 0;
+	command->pid = 0;
+	close(command->channel);
+	if (waitpid(pid, &status, WNOHANG) == pid) {
+		if (WIFEXITED(status))
+			return WEXITSTATUS(status);
+		return WTERMSIG(status) == stop_signal ? 0 : SIGNAL_STATUS + WTERMSIG(status);
+	}
+	kill(pid, SIGTERM);
+	for (int waited_ms = 0; waited_ms < PATIENCE_MS; waited_ms += 5) {
+		if (waitpid(pid, NULL, WNOHANG))
+			return 0;
+		usleep(5000);
+	}
+	log_warning("'%s' (%d) was asked to end and is still running", command->argv[0], pid);
+	return 0;
+}

@@ -1,0 +1,24 @@
+/* The COMMAND of a trace: forked first, so that it can be a target, and started later. */
+#ifndef NP_LIVE_COMMAND_H
+#define NP_LIVE_COMMAND_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct command {
+	char **argv;
+	pid_t pid; /* 0 when there is none, or no more */
+	int channel;
+};
+
+/* Each returns false after a message. */
+bool command_fork(struct command *command, char **argv);
+bool command_start(struct command *command);
+
+/*
+ * Returns the status of a command that has ended, as a shell would give it. One that is still
+ * running is asked to end, and gives 0; so does one that died of `stop_signal`.
+ */
+int command_finish(struct command *command, int stop_signal);
+
+#endif

@@ -1,0 +1,26 @@
+/* From the kernel's events to records: adds identity and stacks, and drives the correlator. */
+#ifndef NP_LIVE_PIPELINE_H
+#define NP_LIVE_PIPELINE_H
+
+#include "analysis/model.h"
+#include "probe/probe.h"
+
+struct pipeline;
+
+struct pipeline *pipeline_new(struct probe *probe, const struct probe_config *config,
+			      struct sink *sink);
+void pipeline_free(struct pipeline *pipeline);
+
+enum pipeline_state {
+	PIPELINE_IDLE,
+	PIPELINE_ACTIVE, /* there were events, or records are waiting for some */
+	PIPELINE_BEHIND, /* more events are ready now */
+};
+
+/* Handles one batch of events. */
+enum pipeline_state pipeline_pump(struct pipeline *pipeline);
+
+/* Detaches the probes, and sends every record that is left. */
+void pipeline_finish(struct pipeline *pipeline);
+
+#endif

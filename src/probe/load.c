@@ -1,0 +1,116 @@
+/* Sizes, configures and loads one back end's object. */
+#include "probe/internal.h"
+
+#include <bpf/btf.h>
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util/util.h"
+
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+#define KPROBE_SOURCE "/sys/bus/event_source/devices/kprobe/type"
+#define SMALL_MAP 1024
+
+int object_map_fd(const struct probe *probe, const char *name)
+{
+	return bpf_object__find_map_fd_by_name(probe->object, name);
+}
+
+/* The quick refusals, which spare `auto` the cost of a whole load. */
+static bool backend_is_possible(enum backend backend, char problem[PROBE_PROBLEM_SIZE])
+{
+	if (backend == BACKEND_KPROBE)
+		return !access(KPROBE_SOURCE, R_OK) ||
+		       problem_set(problem, "this kernel has no kprobes");
+	if (access(KERNEL_BTF, R_OK))
+		return problem_set(problem, "it needs BTF built into the kernel");
+	if (backend == BACKEND_FENTRY &&
+	    libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_TRACING, NULL) != 1)
+		return problem_set(problem, "this kernel refuses fentry programs");
+	return true;
+}
+
+static bool kernel_has_send_tracepoint(void)
+{
+	struct btf *btf = btf__load_vmlinux_btf();
+	bool found = btf && btf__find_by_name_kind(btf, "btf_trace_sock_send_length",
+						   BTF_KIND_TYPEDEF) > 0;
+
+	btf__free(btf);
+	return found;
+}
+
+static int maps_configure(struct probe *probe, const struct np_config *settings)
+{
+	const struct probe_config *config = &probe->config;
+	bool by_process = settings->by_pid || settings->by_comm || settings->cgroup_id;
+	const struct {
+		const char *name;
+		uint32_t entries;
+	} sizes[] = {
+		{ "events", config->buffer_bytes },
+		{ "sockets", config->max_sockets },
+		{ "expiries", config->max_sockets > SMALL_MAP ? config->max_sockets : SMALL_MAP },
+		{ "claims", by_process ? config->max_sockets : 1 },
+		{ "targets", settings->by_pid ? NP_PID_LIMIT / NP_PID_PAGE : 1 },
+		{ "parked", settings->by_pid ? SMALL_MAP : 1 },
+		{ "notes", config->lean ? 1 : 8 * SMALL_MAP },
+		{ "samples", config->stack ? SMALL_MAP : 1 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		int error = bpf_map__set_max_entries(
+			bpf_object__find_map_by_name(probe->object, sizes[i].name),
+			sizes[i].entries);
+
+		if (error)
+			return error;
+	}
+	return bpf_map__set_initial_value(
+		bpf_object__find_map_by_name(probe->object, ".rodata.config"), settings,
+		sizeof(*settings));
+}
+
+static int load_without(struct probe *probe, const struct np_config *settings, uint32_t dropped)
+{
+	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "nagleprobe",
+		    .btf_custom_path = probe->config.btf_path);
+	size_t size;
+	const void *bytes = object_bytes(probe->backend, &size);
+	int error;
+
+	bpf_object__close(probe->object);
+	probe->object = bpf_object__open_mem(bytes, size, &options);
+	if (!probe->object)
+		return -errno;
+	programs_select(probe);
+	programs_drop(probe, dropped);
+	error = maps_configure(probe, settings);
+	return error ? error : bpf_object__load(probe->object);
+}
+
+bool object_load(struct probe *probe, const struct np_config *settings,
+		 char problem[PROBE_PROBLEM_SIZE])
+{
+	uint32_t dropped = 0;
+	int error;
+
+	if (!backend_is_possible(probe->backend, problem))
+		return false;
+	error = load_without(probe, settings, 0);
+	if (error && programs_drop_unloadable(probe, &dropped))
+		error = load_without(probe, settings, dropped);
+	if (!error)
+		return true;
+	if (probe->backend == BACKEND_TRACEPOINT && !kernel_has_send_tracepoint())
+		return problem_set(problem,
+				   "it needs the sock_send_length tracepoint of Linux 6.3");
+	if (error == -ENOMEM || error == -E2BIG)
+		return problem_set(problem,
+				   "no room for its maps; lower --max-sockets or --buffer");
+	if (probe->config.stack &&
+	    !libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_task_pt_regs, NULL))
+		return problem_set(problem, "--stack needs Linux 5.15");
+	return problem_set(problem, "the kernel would not load it: %s", strerror(-error));
+}
