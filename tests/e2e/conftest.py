@@ -3,6 +3,7 @@ import fnmatch
 import os
 import pathlib
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -32,6 +33,8 @@ def matching(patterns):
 
 
 def pytest_configure(config):
+    # So that the fixtures clean up after `kill` or `timeout` as they do after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     for pattern in config.option.machine or []:
         if not matching([pattern]):
             raise pytest.UsageError(f"no machine matches {pattern}; there are {' '.join(MACHINES)}")

@@ -1,9 +1,12 @@
 """What the end-to-end tests share; docs/testing.md describes it."""
+from .capture import Capture
 from .machine import Machine
 from .process import Process, wait_until
 from .system import BUILD, TREE
 from .trace import Trace, port_of, read_records, time_ns
-from .workload import Conversation, Log, rounds, two_writes
+from .witness import Witness
+from .workload import Conversation, Log, corked, rounds, two_writes
 
-__all__ = ["BUILD", "TREE", "Conversation", "Log", "Machine", "Process", "Trace", "port_of",
-           "read_records", "rounds", "time_ns", "two_writes", "wait_until"]
+__all__ = ["BUILD", "TREE", "Capture", "Conversation", "Log", "Machine", "Process", "Trace",
+           "Witness", "corked", "port_of", "read_records", "rounds", "time_ns", "two_writes",
+           "wait_until"]

@@ -12,7 +12,7 @@ CACHE = pathlib.Path(os.environ.get("NAGLEPROBE_CACHE")
 MEMORY = "2G"
 # An arm64 guest can't run the host's programs, so it gets these.
 ARM64_PACKAGES = ["bpftool", "coreutils", "dash", "grep", "iproute2", "kmod", "mount", "nftables",
-                  "tcpdump", "util-linux"]
+                  "util-linux"]
 # Whatever ends the tests, their emulators end too.
 TIED = ["setpriv", "--pdeathsig", "KILL"]
 
@@ -43,7 +43,8 @@ def emulator(arch):
         return ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a72"], "ttyAMA0"
     if os.environ.get("NAGLEPROBE_KVM") == "1":
         return ["qemu-system-x86_64", "-accel", "kvm", "-cpu", "host"], "ttyS0"
-    return ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "max"], "ttyS0"
+    # Programs start three times as fast without the vector instructions of `max` to emulate.
+    return ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "qemu64"], "ttyS0"
 
 
 class GuestProcess(Process):

@@ -51,6 +51,11 @@ class Machine:
     def play(self, *conversations, timeout=TIMEOUT, **options):
         return Log(self.run(*self.plan(*conversations, **options), timeout=timeout).stdout)
 
+    def trace_play(self, *conversations, options=(), timeout=TIMEOUT, **how):
+        """Plays the conversations as nagleprobe's COMMAND. Returns the ended trace, and the log."""
+        trace = self.trace(*options, "--", *self.plan(*conversations, **how))
+        return trace, Log(trace.process.finish(timeout).stdout)
+
     def serve(self, conversation, netns=None, prefix=()):
         """Starts the server's end alone, and returns once it listens."""
         server = self.start(*prefix, *self.plan(conversation, netns=netns, end="server"))

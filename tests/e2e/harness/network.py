@@ -31,3 +31,23 @@ class Netns:
 
     def netem(self, settings, device="eth0"):
         self.shell(f"tc qdisc replace dev {device} root netem {settings}")
+
+    def sysctl(self, name, value):
+        self.shell(f"echo {value} > /proc/sys/net/{name}")
+
+    def drop(self, match):
+        """Loses the arriving packets that match an nftables expression."""
+        self.shell("nft 'add table inet test; add chain inet test input "
+                   "{ type filter hook input priority 0; }; "
+                   f"add rule inet test input {match} drop'")
+
+    def mute_acks(self):
+        """Returns an address whose bare ACKs never arrive, and to which nothing is sent twice.
+
+        What Nagle holds on its way there stays held until the script says otherwise, however
+        slow the machine is.
+        """
+        address = "127.0.0.2"
+        self.shell(f"ip route add local {address} dev lo table local src 127.0.0.1 rto_min 100s")
+        self.drop(f"ip saddr {address} tcp flags == ack")
+        return address

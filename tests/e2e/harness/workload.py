@@ -48,6 +48,11 @@ def two_writes(count=5, client="", server="", **options):
                         f"{server}; " + rounds(count, "read 12; write 2") + "; drain", **options)
 
 
+def corked(size):
+    """Steps that make exactly one stall of `size` bytes, whatever the peer and the load do."""
+    return f"set cork 1; write {size}; sleep 8; set cork 0"
+
+
 class Log:
     def __init__(self, text):
         self._ends = collections.defaultdict(list)
