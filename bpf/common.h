@@ -22,18 +22,6 @@ TRACEPOINT(tcp_rcv_space_adjust) int np_read(__u64 *args)
 	return 0;
 }
 
-TRACEPOINT(net_dev_queue) int np_departure(__u64 *args)
-{
-	struct sk_buff *skb = (void *)args[0];
-
-#ifdef NP_FENTRY
-	on_departure(skb, skb->sk);
-#else
-	on_departure(skb, PEEK(sk_buff, skb, sk));
-#endif
-	return 0;
-}
-
 TRACEPOINT(inet_sock_set_state) int np_state(__u64 *args)
 {
 	on_state_change((void *)args[0], (int)args[1], (int)args[2]);
@@ -84,6 +72,11 @@ SEC("raw_tp") int np_flush(__u64 *args)
 }
 
 #ifndef NP_FENTRY
+SEC("raw_tp/net_dev_queue") int np_departure(__u64 *args)
+{
+	return on_departure(PEEK(sk_buff, args[0], sk), (void *)args[0]);
+}
+
 /*
  * For kprobes too: a kprobe that interrupts another is skipped, and older kernels don't count that.
  * A missed expiry would change a verdict.

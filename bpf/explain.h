@@ -33,9 +33,7 @@ static __noinline struct socket_state *explain_adopt(struct tcp_sock *tp,
 	struct socket_state *peer;
 	struct np_conn_id id;
 
-	if (state && state->look.taken)
-		return state;
-	if (!place_selected(tp) || !is_connected(tcp_state(tp)))
+	if (!place_selected(tp))
 		return NULL;
 	connection_identify(tp, &id);
 	peer = peer_find(id);
@@ -49,6 +47,14 @@ static __noinline struct socket_state *explain_adopt(struct tcp_sock *tp,
 			state->peer_claimed = peer->claimed;
 	}
 	return state;
+}
+
+static __always_inline struct socket_state *explain_use(struct tcp_sock *tp,
+							struct socket_state *state)
+{
+	if (state && state->look.taken)
+		return state;
+	return is_connected(tcp_state(tp)) ? explain_adopt(tp, state) : NULL;
 }
 
 /* From process context: returns whether another process has taken the socket over. */
@@ -95,8 +101,7 @@ static __noinline __u64 step_report(struct socket_state *state, const struct mom
 	return now;
 }
 
-static __noinline void explain_look(struct tcp_sock *tp, struct socket_state *state,
-				    const struct moment *moment)
+PROCEDURE explain_look(struct tcp_sock *tp, struct socket_state *state, const struct moment *moment)
 {
 	struct look *look = &state->look;
 	struct np_ack_state ack;
@@ -119,6 +124,7 @@ static __noinline void explain_look(struct tcp_sock *tp, struct socket_state *st
 	look->kind = moment->kind;
 	look->hints = moment->hints;
 	look->taken = true;
+	return 0;
 }
 
 /* A write's hook may run unlocked, so it leaves the chain of looks alone. */

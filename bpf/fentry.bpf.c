@@ -42,3 +42,14 @@ SEC("fentry/tcp_event_data_recv") int np_accept(__u64 *args)
 {
 	return WITH_SOCKET(args[0], on_data_accept);
 }
+
+/* TCP's two ways into IP. Unlike net_dev_queue, they give a socket that can be read directly. */
+SEC("fentry/ip_queue_xmit") int np_departure(__u64 *args)
+{
+	return on_departure((void *)args[0], (void *)args[1]);
+}
+
+SEC("fentry/inet6_csk_xmit") int np_departure6(__u64 *args)
+{
+	return on_departure((void *)args[0], (void *)args[1]);
+}

@@ -34,7 +34,7 @@ static __always_inline void write_left_at_once(__u64 address, struct socket_stat
 		writer_refresh(state, by);
 }
 
-static __noinline void write_examine(struct tcp_sock *tp, struct write *write)
+PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 {
 	__u8 by = write->by;
 	__u32 write_seq = READ(tp, write_seq);
@@ -44,17 +44,17 @@ static __noinline void write_examine(struct tcp_sock *tp, struct write *write)
 
 	/* TLS offload can push from a softirq, where the current process is a bystander. */
 	if (FUNCTION_PROBES && !SK(tp, sk_lock.owned))
-		return;
+		return 0;
 	if (FUNCTION_PROBES && is_subflow(tp)) {
 		count_unsupported(tp, by);
-		return;
+		return 0;
 	}
 	/* Under -p anyone's hold may turn out to be on a target's connection. */
 	state = socket_use(tp, address, by, unsent && (by || !(scope_kinds() & BY_NAME)));
 	if (config.explain)
-		state = explain_adopt(tp, state) ?: state;
+		state = explain_use(tp, state) ?: state;
 	if (!state)
-		return;
+		return 0;
 	if (FUNCTION_PROBES)
 		write->bytes = write_seq - state->write_end;
 	state->write_end = write_seq;
@@ -72,6 +72,7 @@ static __noinline void write_examine(struct tcp_sock *tp, struct write *write)
 	} else {
 		write_left_at_once(address, state, by);
 	}
+	return 0;
 }
 
 /* After a write and its push. */
@@ -96,7 +97,7 @@ static __always_inline void on_write(struct tcp_sock *tp, struct write write)
 static __always_inline void on_write_start(struct tcp_sock *tp)
 {
 	if (HOOKS_ENABLED)
-		explain_adopt(tp, socket_use(tp, address_of(tp), current_selected(), false));
+		explain_use(tp, socket_use(tp, address_of(tp), current_selected(), false));
 }
 
 /*
@@ -133,32 +134,33 @@ static __always_inline bool entry_is_spare(struct tcp_sock *tp, const struct soc
 	       segment->ack == READ(tp, write_seq);
 }
 
-static __noinline void arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes)
+PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes)
 {
 	struct socket_state *state = socket_find(address_of(tp)), *explained = NULL;
 	struct segment segment;
 	bool unsent;
 
 	if (config.explain)
-		explained = explain_adopt(tp, state);
+		explained = explain_use(tp, state);
 	unsent = state && (state->holding || READ(tp, write_seq) != READ(tp, snd_nxt));
 	if (!resumes && !explained &&
 	    (!state || (state->pinned && !unsent && !state->awaits_reply)))
-		return;
+		return 0;
 	if (!segment_read(skb, &segment))
-		return;
+		return 0;
 	if (explained)
 		explain_segment(tp, explained, skb, &segment, NP_STEP_ARRIVE);
 	if (resumes && segment.bytes)
 		receiver_resumed(tp);
 	if (!state)
-		return;
+		return 0;
 	if (unsent)
 		sender_received(tp, state, &segment);
 	else if (state->awaits_reply)
 		reply_check(tp, state, &segment);
 	if (entry_is_spare(tp, state, &segment))
 		socket_remove(address_of(tp), state);
+	return 0;
 }
 
 /* Before an established socket processes a segment. */
@@ -176,7 +178,7 @@ static __always_inline void on_arrival(void *sk, struct sk_buff *skb)
 }
 
 /* A segment is leaving: the ACK state shows it already, the sequence numbers not yet. */
-static __noinline void departure_examine(struct tcp_sock *tp, struct sk_buff *skb)
+PROCEDURE departure_examine(struct tcp_sock *tp, struct sk_buff *skb)
 {
 	struct socket_state *state = socket_find(address_of(tp));
 	bool explained = config.explain && state && state->look.taken;
@@ -185,12 +187,12 @@ static __noinline void departure_examine(struct tcp_sock *tp, struct sk_buff *sk
 	bool sending;
 
 	if (!state)
-		return;
+		return 0;
 	/* A write under way that has no hold to end will look for itself. */
 	sending = !FUNCTION_PROBES && (state->holding || (READ(tp, write_seq) == state->write_end &&
 							  state->write_end != READ(tp, snd_nxt)));
 	if ((!explained && !sending) || !segment_read(skb, &segment))
-		return;
+		return 0;
 	/* Each stacked device reports the segment again. */
 	if (explained && (state->look.kind != NP_STEP_SEND ||
 			  state->look.sent_end != segment.seq + segment.bytes)) {
@@ -198,7 +200,7 @@ static __noinline void departure_examine(struct tcp_sock *tp, struct sk_buff *sk
 		state->look.sent_end = segment.seq + segment.bytes;
 	}
 	if (!sending || !segment.bytes || segment.seq != READ(tp, snd_nxt))
-		return;
+		return 0;
 	view_read(tp, &view);
 	if (state->holding && seq_after(view.nxt, state->hold.seq))
 		hold_abandon(state);
@@ -206,17 +208,14 @@ static __noinline void departure_examine(struct tcp_sock *tp, struct sk_buff *sk
 		state->holding = false; /* foreseen at an earlier try to send this same segment */
 	view_apply_send(tp, &view, &segment);
 	sender_follow(tp, state, &view, TRIGGER_UNKNOWN);
+	return 0;
 }
 
-static __always_inline void on_departure(struct sk_buff *skb, struct sock *sk)
+static __always_inline int on_departure(void *sk, struct sk_buff *skb)
 {
-	struct tcp_sock *tp;
+	struct tcp_sock *tp = sk && may_be_watched(sk) ? tcp_of(sk) : NULL;
 
-	if (!sk || !may_be_watched(sk))
-		return;
-	tp = tcp_of(sk);
-	if (tp)
-		departure_examine(tp, skb);
+	return tp ? departure_examine(tp, skb) : 0;
 }
 
 /* The two sharper looks that function probes add under --explain. */
@@ -242,25 +241,26 @@ static __always_inline void on_data_accept(struct tcp_sock *tp)
 	explain_look(tp, state, &moment);
 }
 
-static __noinline void read_examine(struct tcp_sock *tp, __u8 by, bool expired)
+PROCEDURE read_examine(struct tcp_sock *tp, __u8 by, bool expired)
 {
 	__u64 address = address_of(tp);
 	struct socket_state *state = NULL;
 
 	/* Kernel users such as NFS read from a softirq, and then don't own the socket. */
 	if (!SK(tp, sk_lock.owned))
-		return;
+		return 0;
 	if (by || config.explain)
 		state = socket_use(tp, address, by, false);
 	if (expired)
 		receiver_read(tp, address);
-	state = config.explain ? explain_adopt(tp, state) : NULL;
+	state = config.explain ? explain_use(tp, state) : NULL;
 	if (state) {
 		struct moment moment = { .seq = READ(tp, copied_seq), .kind = NP_STEP_READ };
 
 		moment.must_report = look_note_owner(&state->look);
 		explain_look(tp, state, &moment);
 	}
+	return 0;
 }
 
 static __always_inline void on_read(void *sk)
@@ -314,7 +314,7 @@ static __always_inline void on_quickack_option(struct tcp_sock *tp, const int *u
 		note->quickack = value ? NP_RESUME_QUICKACK_ON : NP_RESUME_QUICKACK_OFF;
 	if (!config.explain)
 		return;
-	state = explain_adopt(tp, socket_use(tp, address_of(tp), current_selected(), false));
+	state = explain_use(tp, socket_use(tp, address_of(tp), current_selected(), false));
 	if (!state)
 		return;
 	look_note_owner(&state->look);
@@ -323,11 +323,15 @@ static __always_inline void on_quickack_option(struct tcp_sock *tp, const int *u
 	explain_look(tp, state, &moment);
 }
 
-/* A peer's first data can come before the target's first write returns, so claim at connect(). */
-static __always_inline void connect_follow(struct tcp_sock *tp, int to)
+/*
+ * The first data is sent and taken before the first write returns, so --explain has to be there
+ * from the handshake. Only its start runs in the process that connects.
+ */
+static __always_inline void handshake_follow(struct tcp_sock *tp, int to)
 {
+	struct moment moment = { .kind = NP_STEP_SEEN };
+	struct socket_state *state = NULL;
 	__u64 address = address_of(tp);
-	struct socket_state *state;
 	struct note *note;
 	__u8 by;
 
@@ -340,9 +344,13 @@ static __always_inline void connect_follow(struct tcp_sock *tp, int to)
 	}
 	note = bpf_map_lookup_elem(&notes, &address);
 	by = note ? note->connector : 0;
-	state = by ? socket_add(tp, address) : NULL;
+	if (by)
+		state = socket_add(tp, address);
 	if (state)
 		socket_claim(state, address, by);
+	state = explain_adopt(tp, state);
+	if (state)
+		explain_look(tp, state, &moment);
 }
 
 VERIFIED_ONCE int socket_finish(__u64 address, __u32 released_by, __u64 now)
@@ -364,11 +372,10 @@ static __always_inline void on_state_change(void *sk, int from, int to)
 
 	if (!HOOKS_ENABLED)
 		return;
-	if (config.explain && scope_kinds() &&
-	    (to == TCP_SYN_SENT || (from == TCP_SYN_SENT && to == TCP_ESTABLISHED))) {
+	if (config.explain && (to == TCP_SYN_SENT || to == TCP_ESTABLISHED)) {
 		tp = tcp_of(sk);
 		if (tp && is_tcp(tp))
-			connect_follow(tp, to);
+			handshake_follow(tp, to);
 	}
 	if (to != TCP_CLOSE && to != TCP_SYN_SENT && to != TCP_SYN_RECV)
 		return;

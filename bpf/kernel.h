@@ -125,6 +125,12 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type_id) __ksym;
 /* Functions that are verified once for a program, rather than once for each path to them. */
 #define VERIFIED_ONCE __attribute__((noinline))
 
+/*
+ * A function without a result. It returns 0 all the same, and `used` keeps the compiler from taking
+ * that away: the verifier refuses one that happens to leave a stack address in the result register.
+ */
+#define PROCEDURE static __attribute__((noinline, used)) int
+
 const volatile struct np_config config SEC(".rodata.config") = {};
 struct np_calibration calibration SEC(".data.calibration") = {};
 

@@ -23,7 +23,7 @@ struct send_view {
 	__u16 unused;
 };
 
-static __noinline void view_read(struct tcp_sock *tp, struct send_view *view)
+PROCEDURE view_read(struct tcp_sock *tp, struct send_view *view)
 {
 	__u32 packets_out = READ(tp, packets_out), una = READ(tp, snd_una);
 	__u32 in_flight =
@@ -44,6 +44,7 @@ static __noinline void view_read(struct tcp_sock *tp, struct send_view *view)
 		.urgent = seq_after(READ(tp, snd_up), una),
 		.cwnd_full = in_flight >= READ(tp, snd_cwnd),
 	};
+	return 0;
 }
 
 /* What an acceptable ACK is about to do. */

@@ -182,7 +182,7 @@ VERIFIED_ONCE int cgroup_identify(__u32 hierarchy)
 	return (int)id;
 }
 
-static __noinline void process_read(struct np_process *process)
+PROCEDURE process_read(struct np_process *process)
 {
 	struct task_struct *task = current_task();
 	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
@@ -194,6 +194,7 @@ static __noinline void process_read(struct np_process *process)
 	bpf_core_read(process->comm, NP_COMM_LEN, &leader->comm);
 	bpf_probe_read_kernel_str(process->exe, NP_COMM_LEN,
 				  BPF_CORE_READ(task, mm, exe_file, f_path.dentry, d_name.name));
+	return 0;
 }
 
 #endif

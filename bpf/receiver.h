@@ -35,7 +35,7 @@ static __always_inline void expiry_store(__u64 address, const struct expiry *exp
 	slot_of(address)->timer_jiffies = ((__u32)bpf_jiffies64() - 1) | 1;
 }
 
-static __noinline void ack_state_read(struct tcp_sock *tp, struct np_ack_state *ack)
+PROCEDURE ack_state_read(struct tcp_sock *tp, struct np_ack_state *ack)
 {
 	__u32 ato = ICSK_BITS(tp, icsk_ack.ato);
 	__u8 pending = ICSK(tp, icsk_ack.pending), state = tcp_state(tp);
@@ -50,6 +50,7 @@ static __noinline void ack_state_read(struct tcp_sock *tp, struct np_ack_state *
 		!!READ(tp, data_segs_out) * NP_ACK_REPLIED |
 		(SK(tp, sk_backlog.rmem_alloc.counter) >= SK(tp, sk_rcvbuf) >> 1) * NP_ACK_CROWDED |
 		(state == TCP_CLOSE_WAIT || state == TCP_LAST_ACK) * NP_ACK_PEER_FIN;
+	return 0;
 }
 
 /* Sending an ACK leaves the timer running, so most firings find nothing to do. */
@@ -90,8 +91,7 @@ static __always_inline void resume_add_sender(struct np_resume_event *event,
 	__builtin_memcpy(event->sender, peer->hold.writer.comm, NP_COMM_LEN);
 }
 
-static __noinline void resume_report(struct tcp_sock *tp, const struct expiry *expiry, __u32 flags,
-				     __u64 now)
+PROCEDURE resume_report(struct tcp_sock *tp, const struct expiry *expiry, __u32 flags, __u64 now)
 {
 	struct socket_state *own = socket_find(address_of(tp)), *peer = peer_find(expiry->id);
 	__u8 claimed = own ? own->claimed : 0;
@@ -100,7 +100,7 @@ static __noinline void resume_report(struct tcp_sock *tp, const struct expiry *e
 
 	event = event_open(sizeof(*event), NP_EVENT_RESUME, expiry->id, expiry->rcv_nxt, now);
 	if (!event)
-		return;
+		return 0;
 	event->tuple.accepted = connection_identify(tp, &id);
 	tuple_read(tp, &event->tuple);
 	event->timer_ns = expiry->timer_ns;
@@ -113,6 +113,7 @@ static __noinline void resume_report(struct tcp_sock *tp, const struct expiry *e
 		       (READ(tp, copied_seq) == expiry->rcv_nxt) * NP_RESUME_DRAINED;
 	resume_add_sender(event, peer, claimed);
 	event_send(event);
+	return 0;
 }
 
 static __always_inline void expiry_describe(struct tcp_sock *tp, struct expiry *expiry, __u64 now)
@@ -158,7 +159,7 @@ static __always_inline bool is_awaited(__u32 rcv_nxt)
 }
 
 /* Data is arriving, soon after an expiry in this socket's slot or straight from a local stall. */
-static __noinline void receiver_resumed(struct tcp_sock *tp)
+PROCEDURE receiver_resumed(struct tcp_sock *tp)
 {
 	__u64 address = address_of(tp), now;
 	struct expiry *stored = bpf_map_lookup_elem(&expiries, &address);
@@ -168,7 +169,7 @@ static __noinline void receiver_resumed(struct tcp_sock *tp)
 	struct expiry expiry = {};
 
 	if (!from_stall && !expired)
-		return;
+		return 0;
 	now = bpf_ktime_get_ns();
 	if (from_stall)
 		awaited[rcv_nxt % AWAITED_SLOTS] = ~rcv_nxt;
@@ -179,16 +180,17 @@ static __noinline void receiver_resumed(struct tcp_sock *tp)
 		if (!from_stall &&
 		    (READ(tp, data_segs_out) != expiry.segments_out ||
 		     now - expiry.timer_ns > min_rtt_us(tp) * 2000ULL + FOLLOW_SLACK_NS))
-			return;
+			return 0;
 	} else if (place_selected(tp)) {
 		expiry_describe(tp, &expiry, now);
 	} else {
-		return;
+		return 0;
 	}
 	resume_report(tp, &expiry, 0, now);
 	expiry.timer_ns = 0;
 	expiry.wants_reader = true;
 	expiry_store(address, &expiry);
+	return 0;
 }
 
 /* The timer fires in a softirq; only a read tells whose socket it is. */

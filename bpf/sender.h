@@ -208,8 +208,8 @@ static __noinline __u32 hold_releaser(struct tcp_sock *tp, const struct socket_s
 }
 
 /* Brings the state in line with `view`. The socket must be locked. */
-static __noinline void sender_follow(struct tcp_sock *tp, struct socket_state *state,
-				     const struct send_view *view, enum trigger trigger)
+PROCEDURE sender_follow(struct tcp_sock *tp, struct socket_state *state,
+			const struct send_view *view, enum trigger trigger)
 {
 	if (state->holding) {
 		__u64 now;
@@ -217,7 +217,7 @@ static __noinline void sender_follow(struct tcp_sock *tp, struct socket_state *s
 		if (view->nxt == state->hold.seq && !state->lifted_by &&
 		    hold_goes_on(&state->hold, view)) {
 			state->hold_una = view->una;
-			return;
+			return 0;
 		}
 		now = bpf_ktime_get_ns();
 		if (READ(tp, total_retrans) != state->hold_retransmits || loss_showing(tp))
@@ -227,6 +227,7 @@ static __noinline void sender_follow(struct tcp_sock *tp, struct socket_state *s
 	/* A write that is still under way will start its own hold, and knows who is writing. */
 	if (view->write_seq == state->write_end && state->writer_task)
 		hold_begin(tp, state, view, 0);
+	return 0;
 }
 
 /* A name can change between two writes, so what was read is trusted for one tick only. */
@@ -276,8 +277,7 @@ static __always_inline void view_read_after_write(struct tcp_sock *tp, struct se
  * After a write that left bytes unsent. With tracepoints the socket is already unlocked and another
  * CPU may be ending the hold, so this reports nothing, and checks again once it has started one.
  */
-static __noinline void sender_wrote(struct tcp_sock *tp, struct socket_state *state,
-				    const struct write *write)
+PROCEDURE sender_wrote(struct tcp_sock *tp, struct socket_state *state, const struct write *write)
 {
 	struct send_view view;
 
@@ -286,24 +286,25 @@ static __noinline void sender_wrote(struct tcp_sock *tp, struct socket_state *st
 		hold_abandon(state);
 	if (state->holding) {
 		if (state->lifted_by)
-			return;
+			return 0;
 		if (hold_goes_on(&state->hold, &view)) {
 			if (view.write_seq != state->hold.end_seq)
 				hold_add_write(&state->hold, view.write_seq);
-			return;
+			return 0;
 		}
 		state->lifted_ns = bpf_ktime_get_ns();
 		state->lifted_by = hold_releaser(tp, state, &view, TRIGGER_PUSH, state->lifted_ns);
-		return;
+		return 0;
 	}
 	writer_refresh(state, write->by);
 	if (!hold_begin(tp, state, &view, write->bytes))
-		return;
+		return 0;
 	barrier();
 	if (!FUNCTION_PROBES && READ(tp, snd_nxt) != view.nxt && state->hold.seq == view.nxt)
 		state->holding = false;
 	else if (config.stack && hold_in_scope(state))
 		stack_sample(address_of(tp), view.nxt, false);
+	return 0;
 }
 
 static __always_inline void traffic_count(struct tcp_sock *tp, struct socket_state *state,
@@ -334,8 +335,8 @@ static __always_inline void reply_check(struct tcp_sock *tp, struct socket_state
 }
 
 /* Before TCP processes a segment. */
-static __noinline void sender_received(struct tcp_sock *tp, struct socket_state *state,
-				       const struct segment *segment)
+PROCEDURE sender_received(struct tcp_sock *tp, struct socket_state *state,
+			  const struct segment *segment)
 {
 	struct send_view view;
 	bool progress;
@@ -343,7 +344,7 @@ static __noinline void sender_received(struct tcp_sock *tp, struct socket_state 
 	view_read(tp, &view);
 	if ((segment->flags & (TH_ACK | TH_RST | TH_SYN)) != TH_ACK ||
 	    seq_after(segment->ack, view.nxt) || seq_after(view.una, segment->ack))
-		return;
+		return 0;
 	progress = segment->ack != view.una;
 	if (state->holding && view.nxt != state->hold.seq)
 		hold_abandon(state);
@@ -352,7 +353,7 @@ static __noinline void sender_received(struct tcp_sock *tp, struct socket_state 
 		if (loss_showing(tp))
 			state->hold.flags |= NP_HOLD_LOSS;
 		if (!progress)
-			return;
+			return 0;
 		if (seq_after(state->hold.blocker_end, segment->ack))
 			state->hold.progress_ns = state->arrival_ns;
 		else if (segment->bytes)
@@ -362,6 +363,7 @@ static __noinline void sender_received(struct tcp_sock *tp, struct socket_state 
 	/* Without progress, data doesn't make TCP push; a bare window update does. */
 	if (progress || !segment->bytes)
 		sender_follow(tp, state, &view, TRIGGER_ACK);
+	return 0;
 }
 
 /* When a socket closes or the trace ends. Reads nothing from the socket, which may be gone. */

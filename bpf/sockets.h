@@ -175,7 +175,7 @@ static __always_inline bool is_ipv4(const struct np_tuple *tuple)
 	return !(words[0] | words[1]) && words[2] == bpf_htonl(0xffff);
 }
 
-static __noinline void tuple_read(struct tcp_sock *tp, struct np_tuple *tuple)
+PROCEDURE tuple_read(struct tcp_sock *tp, struct np_tuple *tuple)
 {
 	struct sock_common *common = (void *)tp;
 
@@ -188,6 +188,7 @@ static __noinline void tuple_read(struct tcp_sock *tp, struct np_tuple *tuple)
 		bpf_core_read(tuple->local, 16, &common->skc_v6_rcv_saddr);
 		bpf_core_read(tuple->remote, 16, &common->skc_v6_daddr);
 	}
+	return 0;
 }
 
 static __always_inline bool is_connected(__u8 state)
@@ -284,7 +285,7 @@ static __always_inline void parked_release(struct np_conn_id id)
 	bpf_map_delete_elem(&parked, &id);
 }
 
-static __noinline void socket_claim(struct socket_state *state, __u64 address, __u8 by)
+PROCEDURE socket_claim(struct socket_state *state, __u64 address, __u8 by)
 {
 	if (!state->claimed && bpf_map_update_elem(&claims, &state->id, &address, BPF_ANY))
 		COUNT(lost_table);
@@ -292,6 +293,7 @@ static __noinline void socket_claim(struct socket_state *state, __u64 address, _
 		parked_release(state->id);
 	state->claimed |= by;
 	state->pinned = true;
+	return 0;
 }
 
 /* The entry of a socket that a process selected `by` is using; made if `needed` or selected. */

@@ -317,6 +317,9 @@ struct round *timelines_first_round(struct timelines *timelines, const struct np
 		    step->kind != STEP_WRITE && step->kind != STEP_READ)
 			round_insert(round, step_for_peer(*step));
 	}
+	/* The handshake's last ACK. */
+	while (round->count && round->steps[0].kind == STEP_ACK)
+		memmove(round->steps, round->steps + 1, --round->count * sizeof(*round->steps));
 	round_rebase(round, first_write_ns, 1000);
 	return round;
 }

@@ -29,6 +29,7 @@ static const struct program {
 	{ "np_state", ALWAYS, NULL },
 	{ "np_timer", ALWAYS, NULL },
 	{ "np_departure", FOR_SEGMENTS, NULL },
+	{ "np_departure6", FOR_SEGMENTS, "outgoing IPv6 segments in timelines" },
 	{ "np_arrival", ALWAYS, NULL },
 	{ "np_read", ALWAYS, "the receiver's process" },
 	{ "np_xmit", ALWAYS, NULL },
