@@ -1,0 +1,105 @@
+"""The measurements. In a guest the clock counts instructions, so each time there is a count."""
+import collections
+import dataclasses
+import re
+import statistics
+import subprocess
+import sys
+import time
+
+from serving import Exporter, certain_stalls, storm
+from tracers import watching
+
+STORM_SOCKETS = (100, 1000, 10000)
+STARTS = 9
+
+
+@dataclasses.dataclass
+class Overhead:
+    bare: dict = dataclasses.field(default_factory=lambda: collections.defaultdict(list))
+    # By tracer and workload: its cost over that of the bare runs just before and after it.
+    ratios: dict = dataclasses.field(default_factory=lambda: collections.defaultdict(list))
+
+
+@dataclasses.dataclass
+class Storm:
+    sockets: int
+    stalls: int
+    lost: int
+    agent: float  # for each stall, as is the next
+    probes: float
+
+
+def say(text):
+    print(text, file=sys.stderr, flush=True)
+
+
+def overhead(runner, plan, rounds):
+    """`plan` gives the workloads to run under each tracer."""
+    result = Overhead()
+    turns = list(plan.items()) * rounds
+
+    def run_bare(nearby):
+        costs = runner.run(dict.fromkeys(name for _, names in nearby for name in names))
+        for name, cost in costs.items():
+            result.bare[name].append(cost)
+        return costs
+
+    runner.run(dict.fromkeys(name for names in plan.values() for name in names))
+    before = run_bare(turns[:1])
+    for turn, (tracer, names) in enumerate(turns):
+        with watching(tracer, runner):
+            costs = runner.run(names)
+        after = run_bare(turns[turn:turn + 2])
+        for name in names:
+            result.ratios[tracer, name].append(2 * costs[name] / (before[name] + after[name]))
+        say(f"{runner.machine} {tracer}: "
+            + ", ".join(f"{name} {result.ratios[tracer, name][-1]:.3f}" for name in names))
+        before = after
+    return result
+
+
+def cpu_used(machine, pid):
+    """By the agent, and by its BPF programs where the kernel keeps that count."""
+    text = machine.shell(f"cat /proc/{pid}/schedstat; cat /proc/{pid}/fdinfo/* || true").stdout
+    return int(text.split()[0]), sum(map(int, re.findall(r"run_time_ns:\s+(\d+)", text)))
+
+
+def one_storm(runner, agent, sockets):
+    machine = runner.machine
+    talk = storm(sockets, 1 if machine.is_guest else 10)
+    page, before = agent.page(), cpu_used(machine, agent.process.pid)
+    log = machine.play(talk, netns=runner.netns, timeout=300)
+    # A stall is reported once the peer's side of it has had time to come.
+    machine.run("sleep", 1)
+    after, lost = cpu_used(machine, agent.process.pid), page.total("nagleprobe_lost_events_total")
+    page = agent.page()
+    stalls = int(page.stalls(port=talk.port))
+    lost = max(page.total("nagleprobe_lost_events_total") - lost,
+               certain_stalls(log, talk.port) - stalls)
+    result = Storm(sockets, stalls, int(lost), *((b - a) / stalls for a, b in zip(before, after)))
+    say(f"{machine} {result}")
+    return result
+
+
+def storms(runner):
+    machine = runner.machine
+    if machine.is_guest:
+        machine.shell("echo 1 >/proc/sys/kernel/bpf_stats_enabled")
+    with watching("serve", runner) as process:
+        agent = Exporter(machine, process, "http://127.0.0.1:9940", runner.netns.enter)
+        return [one_storm(runner, agent, sockets) for sockets in STORM_SOCKETS]
+
+
+def start_ms(runner):
+    """From exec to the `start` record."""
+    words = [str(word) for word in runner.machine.command("--netns", runner.netns, "--json")]
+    times = []
+    for _ in range(STARTS):
+        began = time.monotonic()
+        with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
+            assert b'"start"' in process.stdout.readline()
+            times.append((time.monotonic() - began) * 1000)
+            process.terminate()
+            process.communicate()
+    return statistics.median(times)

@@ -1,0 +1,117 @@
+"""The results as Markdown."""
+import dataclasses
+import os
+import pathlib
+import re
+import statistics
+
+from tracers import TRACERS
+from workloads import WORKLOADS
+
+HOST, FENTRY = "host/tracepoint", "6.12/fentry"
+# Tracer, workload, and the most time or the least throughput that it may have against bare.
+TARGETS = [("serve", "pingpong", 1.05), ("serve", "nodelay", 1.05), ("other", "pingpong", 1.05),
+           ("other", "nodelay", 1.05), ("explain", "pingpong", "tcpdump"),
+           ("explain", "nodelay", "tcpdump"), ("serve", "redis", 0.98), ("serve", "iperf3", 0.98),
+           ("serve", "stream", 0.95), ("serve", "churn", 0.95)]
+STORM_TARGET = 1.5
+START_TARGET_MS = 300
+
+
+@dataclasses.dataclass
+class Results:
+    kernel: str = ""
+    overhead: object = None
+    storms: list = ()
+    start_ms: float = 0
+
+    def ratios(self, tracer, name):
+        ratios = self.overhead.ratios.get((tracer, name), []) if self.overhead else []
+        return [1 / ratio if WORKLOADS[name].as_throughput else ratio for ratio in ratios]
+
+
+def table(heads, rows):
+    lines = [heads, ["---"] * len(heads), *rows]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def figure(ratios):
+    if len(ratios) < 3:
+        return f"{statistics.median(ratios):.3f}" if ratios else ""
+    low, median, high = statistics.quantiles(ratios, method="inclusive")
+    return f"{median:.3f} ±{(high - low) / 2:.3f}"
+
+
+def judged(text, met):
+    return text if met else f"{text}, **missed**"
+
+
+def ratio_cell(results, tracer, name, target):
+    ratios = results.ratios(tracer, name)
+    rival = results.ratios(target, name) if target in TRACERS else [target]
+    if not ratios or not rival:
+        return figure(ratios)
+    value, limit = statistics.median(ratios), statistics.median(rival)
+    text = figure(ratios) + (f" against {limit:.3f}" if target in TRACERS else "")
+    return judged(text, value >= limit if WORKLOADS[name].as_throughput else value <= limit)
+
+
+def storm_cell(results):
+    if not results.storms:
+        return ""
+    small, *_, large = (storm.agent + storm.probes for storm in results.storms)
+    lost = sum(storm.lost for storm in results.storms)
+    return judged(f"{large / small:.2f}, {lost} lost", large <= STORM_TARGET * small and not lost)
+
+
+def targets(by_machine):
+    both = [by_machine.get(machine, Results()) for machine in (HOST, FENTRY)]
+    rows = []
+    for tracer, name, target in TARGETS:
+        workload = WORKLOADS[name]
+        bound = ("less than" if target in TRACERS else
+                 "throughput at least" if workload.as_throughput else "time at most")
+        rows.append([f"{workload.title}: {TRACERS[tracer]}", f"{bound} {target}",
+                     *(ratio_cell(results, tracer, name, target) for results in both)])
+    rows.append(["CPU for each stall, 10,000 sockets against 100",
+                 f"at most {STORM_TARGET}, none lost", *map(storm_cell, both)])
+    start = both[0].start_ms
+    rows.append(["From start to probes live", f"under {START_TARGET_MS} ms",
+                 judged(f"{start:.0f} ms", start < START_TARGET_MS) if start else "", ""])
+    return table(["Measure", "Target", "Wall time, tracepoint", "Instructions, fentry"],
+                 [row for row in rows if any(row[2:])])
+
+
+def overhead_table(results, unit):
+    names = [name for name in WORKLOADS if name in results.overhead.bare]
+    heads = [WORKLOADS[name].title + (" (rate)" if WORKLOADS[name].as_throughput else " (time)")
+             for name in names]
+    bare = [f"{statistics.median(results.overhead.bare[name]):,.0f} per {WORKLOADS[name].unit}"
+            for name in names]
+    rows = [[title, *(figure(results.ratios(tracer, name)) for name in names)]
+            for tracer, title in TRACERS.items()]
+    return table(["", *heads], [[f"bare, {unit}", *bare], *(row for row in rows if any(row[1:]))])
+
+
+def storm_table(results, unit):
+    return table(["Sockets", "Stalls", "Lost", f"Agent, {unit} per stall", "Probes, the same"],
+                 [[f"{storm.sockets:,}", f"{storm.stalls:,}", storm.lost, f"{storm.agent:,.0f}",
+                   f"{storm.probes:,.0f}" if storm.probes else "not measured"]
+                  for storm in results.storms])
+
+
+def hardware():
+    model = re.search(r"model name\s*: (.*)", pathlib.Path("/proc/cpuinfo").read_text())
+    return f"Measured on {os.cpu_count()} cores of {model[1] if model else os.uname().machine}.\n"
+
+
+def report(by_machine):
+    parts = [hardware(), targets(by_machine)]
+    for machine, results in by_machine.items():
+        kind, unit = ("Wall time", "ns") if machine == HOST else ("Instructions", "instructions")
+        parts.append(f"### {kind}: {machine.split('/')[1]} on Linux {results.kernel}\n")
+        if results.overhead:
+            parts.append(overhead_table(results, unit))
+        if results.storms:
+            parts.append(storm_table(results, unit))
+    return "\n".join(parts)

@@ -1,0 +1,47 @@
+"""What watches the workloads. On the host, each is confined to their namespace or processes."""
+import contextlib
+import pathlib
+
+from harness import BUILD
+
+TRACERS = {
+    "empty": "empty hooks",
+    "serve": "`serve`",
+    "trace": "whole-host trace",
+    "other": "`-p` on another process",
+    "explain": "`-p --explain` on the workload",
+    "tcpdump": "tcpdump",
+    "bpftrace": "bpftrace",
+}
+
+
+def applies(name, machine):
+    """The script is written for fentry, and tcpdump is the same whatever the back end."""
+    return {"bpftrace": machine.backend == "fentry",
+            "tcpdump": machine.backend != "kprobe"}.get(name, True)
+
+
+def command(name, runner):
+    """Returns the words that start it, and what it prints once it is live."""
+    machine = runner.machine
+    everything = [] if machine.is_guest else ["--netns", runner.netns]
+    serve = machine.command(*everything, subcommand="serve")
+    return {
+        "empty": ([BUILD / "empty/nagleprobe", *serve[1:]], "serving"),
+        "serve": (serve, "serving"),
+        "trace": (machine.command(*everything), "^Tracing"),
+        "other": (machine.command("-p", runner.netns.pid), "^Tracing"),
+        "explain": (machine.command("-p", runner.process.pid, "--explain"), "^Tracing"),
+        "tcpdump": (["tcpdump", "-i", "lo", "-s", 96, "-w", "/dev/null"], "listening on"),
+        "bpftrace": (["bpftrace", "-B", "none", pathlib.Path(__file__).with_name("holds.bt")],
+                     "^live"),
+    }[name]
+
+
+@contextlib.contextmanager
+def watching(name, runner):
+    words, live = command(name, runner)
+    process = runner.machine.start(*runner.netns.enter, *words)
+    process.wait_for(live, timeout=300)
+    yield process
+    assert process.status is None and process.stop() == 0, process

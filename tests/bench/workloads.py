@@ -1,0 +1,87 @@
+"""The workloads, and the shell that runs them on one core of a namespace of their own."""
+import csv
+import dataclasses
+import itertools
+import json
+import os
+import signal
+from typing import Callable
+
+from harness import BUILD
+
+HOST_SLICES = 50
+
+
+def redis_cost(output):
+    return 1e9 / float(next(csv.DictReader(output.splitlines()))["rps"])
+
+
+def iperf_cost(output):
+    return 1e9 * 8 * 2**20 / json.loads(output)["end"]["sum_sent"]["bits_per_second"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    title: str
+    unit: str
+    command: str
+    host_count: int
+    guest_count: int
+    cost: Callable = float  # from its output to nanoseconds for each unit
+    server: str = ""
+    as_throughput: bool = True
+
+
+def load(name):
+    return f"{BUILD}/tests/bench/load {name} {{0}} {{1}}"
+
+
+WORKLOADS = {
+    "pingpong": Workload("Ping-pong", "round trip", load("pingpong"), 10000, 1000,
+                         as_throughput=False),
+    "nodelay": Workload("Ping-pong, TCP_NODELAY", "round trip", load("nodelay"), 10000, 1000,
+                        as_throughput=False),
+    "redis": Workload("Redis", "request", "redis-benchmark -t set -c 20 --csv -n {}", 8000, 4000,
+                      redis_cost, "redis-server --bind 127.0.0.1 --save '' --hz 1"),
+    "iperf3": Workload("iperf3", "MiB", "iperf3 -c 127.0.0.1 -i 0 -J -n {}M", 300, 40, iperf_cost,
+                       "iperf3 -s -B 127.0.0.1 -i 0"),
+    "stream": Workload("Small writes", "write", load("stream"), 100000, 10000),
+    "churn": Workload("Churn", "connection", load("churn"), 1500, 300),
+}
+
+
+class Runner:
+    """Every workload and server descends from `process`, so that -p can name them all."""
+
+    def __init__(self, machine, names):
+        self.machine = machine
+        self.netns = machine.netns()
+        self._job = machine.path("job.sh")
+        self._jobs = itertools.count()
+        servers = [WORKLOADS[name].server for name in names if WORKLOADS[name].server]
+        core = 0 if machine.is_guest else max(os.sched_getaffinity(0))
+        # Sockets in TIME-WAIT would make each run of the churn slower than the last.
+        self.process = machine.start(*self.netns.enter, "taskset", "-c", core, "sh", "-c", f"""
+            echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets
+            {"".join(f"{server} >/dev/null & " for server in servers)}
+            until [ "$(ss -Hlt | wc -l)" -eq {len(servers)} ]; do sleep 0.1; done
+            trap '. {self._job}' USR1
+            echo ready
+            sleep infinity &
+            while :; do wait; done""")
+        self.process.wait_for("^ready$")
+
+    def run(self, names):
+        """Returns the cost of each of these workloads."""
+        outputs = {name: self.machine.path(name) for name in names}
+        done = f"done {next(self._jobs)}"
+        lines = []
+        for name, output in outputs.items():
+            workload = WORKLOADS[name]
+            size = ((workload.guest_count, 1) if self.machine.is_guest
+                    else (workload.host_count, HOST_SLICES))
+            lines.append(f"{workload.command.format(*size)} >{output} || exit\n")
+        self._job.write_text("".join(lines) + f"echo {done}\n")
+        self.process.signal(signal.SIGUSR1)
+        self.process.wait_for(f"^{done}$")
+        return {name: WORKLOADS[name].cost(output.read_text()) for name, output in outputs.items()}
