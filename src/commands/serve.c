@@ -52,9 +52,9 @@ static const struct argp_option options[] = {
 };
 
 static const struct argp_child children[] = {
-	{ .argp = &scope_argp },
-	{ .argp = &limits_argp },
-	{ .argp = &kernel_argp },
+	{ &scope_argp, 0, "Scope (the whole host by default):", 2 },
+	{ &limits_argp, 0, "Limits:", 3 },
+	{ &kernel_argp, 0, "Kernel:", 4 },
 	{ 0 },
 };
 
@@ -177,9 +177,6 @@ static int serve(struct serve_config *config)
 	if (pages->log || !config->output)
 		pages->session = session_open(&config->session);
 	if (pages->session) {
-		/* Only now, so that a COMMAND does not inherit these. */
-		signal(SIGPIPE, SIG_IGN);
-		signal(SIGXFSZ, SIG_IGN);
 		/* SIGHUP is harmless without -o too, but then there is no file to open again. */
 		privilege_drop((struct privilege_needs){
 			.write_files = config->output != NULL,

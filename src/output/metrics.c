@@ -47,6 +47,7 @@ static void series_drop(struct metrics *metrics, struct series *series)
 		metrics->free_from = series->slot;
 	metrics->slots[series->slot] = NULL;
 	metrics->count--;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the list and the hash agree */
 	HASH_DEL(metrics->by_labels, series);
 	DL_DELETE(metrics->by_use, series);
 	free(series);

@@ -19,6 +19,7 @@
 #define BATCH_BYTES 65536
 #define BACKLOG_BYTES (512 * 1024UL)
 #define RETRY_US 100000
+#define START_TEXTS 5
 
 struct record_log {
 	const char *path;
@@ -31,7 +32,8 @@ struct record_log {
 	struct sink *json;
 	struct event *retry;
 	uint64_t dropped;
-	struct record start; /* its strings are the session's, which outlives the log */
+	struct record start;
+	char *start_texts[START_TEXTS];
 	struct summary seen; /* in this file */
 };
 
@@ -96,7 +98,19 @@ static void format_record(struct record_log *log, const struct record *record)
 		record_log_flush(log);
 }
 
-/* No findings stage runs in an agent, so the summary's counts are made here. */
+static void keep_start(struct record_log *log, const struct record *record)
+{
+	struct start *start = &log->start.start;
+	const char **texts[START_TEXTS] = { &start->version, &start->backend, &start->host,
+					    &start->kernel, &start->scope };
+
+	log->start = *record;
+	for (size_t i = 0; i < START_TEXTS; i++)
+		if (*texts[i])
+			*texts[i] = log->start_texts[i] = xstrdup(*texts[i]);
+}
+
+/* The stalls that it counts are those in this file. */
 static void put_summary(struct record_log *log, const struct record *record)
 {
 	struct record summary = *record;
@@ -120,7 +134,7 @@ void record_log_put(struct record_log *log, const struct record *record)
 		return;
 	}
 	if (record->type == RECORD_START)
-		log->start = *record;
+		keep_start(log, record);
 	if (record->type == RECORD_STALL) {
 		log->seen.stalls++;
 		log->seen.stalled_us += record->stall.held_us;
@@ -213,6 +227,8 @@ void record_log_close(struct record_log *log)
 	log->json->free(log->json);
 	fclose(log->formatted);
 	evbuffer_free(log->backlog);
+	for (size_t i = 0; i < START_TEXTS; i++)
+		free(log->start_texts[i]);
 	output_close(log->file, log->path, 0);
 	free(log);
 }

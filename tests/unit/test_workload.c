@@ -132,7 +132,8 @@ static const struct {
 	{ POD_SLICE "/crio-conmon-" ID ".scope", "", "", UID },
 	{ "/kubepods.slice/kubepods-pod" UID_ ".slice/crio-" ID ".scope", "", ID, UID },
 	{ "/system.slice/docker-" OTHER ".scope" POD_SLICE "/crio-" ID ".scope", "", ID, UID },
-	{ "/system.slice/k3s.service/kubepods-pod" UID_ ".slice:crio:" ID, "", ID, UID },
+	{ "/system.slice/k3s.service/kubepods-besteffort-pod" UID_ ".slice:cri-containerd:" ID, "",
+	  ID, UID },
 };
 
 static void test_paths_of_every_runtime(void **state)
