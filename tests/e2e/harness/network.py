@@ -27,7 +27,9 @@ class Netns:
         """Joins the two by a veth pair: this end is SUBNET.1, the other SUBNET.2 on eth0."""
         self.shell(f"ip link add {device} type veth peer name eth0 netns {other.pid}")
         for netns, name, host in ((self, device, 1), (other, "eth0", 2)):
-            netns.shell(f"ip address add {subnet}.{host}/24 dev {name}; ip link set {name} up")
+            # One hardware address for both and no ARP, which would slow the first handshake.
+            netns.shell(f"ip address add {subnet}.{host}/24 dev {name}; "
+                        f"ip link set {name} address 02:00:00:00:00:01 arp off up")
 
     def netem(self, settings, device="eth0"):
         self.shell(f"tc qdisc replace dev {device} root netem {settings}")

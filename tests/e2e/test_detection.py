@@ -1,0 +1,219 @@
+"""What is a stall and what is not, on every machine. All scenarios play under one trace."""
+import dataclasses
+import statistics
+import types
+
+import pytest
+
+from harness import Capture, Conversation, Witness, port_of, rounds, two_writes
+
+pytestmark = pytest.mark.core
+
+ROUNDS = 6
+SLOW_US = 30000
+
+
+def exchange(client, server, count=ROUNDS, **options):
+    return Conversation(rounds(count, client), rounds(count, server) + "; drain", **options)
+
+
+def second_write_by(step):
+    return exchange(f"write 4; {step}; read 2", "read 12; write 2")
+
+
+# Each with the end that holds, and the bytes that it holds.
+DELAYED = {
+    "4 then 8 bytes": (two_writes(ROUNDS), "client", 8),
+    "1000 and 1000 bytes": (exchange("write 1000; write 1000; read 2", "read 2000; write 2"),
+                            "client", 1000),
+    "split reply": (exchange("write 12; read 100", "read 12; write 20; write 80"), "server", 80),
+    "NODELAY on the wrong side": (two_writes(ROUNDS, server="set nodelay 1"), "client", 8),
+    "QUICKACK set once": (two_writes(ROUNDS, server="set quickack 1"), "client", 8),
+    "IPv6": (two_writes(ROUNDS, address="::1"), "client", 8),
+    "IPv4 on an IPv6 socket": (two_writes(ROUNDS, address="::ffff:127.0.0.1"), "client", 8),
+    "three writes": (second_write_by("write 3; write 5"), "client", 8),
+    "writev": (second_write_by("writev 3 5"), "client", 8),
+    "sendmsg": (second_write_by("sendmsg 8"), "client", 8),
+    "sendfile": (second_write_by("sendfile 8"), "client", 8),
+    "splice": (second_write_by("splice 8"), "client", 8),
+    "io_uring": (second_write_by("uring 8"), "client", 8),
+    "io_uring worker": (second_write_by("uring 8 async"), "client", 8),
+}
+
+NOTHING_HELD = {
+    "NODELAY": two_writes(ROUNDS, client="set nodelay 1"),
+    "one write": exchange("write 12; read 2", "read 12; write 2"),
+    "writev": exchange("writev 4 8; read 2", "read 12; write 2"),
+    "2.5 segments in one write": exchange("write 3620; read 2", "read 3620; write 2"),
+    "server sleeps 40 ms": exchange("write 12; read 2", "read 12; sleep 40; write 2"),
+    "UDP": two_writes(ROUNDS, protocol="udp"),
+    "Unix socket": two_writes(ROUNDS, protocol="unix"),
+}
+NOTHING_HELD["UDP"].server = rounds(ROUNDS, "read 4; read 8; write 2")
+
+# Bytes wait in all of these, but for something that is no hold.
+BLOCKED = {
+    "full receive window": Conversation(
+        "set sndbuf 200000; write 100000; write 8; sleep 150; reset", "sleep 400", buffer=4096),
+    "short write beyond the window": Conversation(
+        "set nodelay 1; write 500; write 500; set nodelay 0; write 500; sleep 150; reset",
+        "sleep 400", buffer=1152, address="127.0.0.2"),
+    "full congestion window": Conversation(
+        "set nodelay 1; repeat 10; write 100; end; set nodelay 0; write 8; sleep 150; reset",
+        "drain", address="127.0.0.2", congestion="reno"),
+    "pacing": Conversation(
+        "set nodelay 1; set pacing 20000; repeat 14; write 1000; end; read 1",
+        "read 14000; write 1; drain", congestion="reno"),
+}
+
+
+def nagle_until(step):
+    return Conversation(f"write 4; write 8; sleep 25; {step}", "drain", address="127.0.0.2")
+
+
+def answered(client):
+    return Conversation(client + "; read 1", "read 12; write 1; drain")
+
+
+# Each makes one stall, with this held_by, released_by and cause.
+SINGLE = {
+    "filled": (nagle_until("write 1440"), "nagle", "full_segment", "other"),
+    "NODELAY set": (nagle_until("set nodelay 1"), "nagle", "nodelay", "other"),
+    "closed": (nagle_until("close"), "nagle", "close", "other"),
+    "shut down": (nagle_until("shutdown"), "nagle", "close", "other"),
+    "reset": (nagle_until("reset"), "nagle", "discarded", "other"),
+    "reset by the peer": (
+        Conversation("write 4; write 8; drain", "read 4; sleep 60; reset", address="127.0.0.2"),
+        "nagle", "discarded", "other"),
+    "uncorked": (answered("set cork 1; write 4; write 8; sleep 25; set cork 0"),
+                 "cork", "uncork", "cork"),
+    "left corked": (answered("set cork 1; write 12"), "cork", "timer", "cork"),
+    "MSG_MORE, then a write": (answered("sendmsg 4 more; sleep 25; write 8"),
+                               "msg_more", "push", "msg_more"),
+    "MSG_MORE, then nothing": (answered("sendmsg 12 more"), "msg_more", "timer", "msg_more"),
+}
+
+QUICKACK = exchange("write 4; write 8; read 2", "quickread 12; write 2")
+LATE_BODY = exchange("write 4; sleep 20; write 8; read 2", "read 12; write 2", count=10)
+LATE_REPLY = exchange("write 4; write 8; read 2",
+                      "read 4; sleep 15; write 1; read 8; set nodelay 1; write 1")
+# The first segment is lost, and the second waits until it has been sent again.
+LOST = Conversation("write 7; write 5; read 1", "read 12; write 1; drain")
+# A slow queue keeps the earlier segments on this host, which is what autocorking waits for.
+QUEUED = Conversation("set nodelay 1; repeat 3; sendmsg 1400 eor; end; write 8; read 1",
+                      "read 4208; write 1; drain", congestion="reno")
+
+WITNESSED = {
+    **{name: scenario[0] for name, scenario in (DELAYED | SINGLE).items()},
+    "QUICKACK before every read": QUICKACK, "late body": LATE_BODY, "late reply": LATE_REPLY}
+
+
+@pytest.fixture(scope="module")
+def run(machine):
+    netns, slow = machine.netns(mtu=1500), machine.netns(mtu=1500)
+    netns.mute_acks()
+    for each in (netns, slow):
+        # A tail loss probe would send the held bytes, and end two of the scenarios early.
+        each.sysctl("ipv4/tcp_early_retrans", 0)
+    netns.drop(f"tcp dport {LOST.port} ip length 59 quota until 100 bytes")
+    slow.shell("tc qdisc add dev lo root tbf rate 160kbit burst 1600 limit 100000")
+    talks = [*WITNESSED.values(), *NOTHING_HELD.values(), *BLOCKED.values(), LOST,
+             dataclasses.replace(QUEUED, client_netns=slow, server_netns=slow)]
+    with Capture(netns) as capture:
+        trace, log = machine.trace_play(*talks, netns=netns, jobs=3)
+    return types.SimpleNamespace(trace=trace, log=log, witness=Witness(machine, log, capture),
+                                 talks=talks)
+
+
+def verdict(stall):
+    return stall["held_by"], stall.get("released_by"), stall["cause"]
+
+
+def test_recording_is_whole(machine, run):
+    stalls = run.trace.stalls()
+    assert run.trace.records[0]["backend"] == machine.backend
+    assert run.trace.summary["stalls"] == len(stalls) <= run.trace.summary["holds"]
+    assert run.trace.summary["stalled_us"] == sum(stall["held_us"] for stall in stalls)
+    assert len(stalls) == sum(len(run.trace.stalls(talk.port)) for talk in run.talks)
+
+
+def test_stalls_match_the_capture_one_to_one(run):
+    found = {name: run.witness.disagreements(talk.port, run.trace.stalls(talk.port))
+             for name, talk in WITNESSED.items()}
+    assert not {name: faults for name, faults in found.items() if faults}
+
+
+@pytest.mark.parametrize("name", DELAYED)
+def test_stalls_on_the_peers_timer_in_every_round_but_the_first(run, name):
+    talk, side, size = DELAYED[name]
+    peer = "server" if side == "client" else "client"
+    slow = [stall for stall in run.trace.stalls(talk.port) if stall["held_us"] >= SLOW_US]
+    # On a busy machine the peer can answer too late to stay in ping-pong mode.
+    assert ROUNDS - 2 <= len(slow) <= run.log.slow_rounds(talk.port)
+    for stall in slow:
+        assert (*verdict(stall), stall["evidence"]) == ("nagle", "ack", "delayed_ack", "observed")
+        assert (stall["pid"], stall["comm"]) == (run.log.pid(talk.port, side), "workload")
+        assert stall["bytes"] == size
+        assert port_of(stall["local" if side == "server" else "remote"]) == talk.port
+        assert stall["peer"]["pid"] == run.log.pid(talk.port, peer)
+        assert stall["peer"]["ack_delay_us"] >= SLOW_US
+        assert 0 < stall["min_rtt_us"] < SLOW_US
+
+
+@pytest.mark.parametrize("name, host", [("4 then 8 bytes", "127.0.0.1"), ("IPv6", "[::1]"),
+                                        ("IPv4 on an IPv6 socket", "127.0.0.1")])
+def test_endpoints(run, name, host):
+    port = DELAYED[name][0].port
+    client_port = run.log.steps(port, "client")[0].client_port
+    assert {(stall["local"], stall["remote"]) for stall in run.trace.stalls(port)} == {
+        (f"{host}:{client_port}", f"{host}:{port}")}
+
+
+@pytest.mark.parametrize("name", NOTHING_HELD)
+def test_no_stall_when_nothing_is_held(run, name):
+    port = NOTHING_HELD[name].port
+    assert len(run.log.rounds_ms(port)) == ROUNDS
+    assert run.trace.stalls(port) == run.trace.of_type("suspected_stall", port) == []
+
+
+@pytest.mark.parametrize("name", BLOCKED)
+def test_no_stall_when_something_else_keeps_the_bytes(run, name):
+    port = BLOCKED[name].port
+    assert run.log.sends(port, "client")[-1].unsent
+    assert run.trace.stalls(port) == []
+
+
+def test_quickack_before_every_read_ends_the_stalls(run):
+    """If the server is kept off the processor the wait is real, and the capture must show it."""
+    stalls = run.trace.stalls(QUICKACK.port)
+    assert statistics.median(run.log.rounds_ms(QUICKACK.port)) < SLOW_US / 1000
+    assert len(stalls) <= sum(wait.most_us >= 5000 for wait in run.witness.waits(QUICKACK.port))
+    assert "delayed_ack" not in [stall["cause"] for stall in stalls]
+
+
+def test_hold_counts_from_the_held_write_and_not_from_the_header(run):
+    held = [stall["held_us"] for stall in run.trace.stalls(LATE_BODY.port)]
+    assert len(held) >= 7
+    assert 15000 < statistics.median(held) < 29000
+
+
+@pytest.mark.parametrize("name", SINGLE)
+def test_what_holds_and_what_releases(run, name):
+    talk, *expected = SINGLE[name]
+    assert [verdict(stall) for stall in run.trace.stalls(talk.port)] == [tuple(expected)]
+
+
+def test_ack_that_waits_for_the_reply(run):
+    verdicts = [verdict(stall) for stall in run.trace.stalls(LATE_REPLY.port)]
+    assert verdicts.count(("nagle", "ack", "late_reply")) >= ROUNDS - 3
+
+
+def test_lost_segment(run):
+    assert [verdict(stall) for stall in run.trace.stalls(LOST.port)] == [("nagle", "ack", "loss")]
+
+
+def test_autocork(run):
+    stalls = run.trace.stalls(QUEUED.port)
+    assert run.log.sends(QUEUED.port, "client")[-1].unsent
+    assert [(stall["held_by"], stall["cause"]) for stall in stalls] == [("autocork", "autocork")]
+    assert stalls[0]["released_by"] in ("push", "ack")
