@@ -66,10 +66,8 @@ static enum advice advice_for_writes(const struct finding *finding)
 	return ADVICE_JOIN_OR_NODELAY;
 }
 
-static void say_change_writes(struct finding *finding)
+static void say_change_writes(struct finding *finding, const char *writer)
 {
-	const char *writer = finding_writer_name(finding);
-
 	switch (advice_for_writes(finding)) {
 	case ADVICE_JOIN_WRITES:
 		SAY(finding->fix,
@@ -93,29 +91,31 @@ static void say_change_writes(struct finding *finding)
 	}
 }
 
-static enum advice advise_on_nagle(struct finding *finding)
+static enum advice advise_on_nagle(struct finding *finding, const char *writer)
 {
-	const char *peer = finding_peer_name(finding);
 	const char *end = finding->role == ROLE_CLIENT ? "server" : "client";
 	bool ack_was_delayed =
 		finding->cause == CAUSE_DELAYED_ACK || finding->cause == CAUSE_LATE_REPLY;
 	enum advice advice = advice_for_writes(finding);
+	char peer[PHRASE_SIZE] = "";
 
-	say_change_writes(finding);
+	if (*finding->peer.process.comm)
+		words_process(&finding->peer.process, peer);
+	say_change_writes(finding, writer);
 	if (finding->peer.nodelay) {
 		SAY(finding->fix,
-		    " TCP_NODELAY is set on the wrong end, the %s (%s): it affects only what that "
+		    " TCP_NODELAY is set on the wrong end, the %s%s%s: it affects only what that "
 		    "end sends.",
-		    end, peer);
+		    end, *peer ? " " : "", peer);
 		/* Its own setting is there for its replies, and is no attempt at this fix. */
 		if (!writes_to_memcached(finding))
 			advice = ADVICE_NODELAY_WRONG_END;
 	}
 	if (finding->peer.quickack) {
 		SAY(finding->fix,
-		    " The %s (%s) sets TCP_QUICKACK once, or too seldom: the kernel drops it at "
+		    " The %s%s%s sets TCP_QUICKACK once, or too seldom: the kernel drops it at "
 		    "the next prompt reply, so it must be set before every read.",
-		    end, peer);
+		    end, *peer ? " " : "", peer);
 		advice = ADVICE_QUICKACK_EVERY_READ;
 	} else if (ack_was_delayed) {
 		SAY(finding->fix,
@@ -124,12 +124,12 @@ static enum advice advise_on_nagle(struct finding *finding)
 	return advice;
 }
 
-static enum advice advise_to_leave_on(struct finding *finding)
+static enum advice advise_to_leave_on(struct finding *finding, const char *writer)
 {
 	SAY(finding->fix,
 	    "Nothing to change in %s: leave Nagle on. It is packing a one-way stream, and with "
 	    "TCP_NODELAY each write could be a packet of its own.",
-	    finding_writer_name(finding));
+	    writer);
 	return ADVICE_LEAVE_NAGLE_ON;
 }
 
@@ -148,9 +148,9 @@ static enum advice advise_on_suspicion(struct finding *finding)
 
 static enum advice advise(struct finding *finding, bool packed)
 {
-	const char *writer = finding_writer_name(finding);
-	char *fix = finding->fix;
+	char writer[PHRASE_SIZE], *fix = finding->fix;
 
+	words_process(&finding->process, writer);
 	switch (finding->cause) {
 	case CAUSE_CORK:
 		SAY(fix,
@@ -191,10 +191,11 @@ static enum advice advise(struct finding *finding, bool packed)
 		    writer);
 		return ADVICE_BUFFER_WRITES;
 	case CAUSE_PACKED_STREAM:
-		return advise_to_leave_on(finding);
+		return advise_to_leave_on(finding, writer);
 	default:
-		return packed && !finding_awaits_reply(finding) ? advise_to_leave_on(finding)
-								: advise_on_nagle(finding);
+		return packed && !finding_awaits_reply(finding)
+			       ? advise_to_leave_on(finding, writer)
+			       : advise_on_nagle(finding, writer);
 	}
 }
 

@@ -17,16 +17,6 @@ void explanation_write(struct finding *finding);
 /* runtimes.c: the finding's `one_liner`, once its advice is chosen. */
 void runtime_write_fix(struct finding *finding);
 
-static inline const char *finding_writer_name(const struct finding *finding)
-{
-	return *finding->process.comm ? finding->process.comm : "the writer";
-}
-
-static inline const char *finding_peer_name(const struct finding *finding)
-{
-	return *finding->peer.process.comm ? finding->peer.process.comm : "the peer";
-}
-
 static inline bool finding_awaits_reply(const struct finding *finding)
 {
 	return finding->replies_waiting * 2 >= finding->stalls;

@@ -165,9 +165,10 @@ void explanation_write(struct finding *finding)
 		break;
 	case CAUSE_ACK_WAIT:
 		SAY(finding->pattern,
-		    "Nothing was held, yet delayed-ACK timers fired and %s sent more as soon as "
+		    "Nothing was held, yet delayed-ACK timers fired and the writer sent more as "
+		    "soon as "
 		    "each ACK came. Its send buffer is %u B.",
-		    finding_writer_name(finding), finding->sndbuf);
+		    finding->sndbuf);
 		say_timer(finding);
 		break;
 	default:

@@ -1,0 +1,195 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#include "analysis/verdict.h"
+
+#define MS 1000000ULL
+#define BEGAN (1000 * MS)
+
+static const struct kernel_traits kernel = { .tick_us = 4000, .function_probes = true };
+
+/* Nagle held bytes from just after the blocking segment left, until an ACK came. */
+static struct np_hold_event hold_for(uint64_t held_ms, uint32_t min_rtt_us)
+{
+	return (struct np_hold_event){
+		.head.time_ns = BEGAN + held_ms * MS,
+		.hold = { .start_ns = BEGAN,
+			  .blocker_sent_ns = BEGAN - 1000,
+			  .held_by = NP_HELD_NAGLE },
+		.min_rtt_us = min_rtt_us,
+		.released_by = NP_RELEASED_ACK,
+	};
+}
+
+static struct np_resume_event timer_at(uint64_t ms)
+{
+	return (struct np_resume_event){ .timer_ns = BEGAN + ms * MS, .ack_delay_us = ms * 1000 };
+}
+
+#define assert_verdict(hold, peer, wanted_cause, wanted_evidence)                                  \
+	do {                                                                                       \
+		struct verdict verdict = verdict_of_hold(&(hold), peer, kernel);                   \
+		assert_int_equal(verdict.cause, wanted_cause);                                     \
+		assert_int_equal(verdict.evidence, wanted_evidence);                               \
+	} while (0)
+
+static void remote_peer_is_judged_against_the_minimum_rtt(void **state)
+{
+	static const struct {
+		uint64_t held_ms;
+		uint32_t min_rtt_us;
+		enum cause cause;
+	} cases[] = {
+		{ 44, 10, CAUSE_DELAYED_ACK },
+		{ 64, 20000, CAUSE_DELAYED_ACK },
+		{ 344, 300000, CAUSE_DELAYED_ACK },
+		{ 210, 500, CAUSE_DELAYED_ACK },
+		{ 44, 43000, CAUSE_ROUND_TRIP },
+		{ 104, 100000, CAUSE_ROUND_TRIP },
+		{ 25, 10, CAUSE_OTHER },
+		{ 400, 10, CAUSE_OTHER },
+		{ 44, 0, CAUSE_OTHER },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+		struct np_hold_event hold = hold_for(cases[i].held_ms, cases[i].min_rtt_us);
+
+		assert_verdict(hold, NULL, cases[i].cause, EVIDENCE_INFERRED);
+	}
+}
+
+static void wait_runs_from_the_blocking_segment(void **state)
+{
+	struct np_hold_event hold = hold_for(24, 10);
+
+	(void)state;
+	hold.hold.blocker_sent_ns = BEGAN - 20 * MS;
+	assert_verdict(hold, NULL, CAUSE_DELAYED_ACK, EVIDENCE_INFERRED);
+}
+
+static void draining_queue_is_no_timer(void **state)
+{
+	struct np_hold_event hold = hold_for(60, 1000);
+
+	(void)state;
+	hold.hold.progress_ns = BEGAN + 59 * MS;
+	assert_verdict(hold, NULL, CAUSE_ROUND_TRIP, EVIDENCE_INFERRED);
+}
+
+static void local_timer_is_observed(void **state)
+{
+	struct np_hold_event hold = hold_for(44, 10);
+	struct np_resume_event peer = timer_at(43);
+
+	(void)state;
+	assert_verdict(hold, &peer, CAUSE_DELAYED_ACK, EVIDENCE_OBSERVED);
+	assert_int_equal(verdict_of_hold(&hold, &peer, kernel).ack_delay_us, 42996);
+}
+
+static void local_timer_that_did_not_fire_is_never_blamed(void **state)
+{
+	struct np_resume_event peer = { .ack_delay_us = 44000, .flags = NP_RESUME_DRAINED };
+	struct np_hold_event hold = hold_for(44, 10);
+
+	(void)state;
+	assert_verdict(hold, &peer, CAUSE_OTHER, EVIDENCE_INFERRED);
+	hold = hold_for(20, 10);
+	assert_verdict(hold, &peer, CAUSE_LATE_REPLY, EVIDENCE_INFERRED);
+	peer.ack_delay_us = 100; /* the data spent that time on its way */
+	assert_verdict(hold, &peer, CAUSE_OTHER, EVIDENCE_INFERRED);
+	hold.hold.flags = NP_HOLD_ACK_HAD_DATA;
+	assert_verdict(hold, &peer, CAUSE_LATE_REPLY, EVIDENCE_OBSERVED);
+}
+
+static void timer_whose_ack_was_lost_is_not_the_cause(void **state)
+{
+	struct np_hold_event hold = hold_for(250, 10);
+	struct np_resume_event peer = timer_at(43);
+
+	(void)state;
+	hold.hold.flags = NP_HOLD_LOSS;
+	assert_verdict(hold, &peer, CAUSE_LOSS, EVIDENCE_INFERRED);
+	hold.hold.flags = NP_HOLD_ACK_HAD_DATA;
+	assert_verdict(hold, &peer, CAUSE_OTHER, EVIDENCE_INFERRED);
+}
+
+static void early_loss_probe_is_no_loss(void **state)
+{
+	struct np_hold_event early = hold_for(12, 10), late = hold_for(208, 10);
+
+	(void)state;
+	early.released_by = late.released_by = NP_RELEASED_TIMER;
+	assert_verdict(early, NULL, CAUSE_OTHER, EVIDENCE_INFERRED);
+	assert_verdict(late, NULL, CAUSE_LOSS, EVIDENCE_INFERRED);
+}
+
+static void tracepoints_only_infer_msg_more(void **state)
+{
+	struct np_hold_event hold = hold_for(44, 10);
+
+	(void)state;
+	hold.hold.held_by = NP_HELD_MSG_MORE;
+	assert_verdict(hold, NULL, CAUSE_MSG_MORE, EVIDENCE_OBSERVED);
+	assert_int_equal(
+		verdict_of_hold(&hold, NULL, (struct kernel_traits){ 4000, false }).evidence,
+		EVIDENCE_INFERRED);
+}
+
+static void sender_waited_only_if_data_came_one_round_trip_later(void **state)
+{
+	static const struct {
+		uint64_t gap_ms;
+		bool waited;
+	} cases[] = { { 2, false }, { 20, true }, { 25, true }, { 40, false } };
+	struct np_resume_event event = timer_at(43);
+
+	(void)state;
+	event.min_rtt_us = 20000;
+	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+		event.head.time_ns = event.timer_ns + cases[i].gap_ms * MS;
+		assert_int_equal(verdict_sender_waited(&event), cases[i].waited);
+	}
+}
+
+static void reason_comes_from_the_receivers_state(void **state)
+{
+	static const struct {
+		struct np_resume_event event;
+		enum reason reason;
+	} cases[] = {
+		{ { .ack.flags = NP_ACK_PINGPONG | NP_ACK_REPLIED }, REASON_PROMPT_REPLY },
+		{ { .ack.flags = NP_ACK_PINGPONG }, REASON_QUICKACK_OPTION },
+		{ { .ack.flags = NP_ACK_PINGPONG | NP_ACK_REPLIED,
+		    .flags = NP_RESUME_QUICKACK_OFF },
+		  REASON_QUICKACK_OPTION },
+		{ { .ack.flags = NP_ACK_REPLIED }, REASON_CREDITS_SPENT },
+		{ { .ack.flags = NP_ACK_CROWDED }, REASON_WINDOW },
+		{ { .ack.quick = 3 }, REASON_UNKNOWN },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++)
+		assert_int_equal(verdict_delay_reason(&cases[i].event), cases[i].reason);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(remote_peer_is_judged_against_the_minimum_rtt),
+		cmocka_unit_test(wait_runs_from_the_blocking_segment),
+		cmocka_unit_test(draining_queue_is_no_timer),
+		cmocka_unit_test(local_timer_is_observed),
+		cmocka_unit_test(local_timer_that_did_not_fire_is_never_blamed),
+		cmocka_unit_test(timer_whose_ack_was_lost_is_not_the_cause),
+		cmocka_unit_test(early_loss_probe_is_no_loss),
+		cmocka_unit_test(tracepoints_only_infer_msg_more),
+		cmocka_unit_test(sender_waited_only_if_data_came_one_round_trip_later),
+		cmocka_unit_test(reason_comes_from_the_receivers_state),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
