@@ -118,40 +118,53 @@ void join_finish(struct join *join)
 	join->stall_count = join->merged = 0;
 }
 
-/* The timer explains a hold only if the hold was waiting for an ACK, and not for a lost one. */
-static bool timer_explains(const struct stall *stall)
+/*
+ * The receiver saw the bytes come one round trip after its timer. That explains a wait for an ACK;
+ * but where there was a loss or a reply too, only if the timer took most of the time.
+ */
+static bool timer_explains(const struct stall *stall, const struct peer *receiver)
 {
-	return stall->held_by == NP_HELD_NAGLE && stall->released_by == NP_RELEASED_ACK &&
-	       stall->cause != CAUSE_LOSS &&
-	       (stall->evidence == EVIDENCE_INFERRED || stall->cause == CAUSE_DELAYED_ACK);
-}
-
-static void confirm_timer(struct round *round)
-{
-	for (size_t i = round->count; i--;) {
-		if (round->steps[i].kind == STEP_TIMER && round->steps[i].side == SIDE_PEER) {
-			round->steps[i].evidence = EVIDENCE_OBSERVED;
-			return;
-		}
-	}
-}
-
-bool join_merge(struct stall *stall, const struct peer *receiver, struct join_room *room)
-{
-	bool was_inferred = stall->evidence == EVIDENCE_INFERRED;
-
-	if (!timer_explains(stall))
+	if (stall->held_by != NP_HELD_NAGLE || stall->released_by != NP_RELEASED_ACK)
 		return false;
-	if (was_inferred || !stall->peer || !stall->peer->process.comm[0]) {
-		room->peer = *receiver;
-		stall->peer = &room->peer;
+	if (stall->cause == CAUSE_LOSS || stall->cause == CAUSE_LATE_REPLY)
+		return 2 * ((uint64_t)receiver->ack_delay_us + stall->min_rtt_us) >= stall->held_us;
+	return true;
+}
+
+/* False if the round has no timer to confirm. */
+static bool confirm_timer(struct round *round)
+{
+	bool fired = false;
+
+	for (size_t i = 0; i < round->count; i++) {
+		struct step *step = &round->steps[i];
+
+		fired |= step->kind == STEP_TIMER;
+		if (step->kind == STEP_TIMER || step->kind == STEP_ACK_PUT_OFF)
+			step->evidence = EVIDENCE_OBSERVED;
 	}
-	if (was_inferred && stall->round) {
+	return fired;
+}
+
+void join_merge(struct stall *stall, const struct peer *receiver, struct join_room *room)
+{
+	bool confirms = stall->evidence == EVIDENCE_INFERRED && timer_explains(stall, receiver);
+
+	if (!confirms && stall->peer && stall->peer->process.comm[0])
+		return;
+	room->peer = *receiver;
+	stall->peer = &room->peer;
+	if (confirms) {
+		stall->cause = CAUSE_DELAYED_ACK;
+		stall->evidence = EVIDENCE_OBSERVED;
+	}
+	if (stall->cause != CAUSE_DELAYED_ACK) {
+		room->peer.ack_delay_us = 0;
+		room->peer.reason = REASON_NONE;
+	}
+	if (confirms && stall->round) {
+		/* With no round, findings draw one from the stall as it now is. */
 		room->round = *stall->round;
-		confirm_timer(&room->round);
-		stall->round = &room->round;
+		stall->round = confirm_timer(&room->round) ? &room->round : NULL;
 	}
-	stall->cause = CAUSE_DELAYED_ACK;
-	stall->evidence = EVIDENCE_OBSERVED;
-	return was_inferred;
 }

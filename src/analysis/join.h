@@ -62,7 +62,7 @@ int join_key_compare(const void *left, const void *right);
 void join_add(struct join *join, const struct join_key *key);
 void join_finish(struct join *join);
 
-/* Adds what the receiver saw. Returns true if that made an inferred cause an observed one. */
-bool join_merge(struct stall *stall, const struct peer *receiver, struct join_room *room);
+/* Adds the peer. If its timer explains an inferred stall, that becomes an observed delayed ACK. */
+void join_merge(struct stall *stall, const struct peer *receiver, struct join_room *room);
 
 #endif

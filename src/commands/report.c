@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -251,6 +252,9 @@ int report_main(int argc, char **argv)
 
 	options_parse(&report_argp, argc, argv, &report, NULL);
 	check_usage(&report);
+	/* As errors of a write, these spare the other output and get a message. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
 	replay = replay_new(paths_total_size(report.inputs, report.input_count));
 	status = read_inputs(&report, replay) ? write_report(&report, replay) : EXIT_FAILED;
 	replay_free(replay);

@@ -30,14 +30,13 @@ static error_t top_parse(int key, char *value, struct argp_state *state)
 {
 	struct session_config *config = state->input;
 
+	(void)value;
 	if (key == ARGP_KEY_INIT)
 		state->child_inputs[0] = state->child_inputs[1] = state->child_inputs[2] = config;
 	else if (key == OPTION_EXPLAIN)
 		config->probe.explain = true;
 	else if (key == OPTION_STACK)
 		config->probe.stack = true;
-	else if (key == ARGP_KEY_ARG)
-		options_fail("unexpected argument '%s'; a command to trace goes after --", value);
 	else
 		return ARGP_ERR_UNKNOWN;
 	return 0;
@@ -178,6 +177,7 @@ int top_main(int argc, char **argv)
 
 	options_defaults(&config);
 	options_parse(&top_argp, argc, argv, &config, &config.command);
+	config.quiet = true;
 	chatter = terminal_open() ? chatter_divert() : -1;
 	top.session = chatter < 0 ? NULL : session_open(&config);
 	if (!top.session)

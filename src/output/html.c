@@ -151,6 +151,10 @@ static void print_notices(const struct html_sink *html, const struct summary *su
 			   "write$, on kinds of socket that it does not support.</p>\n",
 			   html_count(summary->unsupported, count),
 			   html_plural(summary->unsupported));
+	if (!summary->writes && !summary->holds && !summary->timers && !html->findings)
+		fputs("<p class=\"notice\"><b>No traffic was counted.</b> If there was none, this "
+		      "proves nothing: record while the slow requests run.</p>\n",
+		      html->out[SLOT_NOTICES]);
 	if (unshown)
 		html_print(html->out[SLOT_REST],
 			   "<p class=\"notice\">Not shown: $ smaller finding$, with $ stall$ and $ "

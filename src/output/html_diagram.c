@@ -29,7 +29,7 @@ static const char *const edge_x[SIDE_COUNT] = { [SIDE_WRITER] = "0", [SIDE_PEER]
 
 static bool is_arrow(const struct step *step)
 {
-	return step->kind == STEP_SEGMENT || step->kind == STEP_ACK;
+	return step->kind == STEP_SEGMENT || step->kind == STEP_ACK || step->kind == STEP_RELEASE;
 }
 
 /* Copies the label's next line, broken at a space, and returns what is left. */
@@ -160,7 +160,7 @@ static void print_wait(FILE *out, const struct step *step, int y)
 		"<rect class=\"wait\" width=\"100%%\" y=\"%d\" height=\"%d\"/>"
 		"<text class=\"middle waited\" x=\"50%%\" y=\"%d\">",
 		y - WAIT_HEIGHT / 2, WAIT_HEIGHT - ROW_PADDING, y);
-	html_print(out, "$ pass</text>\n", words_duration(step->at_us - step[-1].at_us, duration));
+	html_print(out, "$ later</text>\n", words_duration(step->at_us - step[-1].at_us, duration));
 }
 
 static const char *name_or(const struct process *process, const char *otherwise)

@@ -1,5 +1,7 @@
 #include "output/html_finding.h"
 
+#include <string.h>
+
 #include "analysis/names.h"
 #include "analysis/words.h"
 #include "output/html_diagram.h"
@@ -39,12 +41,30 @@ static void print_evidence(FILE *out, const struct finding *finding)
 
 static void print_fix(FILE *out, const struct finding *finding)
 {
-	if (!finding->fix[0])
+	const char *stop = strstr(finding->fix, ". ");
+	size_t length = stop ? (size_t)(stop + 1 - finding->fix) : strlen(finding->fix);
+	char first[SENTENCE_SIZE];
+
+	if (!length)
 		return;
-	html_print(out, "<div class=\"fix\"><h4>Fix</h4><p>$</p>", finding->fix);
+	snprintf(first, sizeof(first), "%.*s", (int)length, finding->fix);
+	html_print(out, "<div class=\"fix\"><h4>Fix</h4><p><b>$</b>$</p>", first,
+		   finding->fix + length);
 	if (finding->one_liner[0])
 		html_print(out, "<pre><code>$</code></pre>", finding->one_liner);
 	fputs("</div>\n", out);
+}
+
+/* Without it, a fleet's findings all look alike. */
+static void print_where(FILE *out, const struct finding *finding)
+{
+	char workload[PHRASE_SIZE];
+
+	words_workload(finding->process.workload, workload);
+	if (*workload || finding->host)
+		html_print(out, "<small class=\"where\">$$$</small>", workload,
+			   *workload && finding->host ? " on " : "",
+			   finding->host ? finding->host : "");
 }
 
 void finding_print_verdict(FILE *out, const struct finding *finding)
@@ -54,6 +74,7 @@ void finding_print_verdict(FILE *out, const struct finding *finding)
 	html_print(out, "<p class=\"lead\"><a href=\"#finding-1\">$</a>: $. ",
 		   words_finding(finding, who), words_totals(finding, totals));
 	print_evidence(out, finding);
+	print_where(out, finding);
 	html_print(out, "</p>\n<p class=\"story\">$ $</p>\n", finding->pattern, finding->why);
 	print_fix(out, finding);
 }
@@ -73,8 +94,9 @@ void finding_print_row(FILE *out, const struct finding *finding, size_t rank, ui
 	fprintf(out, "<tr><td class=\"rank\">%zu</td><th scope=\"row\"><a href=\"#finding-%zu\">",
 		rank, rank);
 	html_print(out, "$</a>", words_finding(finding, who));
+	print_where(out, finding);
 	if (finding->stalled_us && finding->stalled_us <= worst_us)
-		fprintf(out, "<span class=\"meter\" style=\"width:%.1f%%\"></span>",
+		fprintf(out, "<span class=\"meter\"><i style=\"width:%.1f%%\"></i></span>",
 			100.0 * (double)finding->stalled_us / (double)worst_us);
 	html_print(out, "</th><td class=\"cause\"><span>$</span> ", cause_titles[finding->cause]);
 	print_evidence(out, finding);
@@ -100,11 +122,9 @@ static void print_facts(FILE *out, const struct finding *finding)
 	print_fact(out, "Pattern", finding->pattern);
 	print_fact(out, "Why", finding->why);
 	print_fact(out, "Host", finding->host);
-	if (finding->process.workload)
-		print_fact(out, "Runs in", words_workload(finding->process.workload, text));
+	print_fact(out, "Runs in", words_workload(finding->process.workload, text));
 	print_fact(out, "Peer host", finding->peer.host);
-	if (finding->peer.process.workload)
-		print_fact(out, "Peer in", words_workload(finding->peer.process.workload, text));
+	print_fact(out, "Peer in", words_workload(finding->peer.process.workload, text));
 	if (finding->max_us)
 		html_print(out, "<dt>Length</dt><dd>median $, p99 $, longest $</dd>\n",
 			   words_duration(finding->median_us, median),
@@ -123,19 +143,30 @@ static void print_stack(FILE *out, const char *title, const struct stack *stack)
 	fputs("</ol></div>\n", out);
 }
 
-static void print_diagrams(FILE *out, const struct finding *finding)
+static void print_round(FILE *out, const struct finding *finding, size_t index)
 {
+	uint64_t repeats = finding->rounds[index].repeats;
 	char caption[PHRASE_SIZE], count[HTML_COUNT_SIZE];
 
-	if (finding->first_round)
-		diagram_print(out, finding, finding->first_round, "An early round, with no stall");
-	for (size_t i = 0; i < finding->round_count; i++) {
-		uint64_t repeats = finding->rounds[i].repeats;
+	snprintf(caption, sizeof(caption), "%s stalled round%s like this",
+		 html_count(repeats, count), html_plural(repeats));
+	diagram_print(out, finding, finding->rounds[index].round, caption);
+}
 
-		snprintf(caption, sizeof(caption), "%s stalled round%s like this",
-			 html_count(repeats, count), html_plural(repeats));
-		diagram_print(out, finding, finding->rounds[i].round, caption);
-	}
+static void print_diagrams(FILE *out, const struct finding *finding)
+{
+	size_t usual = 0;
+
+	for (size_t i = 1; i < finding->round_count; i++)
+		if (finding->rounds[i].repeats > finding->rounds[usual].repeats)
+			usual = i;
+	print_round(out, finding, usual);
+	if (finding->first_round)
+		diagram_print(out, finding, finding->first_round,
+			      "The first round, which was fast");
+	for (size_t i = 0; i < finding->round_count; i++)
+		if (i != usual)
+			print_round(out, finding, i);
 }
 
 void finding_print_card(FILE *out, const struct finding *finding, size_t rank)

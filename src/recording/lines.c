@@ -9,6 +9,7 @@
 #include "util/util.h"
 
 #define CHUNK ((size_t)64 * 1024)
+#define NUL_LIMIT ((size_t)64 << 20)
 
 enum encoding { ENCODING_UNSEEN, ENCODING_UTF8, ENCODING_UTF16_LE, ENCODING_UTF16_BE };
 
@@ -126,6 +127,16 @@ static void pass_ending(struct lines *lines, size_t length)
 	lines->start = ++lines->scanned;
 }
 
+static size_t pass_nuls(struct lines *lines)
+{
+	size_t from = lines->start, at = from;
+
+	while (at < lines->end && !lines->text[at])
+		at++;
+	lines->start = lines->scanned = at;
+	return at - from;
+}
+
 /* A NUL ends a line too: a crash can leave a block of them where data never reached the disk. */
 enum line_status lines_next(struct lines *lines, struct line *line)
 {
@@ -136,11 +147,11 @@ enum line_status lines_next(struct lines *lines, struct line *line)
 		line->text = lines->text + lines->start;
 		line->length = lines->scanned - lines->start;
 		line->number = lines->endings + 1;
-		if (line->length > LINE_LIMIT || nuls > 64 * LINE_LIMIT)
+		if (line->length > LINE_LIMIT || nuls > NUL_LIMIT)
 			return LINE_TOO_LONG;
 		if (lines->scanned < lines->end) {
-			nuls += !lines->text[lines->scanned];
 			pass_ending(lines, line->length);
+			nuls += pass_nuls(lines);
 		} else if (lines->ending == LINE_READ) {
 			refill(lines);
 			continue;

@@ -5,7 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifndef LINE_LIMIT
 #define LINE_LIMIT ((size_t)1 << 20)
+#endif
 
 enum line_status {
 	LINE_READ,

@@ -12,7 +12,6 @@
 #include "util/text.h"
 #include "util/util.h"
 
-#define SORT_BATCH 200000
 #define CHECK_EVERY 4096 /* records between looks at the clock and at the output */
 
 struct header {

@@ -9,8 +9,6 @@
 #include "util/text.h"
 #include "util/util.h"
 
-#define SPAN_BATCH 32768
-
 struct host {
 	uint32_t index;
 	uint64_t traced_us;
@@ -51,7 +49,7 @@ struct runs *runs_new(void)
 {
 	struct runs *runs = xalloc(sizeof(*runs));
 
-	runs->spans = sorter_new(sizeof(struct span), SPAN_BATCH, span_compare);
+	runs->spans = sorter_new(sizeof(struct span), SORT_BATCH, span_compare);
 	runs->total.start.schema = SCHEMA_VERSION;
 	runs->total.first_us = INT64_MAX;
 	return runs;

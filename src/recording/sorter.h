@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#ifndef SORT_BATCH
+#define SORT_BATCH 200000
+#endif
+
 struct sorter;
 
 /* `batch` items are held in memory at once; the rest wait in a temporary file. */

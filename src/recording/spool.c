@@ -10,7 +10,9 @@
 
 #include "util/util.h"
 
-#define TAIL_SIZE ((size_t)4 << 20)
+#ifndef SPOOL_TAIL_SIZE
+#define SPOOL_TAIL_SIZE ((size_t)4 << 20)
+#endif
 
 struct spool {
 	int fd;
@@ -19,7 +21,7 @@ struct spool {
 	size_t tail_used;
 	uint64_t window_start;
 	size_t window_used;
-	char tail[TAIL_SIZE]; /* what follows the file */
+	char tail[SPOOL_TAIL_SIZE]; /* what follows the file */
 	char window[SPOOL_PIECE_LIMIT];
 };
 
@@ -98,9 +100,9 @@ static size_t smaller(uint64_t a, size_t b)
 bool spool_append(struct spool *spool, const void *bytes, size_t size)
 {
 	for (size_t done = 0, part; done < size; done += part) {
-		if (spool->tail_used == TAIL_SIZE && !write_tail(spool))
+		if (spool->tail_used == SPOOL_TAIL_SIZE && !write_tail(spool))
 			return false;
-		part = smaller(size - done, TAIL_SIZE - spool->tail_used);
+		part = smaller(size - done, SPOOL_TAIL_SIZE - spool->tail_used);
 		memcpy(spool->tail + spool->tail_used, (const char *)bytes + done, part);
 		spool->tail_used += part;
 	}
