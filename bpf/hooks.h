@@ -16,7 +16,7 @@
 
 static __always_inline void count_unsupported(struct tcp_sock *tp, __u8 by)
 {
-	if (by == scope_kinds() && place_selected(tp))
+	if (by == config.kinds && place_selected(tp))
 		COUNT(unsupported);
 }
 
@@ -50,7 +50,7 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 		return 0;
 	}
 	/* Under -p anyone's hold may turn out to be on a target's connection. */
-	state = socket_use(tp, address, by, unsent && (by || !(scope_kinds() & BY_NAME)));
+	state = socket_use(tp, address, by, unsent && (by || !(config.kinds & NP_BY_NAME)));
 	if (config.explain)
 		state = explain_use(tp, state) ?: state;
 	if (!state)
@@ -83,7 +83,7 @@ static __always_inline void on_write(struct tcp_sock *tp, struct write write)
 	if (!HOOKS_ENABLED)
 		return;
 	by = current_selected();
-	if (!scope_kinds() && !config.lean && place_selected(tp))
+	if (!config.kinds && !config.lean && place_selected(tp))
 		COUNT(writes);
 	if (by || config.explain || READ(tp, write_seq) != READ(tp, snd_nxt) ||
 	    slot_of(address_of(tp))->sockets ||

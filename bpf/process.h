@@ -7,10 +7,6 @@
 #define MAX_HIERARCHIES 20
 #define MAX_CGROUP_LEVELS 24
 
-/* The two ways in which a scope selects a process. */
-#define BY_PID 1  /* -p or COMMAND: brings in both ends of its connections */
-#define BY_NAME 2 /* --comm and --cgroup: only its own end */
-
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
@@ -21,11 +17,6 @@ struct {
 
 /* The cgroups that user space has been told about: hierarchy << 32 | id. */
 MAP(cgroups_named, LRU_HASH, __u64, __u8, 4096);
-
-static __always_inline __u8 scope_kinds(void)
-{
-	return (config.by_pid ? BY_PID : 0) | (config.by_comm || config.cgroup_id ? BY_NAME : 0);
-}
 
 static __always_inline struct task_struct *current_task(void)
 {
@@ -137,12 +128,12 @@ VERIFIED_ONCE int current_is_named(void)
 
 static __always_inline __u8 current_selected(void)
 {
-	__u8 by = 0;
+	__u8 kinds = config.kinds, by = 0;
 
-	if (config.by_pid && current_is_target())
-		by |= BY_PID;
-	if ((config.by_comm || config.cgroup_id) && current_is_named())
-		by |= BY_NAME;
+	if ((kinds & NP_BY_PID) && current_is_target())
+		by |= NP_BY_PID;
+	if ((kinds & NP_BY_NAME) && current_is_named())
+		by |= NP_BY_NAME;
 	return by;
 }
 

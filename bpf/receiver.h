@@ -24,8 +24,7 @@ MAP(expiries, LRU_HASH, __u64, struct expiry, SIZED_BY_USER);
 
 static __always_inline bool slot_has_expiry(const struct slot *slot)
 {
-	return slot->timer_jiffies &&
-	       (__u32)bpf_jiffies64() - slot->timer_jiffies < 1000000 / config.tick_us;
+	return slot->timer_jiffies && (__u32)bpf_jiffies64() - slot->timer_jiffies < config.hz;
 }
 
 static __always_inline void expiry_store(__u64 address, const struct expiry *expiry)

@@ -20,7 +20,7 @@ static struct np_hold_event blank_event;
 
 static __always_inline bool hold_in_scope(const struct socket_state *state)
 {
-	return end_in_scope((state->claimed & BY_PID) | (state->writer_named ? BY_NAME : 0),
+	return end_in_scope((state->claimed & NP_BY_PID) | (state->writer_named ? NP_BY_NAME : 0),
 			    state->peer_claimed);
 }
 
@@ -57,7 +57,8 @@ VERIFIED_ONCE int stall_report(__u64 address, __u32 released_by, __u64 now)
 		return 0;
 	peer_refresh(state);
 	if (!hold_in_scope(state)) {
-		if (config.by_pid && (state->writer_named || !(scope_kinds() & BY_NAME)))
+		if ((config.kinds & NP_BY_PID) &&
+		    (state->writer_named || !(config.kinds & NP_BY_NAME)))
 			hold_park(state, released_by, now);
 		return 0;
 	}
@@ -236,7 +237,7 @@ static __always_inline void writer_refresh(struct socket_state *state, __u8 by)
 	__u64 task = bpf_get_current_pid_tgid();
 	__u32 jiffies = bpf_jiffies64();
 
-	state->writer_named = by & BY_NAME;
+	state->writer_named = by & NP_BY_NAME;
 	if (task == state->writer_task && jiffies == state->writer_jiffies)
 		return;
 	state->writer_task = task;

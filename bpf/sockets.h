@@ -30,7 +30,7 @@ struct socket_state {
 	__u8 lifted_by; /* with lifted_ns: a hold that is over, left for a locked hook to report */
 	__u8 calm_writes;
 	__u8 pinned;	   /* stays until the socket closes */
-	__u8 claimed;	   /* BY_ flags of the processes that have used this end */
+	__u8 claimed;	   /* NP_BY_ flags of the processes that have used this end */
 	__u8 peer_claimed; /* ...and the other end */
 	__u8 writer_named;
 	__u8 has_stalled;
@@ -242,7 +242,7 @@ static __always_inline struct np_conn_id id_reversed(struct np_conn_id id)
 static __always_inline struct socket_state *peer_find(struct np_conn_id id)
 {
 	struct np_conn_id key = id_reversed(id);
-	__u64 *address = scope_kinds() ? bpf_map_lookup_elem(&claims, &key) : NULL;
+	__u64 *address = config.kinds ? bpf_map_lookup_elem(&claims, &key) : NULL;
 
 	return address ? bpf_map_lookup_elem(&sockets, address) : NULL;
 }
@@ -252,7 +252,7 @@ static __always_inline void peer_refresh(struct socket_state *state)
 {
 	struct socket_state *peer;
 
-	if (state->claimed == scope_kinds())
+	if (state->claimed == config.kinds)
 		return;
 	peer = peer_find(state->id);
 	if (peer)
@@ -262,13 +262,13 @@ static __always_inline void peer_refresh(struct socket_state *state)
 /* An end is reported if -p selects either end and the names select this one. */
 static __always_inline bool end_in_scope(__u8 own, __u8 peer)
 {
-	return ((own | (peer & BY_PID)) & scope_kinds()) == scope_kinds();
+	return ((own | (peer & NP_BY_PID)) & config.kinds) == config.kinds;
 }
 
 /* An end is looked at if it or its peer is reported. */
 static __always_inline bool end_in_sight(__u8 own, __u8 peer)
 {
-	return ((own | peer) & scope_kinds()) == scope_kinds();
+	return ((own | peer) & config.kinds) == config.kinds;
 }
 
 static __always_inline void parked_release(struct np_conn_id id)
@@ -289,7 +289,7 @@ PROCEDURE socket_claim(struct socket_state *state, __u64 address, __u8 by)
 {
 	if (!state->claimed && bpf_map_update_elem(&claims, &state->id, &address, BPF_ANY))
 		COUNT(lost_table);
-	if (config.by_pid && (by & ~state->claimed & BY_PID))
+	if (config.kinds & by & ~state->claimed & NP_BY_PID)
 		parked_release(state->id);
 	state->claimed |= by;
 	state->pinned = true;

@@ -7,6 +7,10 @@
 #define NP_PID_LIMIT (4 * 1024 * 1024) /* the kernel's PID_MAX_LIMIT */
 #define NP_PID_PAGE 4096
 
+/* The two ways in which a scope selects a process. */
+#define NP_BY_PID 1  /* -p or COMMAND: brings in both ends of its connections */
+#define NP_BY_NAME 2 /* --comm and --cgroup: only its own end */
+
 /* Fixed before loading, so the verifier removes the code of every feature that is off. */
 struct np_config {
 	__u64 min_ns;
@@ -14,15 +18,16 @@ struct np_config {
 	__u32 cgroup_hierarchy; /* the kernel's hierarchy id; 0 is v2 */
 	__u32 netns;		/* inode number */
 	__u32 tick_us;
+	__u32 hz;
 	__u32 max_sockets;
 	__u32 cookie; /* the TCP_USER_TIMEOUT of the socket to calibrate on */
 	__u16 port;
-	__u8 by_pid;
+	__u8 kinds; /* the NP_BY_ flags that the scope uses */
 	__u8 by_comm;
 	__u8 explain;
 	__u8 stack;
 	__u8 lean;
-	__u8 unused[5];
+	__u8 unused;
 	char comm[NP_COMM_LEN];
 };
 

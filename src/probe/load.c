@@ -44,7 +44,7 @@ static bool kernel_has_send_tracepoint(void)
 static int maps_configure(struct probe *probe, const struct np_config *settings)
 {
 	const struct probe_config *config = &probe->config;
-	bool by_process = settings->by_pid || settings->by_comm || settings->cgroup_id;
+	bool by_pid = settings->kinds & NP_BY_PID;
 	const struct {
 		const char *name;
 		uint32_t entries;
@@ -52,9 +52,9 @@ static int maps_configure(struct probe *probe, const struct np_config *settings)
 		{ "events", config->buffer_bytes },
 		{ "sockets", config->max_sockets },
 		{ "expiries", config->max_sockets > SMALL_MAP ? config->max_sockets : SMALL_MAP },
-		{ "claims", by_process ? config->max_sockets : 1 },
-		{ "targets", settings->by_pid ? NP_PID_LIMIT / NP_PID_PAGE : 1 },
-		{ "parked", settings->by_pid ? SMALL_MAP : 1 },
+		{ "claims", settings->kinds ? config->max_sockets : 1 },
+		{ "targets", by_pid ? NP_PID_LIMIT / NP_PID_PAGE : 1 },
+		{ "parked", by_pid ? SMALL_MAP : 1 },
 		{ "notes", config->lean ? 1 : 8 * SMALL_MAP },
 		{ "samples", config->stack ? SMALL_MAP : 1 },
 	};

@@ -110,7 +110,8 @@ static bool cgroup_resolve(const char *path, struct np_config *settings,
 bool scope_resolve(const struct scope *scope, struct np_config *settings,
 		   char problem[PROBE_PROBLEM_SIZE])
 {
-	settings->by_pid = scope->pid_count > 0;
+	settings->kinds = (scope->pid_count ? NP_BY_PID : 0) |
+			  (scope->comm || scope->cgroup ? NP_BY_NAME : 0);
 	settings->port = scope->port;
 	if (scope->comm) {
 		/* The kernel keeps 15 bytes of a name, so a longer one matches by those. */
