@@ -1,5 +1,6 @@
 #include "analysis/advice.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -97,25 +98,28 @@ static enum advice advise_on_nagle(struct finding *finding, const char *writer)
 	bool ack_was_delayed =
 		finding->cause == CAUSE_DELAYED_ACK || finding->cause == CAUSE_LATE_REPLY;
 	enum advice advice = advice_for_writes(finding);
-	char peer[PHRASE_SIZE] = "";
+	char peer[PHRASE_SIZE];
 
 	if (*finding->peer.process.comm)
 		words_process(&finding->peer.process, peer);
+	else
+		snprintf(peer, sizeof(peer), "the %s", end);
 	say_change_writes(finding, writer);
 	if (finding->peer.nodelay) {
 		SAY(finding->fix,
-		    " TCP_NODELAY is set on the wrong end, the %s%s%s: it affects only what that "
+		    " TCP_NODELAY is set on the wrong end, in %s: it affects only what that "
 		    "end sends.",
-		    end, *peer ? " " : "", peer);
+		    peer);
 		/* Its own setting is there for its replies, and is no attempt at this fix. */
 		if (!writes_to_memcached(finding))
 			advice = ADVICE_NODELAY_WRONG_END;
 	}
 	if (finding->peer.quickack) {
 		SAY(finding->fix,
-		    " The %s%s%s sets TCP_QUICKACK once, or too seldom: the kernel drops it at "
+		    " The receiver, %s, sets TCP_QUICKACK once, or too seldom: the kernel drops it "
+		    "at "
 		    "the next prompt reply, so it must be set before every read.",
-		    end, *peer ? " " : "", peer);
+		    peer);
 		advice = ADVICE_QUICKACK_EVERY_READ;
 	} else if (ack_was_delayed) {
 		SAY(finding->fix,

@@ -80,7 +80,8 @@ static void say_timer(struct finding *finding)
 {
 	char delay[DURATION_SIZE];
 
-	SAY(finding->why, "The receiver delays its ACK%s. Its timer was seen to fire after %s.",
+	SAY(finding->why,
+	    "The receiver delays its ACK%s. Its timer was seen to fire after %s on average.",
 	    why_delayed(finding->peer.reason), words_duration(finding->peer.ack_delay_us, delay));
 }
 
