@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "analysis/words.h"
-#include "cli/options.h"
 #include "commands/commands.h"
 #include "output/file.h"
 #include "output/text.h"
@@ -19,16 +18,11 @@ static const char *const variant_titles[VARIANT_COUNT] = {
 	[VARIANT_QUICKACK] = "two writes, TCP_QUICKACK before each server read",
 };
 
-static const struct argp_child children[] = { { .argp = &kernel_argp }, { 0 } };
-
-/* With no parser of its own, argp hands the input to the first child. */
-static const struct argp demo_argp = {
-	.doc = "Trace a built-in exchange that stalls, then the same with each of four fixes.\v"
-	       "Only its own two processes are traced, on loopback. The exit status is 1 if the "
-	       "probes did not see what the client measured.\n\n"
-	       "Example:\n  sudo nagleprobe demo",
-	.children = children,
-};
+static const char help[] =
+	"Trace a built-in exchange that stalls, then the same with each of four fixes.\v"
+	"Only its own two processes are traced, on loopback. The exit status is 1 if the "
+	"probes did not see what the client measured.\n\n"
+	"Example:\n  sudo nagleprobe demo";
 
 static void print_trials(const struct selftest *test)
 {
@@ -79,8 +73,7 @@ int demo_main(int argc, char **argv)
 	struct selftest test;
 	int status;
 
-	options_defaults(&config);
-	options_parse(&demo_argp, argc, argv, &config, NULL);
+	selftest_configure(&config, argc, argv, help);
 	status = selftest_run(&test, &config, VARIANT_COUNT) ? demo_report(&test) : EXIT_FAILED;
 	selftest_free(&test);
 	return status;

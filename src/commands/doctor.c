@@ -1,9 +1,9 @@
 /* nagleprobe doctor: what this kernel and these privileges allow, and what to change. */
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "analysis/words.h"
-#include "cli/options.h"
 #include "commands/commands.h"
 #include "output/file.h"
 #include "selftest/checklist.h"
@@ -11,22 +11,29 @@
 #include "selftest/selftest.h"
 #include "util/util.h"
 
-static const struct argp_child children[] = { { .argp = &kernel_argp }, { 0 } };
+static const char help[] =
+	"Check what this kernel and these privileges allow, and say what to change.\v"
+	"It tries each back end, then provokes a stall between two processes of its own and "
+	"checks that the probes see it. It changes no setting. The exit status is 0 if "
+	"tracing works here, and otherwise 1.\n\n"
+	"Example:\n  sudo nagleprobe doctor";
 
-/* With no parser of its own, argp hands the input to the first child. */
-static const struct argp doctor_argp = {
-	.doc = "Check what this kernel and these privileges allow, and say what to change.\v"
-	       "It tries each back end, then provokes a stall between two processes of its own and "
-	       "checks that the probes see it. It changes no setting. The exit status is 0 if "
-	       "tracing works here, and otherwise 1.\n\n"
-	       "Example:\n  sudo nagleprobe doctor",
-	.children = children,
-};
+/* The problem is worded for a trace with --backend, and only its middle is news here. */
+static const char *problem_trim(char *problem)
+{
+	static const char opening[] = "back end ";
+	char *advice = strstr(problem, ". Try --backend"), *middle = strstr(problem, opening);
+
+	if (!advice || !middle)
+		return problem;
+	*advice = '\0';
+	return middle + strlen(opening);
+}
 
 static bool backend_try(struct probe_config config, enum backend backend)
 {
 	const char *name = backend_names[backend];
-	enum grade if_refused = config.backend == backend ? GRADE_FAIL : GRADE_NOTE;
+	bool is_required = config.backend == backend;
 	char problem[PROBE_PROBLEM_SIZE];
 	struct probe *probe;
 
@@ -34,11 +41,15 @@ static bool backend_try(struct probe_config config, enum backend backend)
 	config.scope = (struct scope){ .pids = { getpid() }, .pid_count = 1 };
 	probe = probe_open(&config, problem);
 	if (!probe) {
-		checklist_print(if_refused, name, "%s", problem);
+		if (is_required)
+			checklist_print(GRADE_FAIL, name, "%s", problem);
+		else
+			checklist_print(GRADE_NOTE, name, "%s", problem_trim(problem));
 		return false;
 	}
 	if (*probe_missing(probe))
-		checklist_print(GRADE_NOTE, name, "attaches, but %s", probe_missing(probe));
+		checklist_print(GRADE_NOTE, name, "attaches, but can't show: %s",
+				probe_missing(probe));
 	else
 		checklist_print(GRADE_OK, name, "attaches");
 	probe_close(probe);
@@ -83,7 +94,9 @@ static bool tracing_check(struct session_config *config, bool allowed)
 	}
 	config->probe.backend = backends_try(&config->probe);
 	if (config->probe.backend == BACKEND_AUTO) {
-		checklist_print(GRADE_FAIL, "Real stall", "not tried, since no back end attached");
+		checklist_print(GRADE_FAIL, "Real stall",
+				"Not tried, since no back end attached. One is enough: see each "
+				"reason above, and the kernels in nagleprobe(8).");
 		return false;
 	}
 	return stall_provoke(config);
@@ -94,8 +107,7 @@ int doctor_main(int argc, char **argv)
 	struct session_config config;
 	bool allowed, works;
 
-	options_defaults(&config);
-	options_parse(&doctor_argp, argc, argv, &config, NULL);
+	selftest_configure(&config, argc, argv, help);
 	allowed = checks_host(config.probe.btf_path);
 	checks_ack_settings();
 	works = tracing_check(&config, allowed);

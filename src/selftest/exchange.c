@@ -83,7 +83,7 @@ static bool receive(int fd, size_t size, bool quickack)
 static void server_run(const int *listeners, size_t count)
 {
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	prctl(PR_SET_NAME, "demo-server");
+	prctl(PR_SET_NAME, "server");
 	for (size_t variant = 0; variant < count; variant++) {
 		int fd = accept(listeners[variant], NULL, NULL);
 
@@ -185,7 +185,7 @@ int exchange_play(struct measurement *measurements, size_t count)
 		server_run(listeners, count);
 		_exit(0);
 	}
-	prctl(PR_SET_NAME, "demo-client");
+	prctl(PR_SET_NAME, "client");
 	for (size_t variant = 0; variant < count && !error; variant++)
 		error = client_run(variant, &measurements[variant]);
 	if (error)

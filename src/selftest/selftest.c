@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/options.h"
 #include "identity/privilege.h"
 #include "selftest/loopback.h"
 #include "util/util.h"
@@ -28,6 +29,24 @@ struct witness {
 	pid_t client;
 	int gate; /* the client starts when it can read from this pipe */
 };
+
+static error_t options_pass_on(int key, char *value, struct argp_state *state)
+{
+	(void)value;
+	if (key != ARGP_KEY_INIT)
+		return ARGP_ERR_UNKNOWN;
+	state->child_inputs[0] = state->input;
+	return 0;
+}
+
+void selftest_configure(struct session_config *config, int argc, char **argv, const char *help)
+{
+	const struct argp_child children[] = { { .argp = &kernel_argp }, { 0 } };
+	const struct argp argp = { .parser = options_pass_on, .doc = help, .children = children };
+
+	options_defaults(config);
+	options_parse(&argp, argc, argv, config, NULL);
+}
 
 static void client_main(struct outcome *outcome, size_t count, int gate)
 {
