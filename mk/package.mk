@@ -66,4 +66,4 @@ deb: $(BUILD)/nagleprobe
 		PREFIX=/usr UNITDIR=/lib/systemd/system ZSHDIR=/usr/share/zsh/vendor-completions
 	$(Q)deploy/debian/build $(BUILD)/deb $(BUILD)
 
-test-programs: static
+test-programs: static deb
