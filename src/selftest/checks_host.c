@@ -105,6 +105,20 @@ static bool check_capabilities(void)
 	return true;
 }
 
+/* Levels above 2 are Debian's and Ubuntu's. A kprobe is attached through a perf event. */
+static void check_perf_events(void)
+{
+	char level[16];
+
+	if (privilege_can_trace() && !privilege_has(CAP_SYS_ADMIN) &&
+	    setting_read("/proc/sys/kernel/perf_event_paranoid", level, sizeof(level)) &&
+	    strtol(level, NULL, 10) > 2)
+		checklist_print(GRADE_NOTE, "Perf events",
+				"kernel.perf_event_paranoid is %s. If kprobe is refused and you "
+				"need it, add CAP_SYS_ADMIN or set that to 2.",
+				level);
+}
+
 static void check_pid_namespace(void)
 {
 	if (namespace_is_nested("/proc/self/ns/pid", INITIAL_PID_NAMESPACE))
@@ -121,6 +135,7 @@ bool checks_host(const char *btf_path)
 	can_trace = check_btf(btf_path);
 	can_trace &= check_lockdown();
 	can_trace &= check_capabilities();
+	check_perf_events();
 	check_pid_namespace();
 	return can_trace;
 }

@@ -58,6 +58,7 @@ def test_doctor_tries_each_back_end_and_sees_a_stall(machine):
     attaching = [name for name in ("fentry", "kprobe", "tracepoint")
                  if checks[name][1].startswith("attaches")]
     assert attaching == ATTACHING[machine.kernel]
+    assert "Try --backend" not in " ".join(run.stdout.split())
     assert checks["Real stall"][0] == "ok"
     assert run.stdout.endswith(f"Tracing works here, with {attaching[0]}.\n")
     config = next((machine.system.image / "boot").glob("config-*")).read_text()
@@ -70,6 +71,15 @@ def test_doctor_fails_for_a_named_back_end_that_does_not_attach(machine):
     checks = checks_of(run)
     assert (run.status, checks["tracepoint"][0]) == (1, "FAIL")
     assert "fentry" not in checks
+
+
+@pytest.mark.machines("6.1/kprobe")
+def test_doctor_says_why_debian_refuses_kprobes_to_two_capabilities(machine):
+    run = machine.run(*as_nobody("bpf", "perfmon"), public_copy(machine), "doctor",
+                      "--backend", "kprobe", check=False)
+    checks = checks_of(run)
+    assert (run.status, checks["kprobe"][0]) == (1, "FAIL")
+    assert "perf_event_paranoid is 3" in checks["Perf events"][1]
 
 
 @HOST
