@@ -1,11 +1,14 @@
 """What is a stall and what is not, on every machine. All scenarios play under one trace."""
 import dataclasses
+import functools
 import statistics
-import types
+import warnings
 
 import pytest
 
 from harness import Capture, Conversation, Witness, port_of, rounds, two_writes
+from harness.network import MUTED
+from harness.witness import UNDERSTATEMENTS
 
 pytestmark = pytest.mark.core
 
@@ -57,10 +60,10 @@ BLOCKED = {
         "set sndbuf 200000; write 100000; write 8; sleep 150; reset", "sleep 400", buffer=4096),
     "short write beyond the window": Conversation(
         "set nodelay 1; write 500; write 500; set nodelay 0; write 500; sleep 150; reset",
-        "sleep 400", buffer=1152, address="127.0.0.2"),
+        "sleep 400", buffer=1152, address=MUTED),
     "full congestion window": Conversation(
         "set nodelay 1; repeat 10; write 100; end; set nodelay 0; write 8; sleep 150; reset",
-        "drain", address="127.0.0.2", congestion="reno"),
+        "drain", address=MUTED, congestion="reno"),
     "pacing": Conversation(
         "set nodelay 1; set pacing 20000; repeat 14; write 1000; end; read 1",
         "read 14000; write 1; drain", congestion="reno"),
@@ -68,7 +71,7 @@ BLOCKED = {
 
 
 def nagle_until(step):
-    return Conversation(f"write 4; write 8; sleep 25; {step}", "drain", address="127.0.0.2")
+    return Conversation(f"write 4; write 8; sleep 25; {step}", "drain", address=MUTED)
 
 
 def answered(client):
@@ -83,7 +86,7 @@ SINGLE = {
     "shut down": (nagle_until("shutdown"), "nagle", "close", "other"),
     "reset": (nagle_until("reset"), "nagle", "discarded", "other"),
     "reset by the peer": (
-        Conversation("write 4; write 8; drain", "read 4; sleep 60; reset", address="127.0.0.2"),
+        Conversation("write 4; write 8; drain", "read 4; sleep 60; reset", address=MUTED),
         "nagle", "discarded", "other"),
     "uncorked": (answered("set cork 1; write 4; write 8; sleep 25; set cork 0"),
                  "cork", "uncork", "cork"),
@@ -101,28 +104,54 @@ LATE_REPLY = exchange("write 4; write 8; read 2",
 LOST = Conversation("write 7; write 5; read 1", "read 12; write 1; drain")
 # A slow queue keeps the earlier segments on this host, which is what autocorking waits for.
 QUEUED = Conversation("set nodelay 1; repeat 3; sendmsg 1400 eor; end; write 8; read 1",
-                      "read 4208; write 1; drain", congestion="reno")
+                      "read 4208; write 1; drain", congestion="reno", address=MUTED)
 
 WITNESSED = {
     **{name: scenario[0] for name, scenario in (DELAYED | SINGLE).items()},
     "QUICKACK before every read": QUICKACK, "late body": LATE_BODY, "late reply": LATE_REPLY}
 
 
+class Run:
+    def __init__(self, machine, jobs):
+        netns, slow = machine.netns(mtu=1500), machine.netns(mtu=1500)
+        for each in (netns, slow):
+            each.mute_acks()
+            # A tail loss probe would send the held bytes, and end two of the scenarios early.
+            each.sysctl("ipv4/tcp_early_retrans", 0)
+        netns.drop(f"tcp dport {LOST.port} ip length 59 quota until 100 bytes")
+        slow.shell("tc qdisc add dev lo root tbf rate 80kbit burst 1600 limit 100000")
+        self.machine = machine
+        self.talks = [*WITNESSED.values(), *NOTHING_HELD.values(), *BLOCKED.values(), LOST,
+                      dataclasses.replace(QUEUED, client_netns=slow, server_netns=slow)]
+        with Capture(netns) as capture:
+            self.trace, self.log = machine.trace_play(*self.talks, netns=netns, jobs=jobs)
+        self.witness = Witness(machine, self.log, capture)
+
+    def disagreements(self, talk):
+        return self.witness.disagreements(talk.port, self.trace.stalls(talk.port))
+
+    @functools.cached_property
+    def again(self):
+        return Run(self.machine, jobs=1)
+
+
 @pytest.fixture(scope="module")
 def run(machine):
-    netns, slow = machine.netns(mtu=1500), machine.netns(mtu=1500)
-    netns.mute_acks()
-    for each in (netns, slow):
-        # A tail loss probe would send the held bytes, and end two of the scenarios early.
-        each.sysctl("ipv4/tcp_early_retrans", 0)
-    netns.drop(f"tcp dport {LOST.port} ip length 59 quota until 100 bytes")
-    slow.shell("tc qdisc add dev lo root tbf rate 160kbit burst 1600 limit 100000")
-    talks = [*WITNESSED.values(), *NOTHING_HELD.values(), *BLOCKED.values(), LOST,
-             dataclasses.replace(QUEUED, client_netns=slow, server_netns=slow)]
-    with Capture(netns) as capture:
-        trace, log = machine.trace_play(*talks, netns=netns, jobs=3)
-    return types.SimpleNamespace(trace=trace, log=log, witness=Witness(machine, log, capture),
-                                 talks=talks)
+    return Run(machine, jobs=3)
+
+
+def again_if_lost(test):
+    """The kernel skips a probe that interrupts itself. A run that says so gets one more try."""
+    @functools.wraps(test)
+    def tolerant(run, **parameters):
+        try:
+            test(run, **parameters)
+        except AssertionError as failure:
+            if not run.trace.summary["lost"]:
+                raise
+            warnings.warn(f"playing again, as probe runs were lost: {failure}")
+            test(run.again, **parameters)
+    return tolerant
 
 
 def verdict(stall):
@@ -137,20 +166,26 @@ def test_recording_is_whole(machine, run):
     assert len(stalls) == sum(len(run.trace.stalls(talk.port)) for talk in run.talks)
 
 
-def test_stalls_match_the_capture_one_to_one(run):
-    found = {name: run.witness.disagreements(talk.port, run.trace.stalls(talk.port))
-             for name, talk in WITNESSED.items()}
-    assert not {name: faults for name, faults in found.items() if faults}
+def test_no_stall_says_more_than_the_capture(run):
+    assert not [fault for talk in WITNESSED.values() for fault in run.disagreements(talk)
+                if fault.kind not in UNDERSTATEMENTS]
+
+
+@pytest.mark.parametrize("name", WITNESSED)
+@again_if_lost
+def test_stalls_match_the_capture_one_to_one(run, name):
+    assert not run.disagreements(WITNESSED[name])
 
 
 @pytest.mark.parametrize("name", DELAYED)
+@again_if_lost
 def test_stalls_on_the_peers_timer_in_every_round_but_the_first(run, name):
     talk, side, size = DELAYED[name]
     peer = "server" if side == "client" else "client"
-    slow = [stall for stall in run.trace.stalls(talk.port) if stall["held_us"] >= SLOW_US]
+    timed_out = [stall for stall in run.trace.stalls(talk.port) if stall["cause"] == "delayed_ack"]
     # On a busy machine the peer can answer too late to stay in ping-pong mode.
-    assert ROUNDS - 2 <= len(slow) <= run.log.slow_rounds(talk.port)
-    for stall in slow:
+    assert ROUNDS - 2 <= len(timed_out) <= run.log.slow_rounds(talk.port)
+    for stall in timed_out:
         assert (*verdict(stall), stall["evidence"]) == ("nagle", "ack", "delayed_ack", "observed")
         assert (stall["pid"], stall["comm"]) == (run.log.pid(talk.port, side), "workload")
         assert stall["bytes"] == size
@@ -191,6 +226,7 @@ def test_quickack_before_every_read_ends_the_stalls(run):
     assert "delayed_ack" not in [stall["cause"] for stall in stalls]
 
 
+@again_if_lost
 def test_hold_counts_from_the_held_write_and_not_from_the_header(run):
     held = [stall["held_us"] for stall in run.trace.stalls(LATE_BODY.port)]
     assert len(held) >= 7
@@ -198,22 +234,25 @@ def test_hold_counts_from_the_held_write_and_not_from_the_header(run):
 
 
 @pytest.mark.parametrize("name", SINGLE)
+@again_if_lost
 def test_what_holds_and_what_releases(run, name):
     talk, *expected = SINGLE[name]
     assert [verdict(stall) for stall in run.trace.stalls(talk.port)] == [tuple(expected)]
 
 
+@again_if_lost
 def test_ack_that_waits_for_the_reply(run):
     verdicts = [verdict(stall) for stall in run.trace.stalls(LATE_REPLY.port)]
     assert verdicts.count(("nagle", "ack", "late_reply")) >= ROUNDS - 3
 
 
+@again_if_lost
 def test_lost_segment(run):
     assert [verdict(stall) for stall in run.trace.stalls(LOST.port)] == [("nagle", "ack", "loss")]
 
 
+@again_if_lost
 def test_autocork(run):
-    stalls = run.trace.stalls(QUEUED.port)
     assert run.log.sends(QUEUED.port, "client")[-1].unsent
-    assert [(stall["held_by"], stall["cause"]) for stall in stalls] == [("autocork", "autocork")]
-    assert stalls[0]["released_by"] in ("push", "ack")
+    assert [verdict(stall) for stall in run.trace.stalls(QUEUED.port)] == [
+        ("autocork", "push", "autocork")]

@@ -1,4 +1,5 @@
 """Random conversations: the reported stalls against a capture and the writers' own logs."""
+import collections
 import re
 import shutil
 import subprocess
@@ -7,35 +8,48 @@ import pytest
 
 from harness import TREE, Capture, Machine, Witness
 from harness.generator import generate
+from harness.witness import UNDERSTATEMENTS
 
 MTUS = [1500, 65536]
+REPLAYS = 2
 
 
-def compare(machine, seeds):
-    """Returns how many stalls the witness is sure of, and the disagreements by seed."""
+def kinds_in(found):
+    return dict(collections.Counter(fault.kind for faults in found.values() for fault in faults))
+
+
+def compare(machine, seeds, jobs):
+    """Returns how many stalls the witness is sure of, the faults by seed, and `lost`."""
     spaces = [machine.netns(mtu) for mtu in MTUS]
     talks = {seed: generate(seed, MTUS[seed % 2], client_netns=spaces[seed % 2],
                             server_netns=spaces[seed % 2]) for seed in seeds}
     with Capture(spaces[0]) as narrow, Capture(spaces[1]) as wide:
-        trace, log = machine.trace_play(*talks.values(), jobs=4 if machine.is_guest else 12,
-                                        timeout=900)
+        trace, log = machine.trace_play(*talks.values(), jobs=jobs, timeout=900)
     certain, found = 0, {}
     for seed, talk in talks.items():
         witness = Witness(machine, log, (narrow, wide)[seed % 2])
         certain += len(witness.certain_stalls(talk.port))
         if faults := witness.disagreements(talk.port, trace.stalls(talk.port)):
-            found[seed] = "\n    ".join([f"seed {seed}, port {talk.port}", f"client: {talk.client}",
-                                         f"server: {talk.server}", *faults])
-    print(f"{machine}: {len(talks)} conversations, {certain} certain stalls, {len(found)} differ; "
-          f"{trace.summary}")
-    return certain, found
+            found[seed] = faults
+            print(f"seed {seed}", talk, *faults, sep="\n    ")
+    print(f"{machine}: {len(talks)} conversations, {certain} certain stalls, "
+          f"{len(trace.stalls())} reported, {trace.summary['lost']} lost; {kinds_in(found)}")
+    return certain, found, trace.summary["lost"]
 
 
 def check(machine, seeds):
-    certain, found = compare(machine, seeds)
-    if found:
-        pytest.fail("\n".join(found.values()), pytrace=False)
+    """The kernel skips a probe that interrupts itself, which can hide a stall or a part of one.
+
+    That passes only if `lost` admits to it, and the conversation comes out right on its own.
+    """
+    certain, found, lost = compare(machine, seeds, jobs=4 if machine.is_guest else 12)
     assert certain >= len(seeds) / 2
+    for _ in range(REPLAYS):
+        if found:
+            assert set(kinds_in(found)) <= UNDERSTATEMENTS
+            assert len(found) <= lost
+            _, found, lost = compare(machine, list(found), jobs=1)
+    assert not found
 
 
 @pytest.mark.core
@@ -50,7 +64,7 @@ def test_a_thousand_conversations(machine):
 
 
 @pytest.mark.machines("host")
-def test_a_broken_nagle_predicate_is_caught(machine):
+def test_a_broken_nagle_predicate_is_caught(machine, capsys):
     tree = machine.path("tree")
     shutil.copytree(TREE, tree,
                     ignore=shutil.ignore_patterns(".git", "tests", "sanitized", "arm64"))
@@ -64,5 +78,6 @@ def test_a_broken_nagle_predicate_is_caught(machine):
     subprocess.run(["make", "-j2", "-C", tree, "BUILD=build", "BPF_DEFINES=-w"], check=True)
     mutant = Machine(machine.name, machine.system)
     mutant.nagleprobe = tree / "build/nagleprobe"
-    _, found = compare(mutant, range(40))
-    assert any("missed" in faults for faults in found.values())
+    with pytest.raises(AssertionError):
+        check(mutant, range(40))
+    assert "'missed'" in capsys.readouterr().out

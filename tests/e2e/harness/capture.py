@@ -4,9 +4,10 @@ import subprocess
 
 SYN, RST, ACK = 0x02, 0x04, 0x10
 FIELDS = ["frame.time_epoch", "tcp.srcport", "tcp.dstport", "tcp.seq_raw", "tcp.ack_raw",
-          "tcp.len", "tcp.flags"]
+          "tcp.len", "tcp.flags", "tcp.window_size_value", "tcp.options.wscale.shift"]
 
-Packet = collections.namedtuple("Packet", "time_ns source destination seq ack length flags")
+Packet = collections.namedtuple(
+    "Packet", "time_ns source destination seq ack length flags window scale", defaults=[0])
 
 
 class Capture:

@@ -1,4 +1,4 @@
-"""Seeded random conversations. They can't deadlock, and stay well inside every window."""
+"""Seeded random conversations. They can't deadlock, and stay inside the congestion window."""
 import random
 
 from .workload import Conversation

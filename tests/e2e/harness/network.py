@@ -1,5 +1,7 @@
 """Network namespaces, which last as long as the process that holds them."""
 
+MUTED = "127.0.0.2"
+
 
 class Netns:
     """Stands for its path, as in `--netns`."""
@@ -49,7 +51,6 @@ class Netns:
         What Nagle holds on its way there stays held until the script says otherwise, however
         slow the machine is.
         """
-        address = "127.0.0.2"
-        self.shell(f"ip route add local {address} dev lo table local src 127.0.0.1 rto_min 100s")
-        self.drop(f"ip saddr {address} tcp flags == ack")
-        return address
+        self.shell(f"ip route add local {MUTED} dev lo table local src 127.0.0.1 rto_min 100s")
+        self.drop(f"ip saddr {MUTED} tcp flags == ack")
+        return MUTED

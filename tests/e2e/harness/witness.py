@@ -1,9 +1,11 @@
 """Works out from a capture and the writers' logs alone how long each byte waited to leave.
 
 It knows nothing of Nagle's algorithm. It is right for a conversation of one connection in which no
-window, pacing or loss keeps data back, so that every wait is a hold.
+congestion window, pacing or loss keeps data back, so that every wait inside the peer's window is a
+hold.
 """
 import bisect
+import collections
 import dataclasses
 import itertools
 
@@ -17,19 +19,24 @@ SLACK_US = {False: 1000, True: 15000}
 # A delayed-ACK timer runs for 40 ms, of which up to a tick has passed when it is set.
 TIMER_US = 30000
 
+Fault = collections.namedtuple("Fault", "kind stall wait")
+# What a probe run that the kernel skipped can cause. Nothing excuses the other kinds.
+UNDERSTATEMENTS = {"missed", "too short", "starts late"}
+
 
 @dataclasses.dataclass
 class Wait:
-    """The bytes at `seq` were written by `write`, and left or were discarded at `until_ns`."""
+    """The bytes at `seq`, from `write`, could have left at `free_ns` and did at `until_ns`."""
     port: int  # the writer's
     seq: int
     write: object
+    free_ns: int
     until_ns: int
     discarded: bool
 
     @property
     def least_us(self):
-        return (self.until_ns - self.write.ended_ns) / 1000
+        return (self.until_ns - self.free_ns) / 1000
 
     @property
     def most_us(self):
@@ -40,23 +47,32 @@ def is_after(seq, other):
     return 0 < (seq - other) % 2**32 < 2**31
 
 
+def window_opened_ns(received, end_seq, otherwise):
+    """When the peer first offered room for the bytes up to `end_seq`."""
+    scale = received[0].scale
+    return next((packet.time_ns for packet in received if packet.flags & ACK and not is_after(
+        end_seq, packet.ack + (packet.window << (0 if packet.flags & SYN else scale)))), otherwise)
+
+
 def waits_of_end(sends, sent, received):
-    first = next(packet.seq for packet in sent if packet.flags & SYN) + 1
+    first = sent[0].seq + 1
     totals = list(itertools.accumulate(step.value for step in sends))
     resets = sorted(packet.time_ns for packet in sent + received if packet.flags & RST)
+    offset = previous_ns = 0
 
-    def wait_at(offset, until_ns, discarded=False):
+    def wait(end, until_ns, discarded=False):
         write = sends[bisect.bisect_right(totals, offset)]
-        return Wait(sent[0].source, (first + offset) % 2**32, write, until_ns, discarded)
+        free_ns = max(write.ended_ns, previous_ns,
+                      window_opened_ns(received, first + end, until_ns))
+        return Wait(sent[0].source, (first + offset) % 2**32, write, free_ns, until_ns, discarded)
 
-    offset = 0
     for packet in sent:
         end = (packet.seq + packet.length - first) % 2**32
         if packet.length and end > offset:
-            yield wait_at(offset, packet.time_ns)
-            offset = end
+            yield wait(end, packet.time_ns)
+            offset, previous_ns = end, packet.time_ns
     if resets and totals and offset < totals[-1]:
-        yield wait_at(offset, resets[0], discarded=True)
+        yield wait(totals[-1], resets[0], discarded=True)
 
 
 def timer_could_have_fired(data, acks, since_ns, until_ns):
@@ -88,10 +104,15 @@ class Witness:
         return [wait for wait in self.waits(port) if wait.least_us >= MIN_US + self.slack_us]
 
     def _faults_of(self, stall, wait):
-        if not wait.least_us - self.slack_us <= stall["held_us"] <= wait.most_us + self.slack_us:
-            yield "wrong held_us"
-        if not wait.write.began_ns - 10**6 <= time_ns(stall) <= wait.write.ended_ns + 10**6:
-            yield "wrong time"
+        slack_ns = self.slack_us * 1000
+        if stall["held_us"] < wait.least_us - self.slack_us:
+            yield "too short"
+        if stall["held_us"] > wait.most_us + self.slack_us:
+            yield "too long"
+        if time_ns(stall) < wait.write.began_ns - slack_ns:
+            yield "starts early"
+        if time_ns(stall) > wait.free_ns + slack_ns:
+            yield "starts late"
         if stall.get("pid") != wait.write.pid:
             yield "wrong process"
         if (stall.get("released_by") == "discarded") != wait.discarded:
@@ -99,7 +120,7 @@ class Witness:
         ends = wait.port, port_of(stall["remote"])
         if stall["cause"] == "delayed_ack" and not timer_could_have_fired(
                 self.capture.flow(*ends), self.capture.flow(*reversed(ends)),
-                wait.write.began_ns - self.slack_us * 1000, wait.until_ns):
+                wait.write.began_ns - slack_ns, wait.until_ns):
             yield "no timer fired"
 
     def disagreements(self, port, stalls):
@@ -108,7 +129,7 @@ class Witness:
         found = []
         for stall in stalls:
             wait = waits.pop((port_of(stall["local"]), stall["seq"]), None)
-            faults = self._faults_of(stall, wait) if wait else ["false or repeated"]
-            found += [f"{fault}: {stall}, {wait}" for fault in faults]
-        return found + [f"missed: {wait.least_us:.0f} us, {wait}"
+            kinds = self._faults_of(stall, wait) if wait else ["false or repeated"]
+            found += [Fault(kind, stall, wait) for kind in kinds]
+        return found + [Fault("missed", None, wait)
                         for wait in self.certain_stalls(port) if (wait.port, wait.seq) in waits]
