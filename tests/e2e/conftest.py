@@ -1,5 +1,6 @@
 """The `machine` fixture, and which tests run on which machines."""
 import fnmatch
+import itertools
 import os
 import pathlib
 import shutil
@@ -74,11 +75,12 @@ class Systems(dict):
 
     def __init__(self, folder):
         self.folder = folder
+        self.boots = itertools.count()
 
     def __missing__(self, kernel):
         if os.geteuid() != 0:
             pytest.fail("this test needs root: run `make test`, or pytest under sudo")
-        folder = self.folder / kernel
+        folder = self.folder / f"{kernel}-{next(self.boots)}"
         self[kernel] = Host(folder) if kernel == "host" else Guest(folder, KERNELS[kernel])
         return self[kernel]
 
@@ -100,7 +102,11 @@ def systems(request):
 @pytest.fixture(scope="module", params=MACHINES)
 def machine(request, systems):
     """What a module's fixtures leave running is killed with the module."""
-    system = systems[request.param.split("/")[0]]
+    kernel = request.param.split("/")[0]
+    if not systems[kernel].is_alive:
+        # The tests that it died under have failed; the rest deserve a guest.
+        systems.pop(kernel).close()
+    system = systems[kernel]
     yield Machine(request.param, system)
     system.kill_since(0)
 

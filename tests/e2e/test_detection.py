@@ -102,9 +102,10 @@ LATE_REPLY = exchange("write 4; write 8; read 2",
                       "read 4; sleep 15; write 1; read 8; set nodelay 1; write 1")
 # The first segment is lost, and the second waits until it has been sent again.
 LOST = Conversation("write 7; write 5; read 1", "read 12; write 1; drain")
-# A slow queue keeps the earlier segments on this host, which is what autocorking waits for.
-QUEUED = Conversation("set nodelay 1; repeat 3; sendmsg 1400 eor; end; write 8; read 1",
-                      "read 4208; write 1; drain", congestion="reno", address=MUTED)
+# A slow queue keeps an earlier segment on this host, which is what autocorking waits for.
+# The pause refills its token bucket, so that the first segment passes and the second waits.
+QUEUED = Conversation("set nodelay 1; sleep 80; repeat 2; sendmsg 1400 eor; end; write 8; read 1",
+                      "read 2808; write 1; drain", congestion="reno", address=MUTED)
 
 WITNESSED = {
     **{name: scenario[0] for name, scenario in (DELAYED | SINGLE).items()},

@@ -99,6 +99,19 @@ static int plan_play(FILE *plan, long jobs)
 	return failed;
 }
 
+/* In memory, because a child's exit() would move the offset of a file that it shares with us. */
+static FILE *plan_open(const char *path)
+{
+	FILE *file = fopen(path, "re");
+	static char *text;
+	size_t size = 0;
+
+	if (!file || getdelim(&text, &size, 0, file) <= 0 || fclose(file) ||
+	    !(file = fmemopen(text, strlen(text), "r")))
+		err(1, "%s", path);
+	return file;
+}
+
 static void process_prepare(void)
 {
 	struct rlimit files = { MAX_SOCKETS + 64, MAX_SOCKETS + 64 };
@@ -121,9 +134,7 @@ int main(int argc, char **argv)
 
 	if (argc < 3)
 		errx(2, "usage: workload PLAN all [JOBS] | workload PLAN client|server");
-	plan = fopen(argv[1], "re");
-	if (!plan)
-		err(1, "%s", argv[1]);
+	plan = plan_open(argv[1]);
 	process_prepare();
 	if (!strcmp(argv[2], "all"))
 		return plan_play(plan, argc > 3 ? strtol(argv[3], NULL, 10) : 1);

@@ -74,7 +74,10 @@ def generate(seed, mtu, **options):
     ending = chance.choice(["close", "close", "shutdown; drain", "reset"])
     leaver, other = chance.sample(ends, 2)
     if chance.random() < 0.4:
-        del leaver.steps[chance.randint(1, len(leaver.steps)):]
+        # Up to its first read the server stays, or the client's connect() could fail.
+        first_read = next(i for i, step in enumerate(server.steps) if "read" in step)
+        kept = chance.randint(1, len(leaver.steps))
+        del leaver.steps[max(kept, first_read + 1) if leaver is server else kept:]
     leaver.dawdle(0.5)
     leaver.steps.append(ending)
     other.steps.append("drain")

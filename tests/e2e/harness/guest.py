@@ -80,7 +80,9 @@ class Guest(System):
         self.image = fetch(kernel.arch, "kernel", kernel.package)
         root = fetch(kernel.arch, "root", *ARM64_PACKAGES) if foreign else "/"
         command, console = emulator(kernel.arch)
+        # Memory accounting patches the allocator while it runs, which QEMU 7.2 can get wrong.
         settings = (f"console={console} quiet panic=-1 mitigations=off cryptomgr.notests "
+                    "cgroup.memory=nokmem "
                     f"np_root={root} np_tree={TREE} np_kernel={self.image} np_shared={folder} "
                     f"np_agent={self.build}/tests/agent")
         self._qemu = self._launch([
@@ -115,8 +117,12 @@ class Guest(System):
         return ["-chardev", f"socket,id={tag},path={socket}",
                 "-device", f"vhost-user-fs-pci,chardev={tag},tag={tag}"]
 
+    @property
+    def is_alive(self):
+        return self._qemu.poll() is None
+
     def check_alive(self):
-        assert self._qemu.poll() is None, f"lost {self._describe()}"
+        assert self.is_alive, f"lost {self._describe()}"
 
     def request(self, line):
         self.check_alive()
@@ -124,6 +130,10 @@ class Guest(System):
 
     def _spawn(self, argv, env, folder):
         return GuestProcess(self, argv, env, folder)
+
+    def kill_since(self, count):
+        if self.is_alive:
+            super().kill_since(count)
 
     def close(self):
         for daemon in reversed(self._daemons):

@@ -17,6 +17,8 @@ class Netns:
     def __str__(self):
         return self.path
 
+    __repr__ = __str__
+
     @property
     def enter(self):
         """What to put before a command to run it in here."""

@@ -15,6 +15,7 @@ ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:
 
 class System:
     """Subclasses give _spawn(). `folder` has the same path here and on the host."""
+    is_alive = True
 
     def __init__(self, folder, build):
         self.folder = folder

@@ -87,6 +87,23 @@ def timer_could_have_fired(data, acks, since_ns, until_ns):
     return False
 
 
+def join_relays(stalls):
+    """When an ACK ends Nagle's hold on bytes that were corked meanwhile, a second stall follows.
+
+    The capture shows one wait for the two.
+    """
+    joined = {}
+    for stall in stalls:
+        key = stall["local"], stall["seq"]
+        first = joined.get(key)
+        if first and first["held_by"] == "nagle" and stall["held_by"] == "cork":
+            joined[key] = {**first, "held_by": "cork", "released_by": stall.get("released_by"),
+                           "held_us": first["held_us"] + stall["held_us"]}
+        else:
+            joined[object() if first else key] = stall
+    return joined.values()
+
+
 class Witness:
     def __init__(self, machine, log, capture):
         self.log = log
@@ -101,17 +118,23 @@ class Witness:
 
     def certain_stalls(self, port):
         """A wait so near the threshold that the clocks can't tell is left out."""
-        return [wait for wait in self.waits(port) if wait.least_us >= MIN_US + self.slack_us]
+        return [wait for wait in self.waits(port)
+                if wait.least_us >= MIN_US + self.slack_us + self._unreported_us(wait)]
+
+    def _unreported_us(self, wait):
+        """An option set during a wait can split it in two holds, one too short to be a stall."""
+        return MIN_US * any(wait.write.ended_ns < step.ended_ns < wait.until_ns
+                            for step in self.log.steps(wait.write.port, wait.write.side, "set"))
 
     def _faults_of(self, stall, wait):
         slack_ns = self.slack_us * 1000
-        if stall["held_us"] < wait.least_us - self.slack_us:
+        if stall["held_us"] < wait.least_us - self.slack_us - self._unreported_us(wait):
             yield "too short"
         if stall["held_us"] > wait.most_us + self.slack_us:
             yield "too long"
         if time_ns(stall) < wait.write.began_ns - slack_ns:
             yield "starts early"
-        if time_ns(stall) > wait.free_ns + slack_ns:
+        if time_ns(stall) > wait.free_ns + slack_ns + self._unreported_us(wait) * 1000:
             yield "starts late"
         if stall.get("pid") != wait.write.pid:
             yield "wrong process"
@@ -127,7 +150,7 @@ class Witness:
         """Everything in which the reported stalls differ from the waits, one to one by `seq`."""
         waits = {(wait.port, wait.seq): wait for wait in self.waits(port)}
         found = []
-        for stall in stalls:
+        for stall in join_relays(stalls):
             wait = waits.pop((port_of(stall["local"]), stall["seq"]), None)
             kinds = self._faults_of(stall, wait) if wait else ["false or repeated"]
             found += [Fault(kind, stall, wait) for kind in kinds]
