@@ -204,5 +204,8 @@ int serve_main(int argc, char **argv)
 	options_parse(&serve_argp, argc, argv, &config, &config.session.command);
 	config.session.probe.lean = true;
 	config.session.survives_hangup = true;
+	/* A reload may come while the probes load. But a COMMAND would inherit this. */
+	if (!config.session.command)
+		signal(SIGHUP, SIG_IGN);
 	return serve(&config);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <event2/buffer.h>
 #include <event2/event.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
@@ -25,7 +26,6 @@ struct record_log {
 	const char *path;
 	FILE *file;	    /* only its descriptor is written to */
 	struct stat status; /* of that file */
-	bool mid_line;	    /* the file ends with part of a record, and `backlog` has the rest */
 	bool failing;
 	struct evbuffer *backlog;
 	FILE *formatted; /* leads into `backlog` */
@@ -62,7 +62,6 @@ static int write_some(struct record_log *log)
 	written = write(file.fd, bytes, length);
 	if (written <= 0)
 		return written ? errno : EAGAIN;
-	log->mid_line = bytes[written - 1] != '\n';
 	evbuffer_drain(log->backlog, written);
 	return 0;
 }
@@ -151,7 +150,6 @@ static void drop_backlog(struct record_log *log)
 		log->dropped++;
 		free(line);
 	}
-	log->mid_line = false;
 }
 
 static void use_file(struct record_log *log, FILE *file)
@@ -160,6 +158,23 @@ static void use_file(struct record_log *log, FILE *file)
 		output_close(log->file, log->path, 0);
 	log->file = file;
 	fstat(fileno(file), &log->status);
+}
+
+/* A run that ended on a full disk leaves half a line, which must not swallow the next record. */
+static void end_last_line(struct record_log *log)
+{
+	char path[32], last = '\n';
+	int fd;
+
+	if (!S_ISREG(log->status.st_mode) || !log->status.st_size)
+		return;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fileno(log->file));
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return;
+	if (pread(fd, &last, 1, log->status.st_size - 1) == 1 && last != '\n')
+		evbuffer_add(log->backlog, "\n", 1);
+	close(fd);
 }
 
 void record_log_reopen(struct record_log *log)
@@ -202,6 +217,7 @@ struct record_log *record_log_open(const char *path)
 	}
 	log->json = json_sink_new(log->formatted);
 	use_file(log, file);
+	end_last_line(log);
 	return log;
 }
 

@@ -164,7 +164,7 @@ def types_in(path):
 @on_host
 def test_records_are_appended_and_rotated(machine, netns):
     path, rotated = machine.path("stalls.jsonl"), machine.path("stalls.jsonl.1")
-    path.write_text('{"type": "earlier"}\n')
+    path.write_text('{"type": "earlier, with its newline lost"}')
     agent = start_agent(machine, netns, "-o", path)
     machine.play(corked(2), netns=netns)
     agent.process.wait_until(lambda: types_in(path).count("stall") == 2, "two stalls")
@@ -175,7 +175,7 @@ def test_records_are_appended_and_rotated(machine, netns):
     agent.page_with(lambda page: page.stalls() == 5)
     assert agent.process.stop(signal.SIGTERM) == 0
 
-    assert types_in(rotated) == ["earlier", "start", "stall", "stall"]
+    assert types_in(rotated) == ["earlier, with its newline lost", "start", "stall", "stall"]
     assert types_in(path) == ["start", "stall", "stall", "stall", "summary"]
     assert read_records(path.read_text())[-1]["stalls"] == 3
 
@@ -211,6 +211,15 @@ def test_reader_that_stops_does_not_stop_the_agent(machine, netns):
     agent.process.wait_for("Broken pipe")
     agent.process.signal(signal.SIGHUP)
     assert agent.page().stalls() == 5000
+
+
+@on_host
+def test_command_as_the_scope(machine, netns):
+    command = machine.command("-o", "-", "--", "sh", "-c", '"$@" >&2; exit 7', "-",
+                              *machine.plan(corked(2)), subcommand="serve")
+    done = machine.run(*netns.enter, *command, check=False)
+    assert done.status == 7
+    assert read_records(done.stdout)[-1]["stalls"] == 2
 
 
 @on_host
