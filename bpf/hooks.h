@@ -206,6 +206,7 @@ PROCEDURE departure_examine(struct tcp_sock *tp, struct sk_buff *skb)
 		hold_abandon(state);
 	else if (state->holding && view.nxt != state->hold.seq)
 		state->holding = false; /* foreseen at an earlier try to send this same segment */
+	hold_catch_up(tp, state, &view);
 	view_apply_send(tp, &view, &segment);
 	sender_follow(tp, state, &view, TRIGGER_UNKNOWN);
 	return 0;

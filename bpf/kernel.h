@@ -174,6 +174,14 @@ static __always_inline __u32 pingpong_threshold(struct tcp_sock *tp)
 	return calibration.pingpong_threshold;
 }
 
+/* An int before 5.13 and a byte since, which the read of a bit field copes with. */
+static __always_inline bool autocorking_is_on(struct tcp_sock *tp)
+{
+	struct net *net = SK(tp, __sk_common.skc_net.net);
+
+	return READ_BITS(net, ipv4.sysctl_tcp_autocorking);
+}
+
 /* Newer kernels cache the route's metric in the socket. */
 static __always_inline bool route_has_quickack(struct tcp_sock *tp)
 {

@@ -21,12 +21,13 @@ struct {
 MAP(counters, PERCPU_ARRAY, __u32, struct np_counters, 1);
 
 /* Atomic although per CPU: a softirq can interrupt one program with another. */
-#define COUNT(field)                                                                               \
+#define COUNT(field) COUNT_MANY(field, 1)
+#define COUNT_MANY(field, amount)                                                                  \
 	do {                                                                                       \
 		__u32 zero_ = 0;                                                                   \
 		struct np_counters *counters_ = bpf_map_lookup_elem(&counters, &zero_);            \
 		if (counters_)                                                                     \
-			__sync_fetch_and_add(&counters_->field, 1);                                \
+			__sync_fetch_and_add(&counters_->field, amount);                           \
 	} while (0)
 
 /* Returns room for an event with its header filled in, or counts it as lost. */

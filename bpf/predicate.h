@@ -79,7 +79,7 @@ static __always_inline bool autocork_applies(struct tcp_sock *tp, const struct s
 {
 	struct sk_buff *tail;
 
-	if (!(SK(tp, sk_tsq_flags) & TSQ_THROTTLED) || !view->packets_out)
+	if (!(SK(tp, sk_tsq_flags) & TSQ_THROTTLED) || !view->packets_out || !autocorking_is_on(tp))
 		return false;
 	tail = SK(tp, sk_write_queue.prev);
 	return (view->write_seq - view->nxt < view->mss ||

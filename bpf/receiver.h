@@ -68,6 +68,13 @@ static __always_inline __u32 since_data_us(struct tcp_sock *tp, __u64 now)
 	return fine + config.tick_us > coarse ? fine : coarse;
 }
 
+static __always_inline __u32 reply_delay_us(struct tcp_sock *tp)
+{
+	__s32 jiffies = READ(tp, lsndtime) - ICSK(tp, icsk_ack.lrcvtime);
+
+	return jiffies > 0 ? jiffies * config.tick_us : 0;
+}
+
 static __always_inline bool is_loopback(const struct np_tuple *tuple)
 {
 	const __u64 *local = (const __u64 *)tuple->local, *remote = (const __u64 *)tuple->remote;
@@ -104,6 +111,7 @@ PROCEDURE resume_report(struct tcp_sock *tp, const struct expiry *expiry, __u32 
 	tuple_read(tp, &event->tuple);
 	event->timer_ns = expiry->timer_ns;
 	event->ack_delay_us = expiry->ack_delay_us;
+	event->reply_delay_us = reply_delay_us(tp);
 	event->min_rtt_us = min_rtt_us(tp);
 	event->ack = expiry->ack;
 	event->flags = flags | expiry->quickack |

@@ -10,6 +10,7 @@
 #define STALL_STEPS 32
 #define SAME_PASS_NS (2 * NSEC_PER_MSEC)
 #define TRAFFIC_WRITES 500
+#define RELEASE_DEPTH 4
 
 /* What a hook knows of why it was called. */
 enum trigger { TRIGGER_UNKNOWN, TRIGGER_ACK, TRIGGER_TIMER, TRIGGER_PUSH };
@@ -38,10 +39,11 @@ static __always_inline void hold_park(struct socket_state *state, __u32 released
 	struct np_conn_id key = id_reversed(state->id);
 	struct np_hold_event *event;
 
-	bpf_map_update_elem(&parked, &key, &blank_event, BPF_ANY);
+	bpf_map_update_elem(&parked, &key, &blank_event, BPF_NOEXIST);
 	event = bpf_map_lookup_elem(&parked, &key);
 	if (!event)
 		return;
+	state->hold.displaced = event->head.time_ns ? event->hold.displaced + 1 : 0;
 	event->head = (struct np_header){
 		.time_ns = now, .id = state->id, .type = NP_EVENT_HOLD, .seq = state->hold.seq
 	};
@@ -104,16 +106,27 @@ static __always_inline bool loss_showing(struct tcp_sock *tp)
 	       ICSK_BITS(tp, icsk_ca_state) >= CA_RECOVERY;
 }
 
-static __always_inline __u64 last_sent_ns(struct tcp_sock *tp)
+/*
+ * When the buffer with `seq` left, by the kernel's own stamp, or 0 if nothing is in flight. Looks
+ * through the last `depth` that were sent, and failing that gives the oldest of those.
+ */
+static __always_inline __u64 sent_ns(struct tcp_sock *tp, __u32 seq, int depth)
 {
-	void *anchor = READ(tp, tsorted_sent_queue.prev);
+	__u64 end = address_of(tp) + bpf_core_field_offset(struct tcp_sock, tsorted_sent_queue);
+	__u64 node = address_of(READ(tp, tsorted_sent_queue.prev)), stamp = 0;
 
-	if (address_of(anchor) ==
-	    address_of(tp) + bpf_core_field_offset(struct tcp_sock, tsorted_sent_queue))
-		return 0;
-	return PEEK(sk_buff,
-		    address_of(anchor) - bpf_core_field_offset(struct sk_buff, tcp_tsorted_anchor),
-		    skb_mstamp_ns);
+	for (int i = 0; i < depth && node != end; i++) {
+		__u64 skb = node - bpf_core_field_offset(struct sk_buff, tcp_tsorted_anchor);
+
+		stamp = PEEK(sk_buff, skb, skb_mstamp_ns);
+		if (i + 1 == depth ||
+		    !seq_after(
+			    PEEK(tcp_skb_cb, skb + bpf_core_field_offset(struct sk_buff, cb), seq),
+			    seq))
+			break;
+		node = address_of(PEEK(list_head, node, prev));
+	}
+	return stamp;
 }
 
 /* Starts a hold if `view` shows one. `written` is the size of the write that asks, if one does. */
@@ -131,7 +144,7 @@ static __noinline bool hold_begin(struct tcp_sock *tp, struct socket_state *stat
 	/* Until pacing lets a segment go, nothing else is keeping it. */
 	paced_until = SK(tp, sk_pacing_status) == PACING_NEEDED ? READ(tp, tcp_wstamp_ns) : 0;
 	hold->start_ns = paced_until > now ? paced_until : now;
-	hold->blocker_sent_ns = view->nxt == READ(tp, snd_nxt) ? last_sent_ns(tp) : now;
+	hold->blocker_sent_ns = view->nxt == READ(tp, snd_nxt) ? sent_ns(tp, view->nxt, 1) : now;
 	hold->progress_ns = 0;
 	hold->seq = view->nxt;
 	hold->end_seq = view->write_seq;
@@ -163,8 +176,23 @@ static __always_inline bool hold_goes_on(struct np_hold *hold, const struct send
 	/* Nagle's condition can only go away, so where it is met now it has been from the start. */
 	if (hold->held_by == NP_HELD_NAGLE)
 		return keeper != NP_HELD_AUTOCORK && seq_after(hold->blocker_end, view->una);
+	if (!view_windows_open(view))
+		return false;
 	hold->held_by = keeper;
 	return true;
+}
+
+/* An uncork, or the end of a splice, can hand the bytes to Nagle without passing any tracepoint. */
+static __always_inline void hold_catch_up(struct tcp_sock *tp, struct socket_state *state,
+					  const struct send_view *view)
+{
+	struct send_view pushed = *view;
+
+	if (FUNCTION_PROBES || !state->holding || state->hold.held_by == NP_HELD_NAGLE)
+		return;
+	pushed.more = READ(tp, pushed_seq) != view->write_seq;
+	if (view_keeper(&pushed) == NP_HELD_NAGLE)
+		state->hold.held_by = NP_HELD_NAGLE;
 }
 
 /* Tracepoints don't show the retransmission and probe timers at work, but nothing else is left. */
@@ -221,6 +249,17 @@ PROCEDURE sender_follow(struct tcp_sock *tp, struct socket_state *state,
 			return 0;
 		}
 		now = bpf_ktime_get_ns();
+		/* If the probe of the real release was skipped, this call is a later one. */
+		if (FUNCTION_PROBES && view->nxt != state->hold.seq &&
+		    now - state->hold.start_ns >= config.min_ns) {
+			__u64 left_ns = sent_ns(tp, state->hold.seq, RELEASE_DEPTH);
+
+			if (!left_ns || seq_after(view->una, state->hold.seq)) {
+				hold_abandon(state);
+				return 0;
+			}
+			now = left_ns < now ? left_ns : now;
+		}
 		if (READ(tp, total_retrans) != state->hold_retransmits || loss_showing(tp))
 			state->hold.flags |= NP_HOLD_LOSS;
 		hold_end(address_of(tp), state, hold_releaser(tp, state, view, trigger, now), now);
@@ -360,6 +399,7 @@ PROCEDURE sender_received(struct tcp_sock *tp, struct socket_state *state,
 		else if (segment->bytes)
 			state->hold.flags |= NP_HOLD_ACK_HAD_DATA;
 	}
+	hold_catch_up(tp, state, &view);
 	view_apply_ack(tp, &view, segment);
 	/* Without progress, data doesn't make TCP push; a bare window update does. */
 	if (progress || !segment->bytes)

@@ -5,7 +5,6 @@
 #include "process.h"
 
 #define SLOT_BITS 16
-#define PARKED_NS (5 * NSEC_PER_SEC)
 #define FIRST_STEPS 48 /* enough to show a connection's first round */
 
 /* The last look that --explain took at a socket. */
@@ -277,11 +276,10 @@ static __always_inline void parked_release(struct np_conn_id id)
 
 	if (!event)
 		return;
-	if (bpf_ktime_get_ns() - event->head.time_ns < PARKED_NS) {
-		COUNT(holds);
-		if (bpf_ringbuf_output(&events, event, sizeof(*event), 0))
-			COUNT(lost_buffer);
-	}
+	COUNT(holds);
+	COUNT_MANY(lost_runs, event->hold.displaced);
+	if (bpf_ringbuf_output(&events, event, sizeof(*event), 0))
+		COUNT(lost_buffer);
 	bpf_map_delete_elem(&parked, &id);
 }
 

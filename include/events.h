@@ -107,7 +107,7 @@ struct np_hold {
 	__u32 write_bytes[NP_HELD_WRITES];
 	__u8 held_by;
 	__u8 flags;
-	__u16 unused;
+	__u16 displaced; /* while parked: the earlier stalls whose place it took */
 };
 
 #define NP_HOLD_ACK_HAD_DATA 0x01
@@ -130,8 +130,9 @@ struct np_hold_event {
 struct np_resume_event {
 	struct np_header head;
 	struct np_tuple tuple;
-	__u64 timer_ns;	    /* 0 if the timer did not fire */
-	__u32 ack_delay_us; /* since the last data came, to a jiffy or better */
+	__u64 timer_ns;	      /* 0 if the timer did not fire */
+	__u32 ack_delay_us;   /* since the last data came, to a jiffy or better */
+	__u32 reply_delay_us; /* from that data to this end's last data, to a jiffy; or 0 */
 	__u32 min_rtt_us;
 	struct np_ack_state ack; /* before the timer changed it */
 	__u32 flags;

@@ -31,6 +31,7 @@ struct ns_common {
 };
 
 struct netns_ipv4 {
+	__u8 sysctl_tcp_autocorking;
 	__u8 sysctl_tcp_pingpong_thresh;
 };
 
@@ -150,6 +151,7 @@ struct tcp_sock {
 	__u32 rcv_nxt;
 	__u32 copied_seq;
 	__u32 rcv_wup;
+	__u32 lsndtime;
 	__u32 snd_nxt;
 	__u32 data_segs_out;
 	__u64 bytes_sent;

@@ -3,6 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* A word at a time: uthash's own goes byte by byte, and a key is long. */
+#define HASH_FUNCTION(key, size, hash) ((hash) = words_hash(key, size))
 #include <uthash.h>
 
 #include "analysis/advice.h"
@@ -25,6 +28,8 @@ struct key {
 	uint32_t pid;
 };
 
+_Static_assert(sizeof(struct key) % sizeof(uint64_t) == 0, "words_hash() must see the PID");
+
 struct entry {
 	struct key key;
 	uint32_t id;
@@ -38,6 +43,17 @@ struct findings {
 	uint64_t traced_us;
 	struct entry *ranked[MAX_FINDINGS + CAUSE_COUNT];
 };
+
+static unsigned int words_hash(const void *key, size_t size)
+{
+	uint64_t hash = 0, word;
+
+	for (size_t at = 0; at + sizeof(word) <= size; at += sizeof(word)) {
+		memcpy(&word, (const char *)key + at, sizeof(word));
+		hash = (hash ^ word ^ hash >> 32) * 0x9e3779b97f4a7c15;
+	}
+	return hash >> 32;
+}
 
 struct findings *findings_new(void)
 {

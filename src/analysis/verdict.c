@@ -20,9 +20,11 @@ static int64_t jitter_us(uint32_t min_rtt_us)
 	return MIN(JITTER_LEAST_US + min_rtt_us / 4, JITTER_MOST_US);
 }
 
+/* Under the fq queue discipline this is a departure time, and can be later than the hold's start.
+ */
 static uint64_t blocker_sent_ns(const struct np_hold *hold)
 {
-	return hold->blocker_sent_ns ? MIN(hold->blocker_sent_ns, hold->start_ns) : hold->start_ns;
+	return hold->blocker_sent_ns ? hold->blocker_sent_ns : hold->start_ns;
 }
 
 /*
@@ -89,15 +91,21 @@ static enum cause cause_by_timing(const struct np_hold_event *event,
 	/* The loss probe can also beat a delayed ACK, but only when it comes sooner than this. */
 	if (event->released_by == NP_RELEASED_TIMER && excess >= LOSS_PROBE_US)
 		return CAUSE_LOSS;
-	if (!event->min_rtt_us)
+	/* Most of the hold went by before pacing let the blocking segment go. */
+	if (!event->min_rtt_us ||
+	    2 * us_between(event->hold.start_ns, blocker_sent_ns(&event->hold)) >
+		    us_between(event->hold.start_ns, event->head.time_ns))
 		return CAUSE_OTHER;
 	if (excess <= jitter_us(event->min_rtt_us))
 		return CAUSE_ROUND_TRIP;
 	if (event->released_by != NP_RELEASED_ACK || excess > ANY_ACK_WITHIN_US ||
 	    (peer && peer->timer_ns))
 		return CAUSE_OTHER;
+	/* A peer that replied at once is not to blame for a queue on the way. */
 	if (event->hold.flags & NP_HOLD_ACK_HAD_DATA)
-		return CAUSE_LATE_REPLY;
+		return !peer || 2 * ((int64_t)peer->reply_delay_us + tick_us) >= excess
+			       ? CAUSE_LATE_REPLY
+			       : CAUSE_OTHER;
 	if (peer)
 		return read_sent_ack(peer, excess, tick_us) ? CAUSE_LATE_REPLY : CAUSE_OTHER;
 	return excess >= TIMER_SHORTEST_US && excess <= TIMER_LONGEST_US ? CAUSE_DELAYED_ACK
@@ -126,7 +134,7 @@ struct verdict verdict_of_hold(const struct np_hold_event *event,
 	if (by_timer)
 		return (struct verdict){ CAUSE_DELAYED_ACK, EVIDENCE_OBSERVED, delay_us };
 	cause = cause_by_timing(event, peer, kernel.tick_us);
-	/* Both ends were seen: no timer fired, and the ACK came on the reply. */
+	/* Both ends were seen: no timer fired, and the ACK came on a reply that was this late. */
 	if (cause == CAUSE_LATE_REPLY && peer && (event->hold.flags & NP_HOLD_ACK_HAD_DATA))
 		return (struct verdict){ cause, EVIDENCE_OBSERVED, 0 };
 	return (struct verdict){ cause, EVIDENCE_INFERRED, 0 };

@@ -60,7 +60,8 @@ void warn_of_gaps(const struct probe_health *health, struct probe_health *warned
 			    "missing; raise --max-sockets (now %" PRIu64 ") or narrow the scope",
 			    health->lost_table, health->max_sockets);
 	if (health->lost_runs > warned->lost_runs)
-		log_warning("lost %" PRIu64 " probe runs that the kernel skipped, so stalls may be "
+		log_warning("lost %" PRIu64
+			    " events that no probe was there to see, so stalls may be "
 			    "missing; another --backend may lose fewer",
 			    health->lost_runs);
 	if (health->unsupported && !warned->unsupported)

@@ -4,6 +4,7 @@
 #include <bpf/btf.h>
 #include <errno.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "util/util.h"
@@ -39,6 +40,13 @@ static bool kernel_has_send_tracepoint(void)
 
 	btf__free(btf);
 	return found;
+}
+
+static bool memlock_is_limited(void)
+{
+	struct rlimit limit;
+
+	return !getrlimit(RLIMIT_MEMLOCK, &limit) && limit.rlim_cur != RLIM_INFINITY;
 }
 
 static int maps_configure(struct probe *probe, const struct np_config *settings)
@@ -109,6 +117,9 @@ bool object_load(struct probe *probe, const struct np_config *settings,
 	if (error == -ENOMEM || error == -E2BIG)
 		return problem_set(problem,
 				   "no room for its maps; lower --max-sockets or --buffer");
+	if (error == -EPERM && memlock_is_limited())
+		return problem_set(problem, "the kernel would not permit it; before Linux 5.11, "
+					    "raise 'ulimit -l' to 65536");
 	if (probe->config.stack &&
 	    !libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_task_pt_regs, NULL))
 		return problem_set(problem, "--stack needs Linux 5.15");

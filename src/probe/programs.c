@@ -12,6 +12,8 @@
 #include "util/text.h"
 #include "util/util.h"
 
+#define KERNEL_ENOTSUPP 524 /* leaks from the kernel, and has no text in the C library */
+
 enum need { ALWAYS, FOR_PIDS, FOR_OPTIONS, FOR_EXPLAIN, FOR_SEGMENTS, NEVER_ATTACHED };
 
 /*
@@ -179,6 +181,18 @@ static bool after_attach(struct probe *probe, size_t index, uint32_t cookie,
 	return true;
 }
 
+static bool attach_refused(const struct probe *probe, const struct bpf_program *program, int error,
+			   char problem[PROBE_PROBLEM_SIZE])
+{
+	bool by_perf_policy = probe->backend == BACKEND_KPROBE && error == EACCES;
+
+	return problem_set(problem, "can't attach to %s: %s%s", program_hook(program),
+			   strerror(error == KERNEL_ENOTSUPP ? EOPNOTSUPP : error),
+			   by_perf_policy
+				   ? "; add CAP_SYS_ADMIN, or set kernel.perf_event_paranoid to 2"
+				   : "");
+}
+
 bool programs_attach(struct probe *probe, uint32_t cookie, char problem[PROBE_PROBLEM_SIZE])
 {
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
@@ -195,8 +209,7 @@ bool programs_attach(struct probe *probe, uint32_t cookie, char problem[PROBE_PR
 		} else if (programs[i].feature) {
 			note_missing(probe, i);
 		} else {
-			return problem_set(problem, "can't attach to %s: %s", program_hook(program),
-					   errno == 524 ? "not supported" : strerror(errno));
+			return attach_refused(probe, program, errno, problem);
 		}
 	}
 	return true;

@@ -69,6 +69,9 @@ static void wait_runs_from_the_blocking_segment(void **state)
 	(void)state;
 	hold.hold.blocker_sent_ns = BEGAN - 20 * MS;
 	assert_verdict(hold, NULL, CAUSE_DELAYED_ACK, EVIDENCE_INFERRED);
+	hold = hold_for(60, 10);
+	hold.hold.blocker_sent_ns = BEGAN + 59 * MS; /* fq kept it that long */
+	assert_verdict(hold, NULL, CAUSE_OTHER, EVIDENCE_INFERRED);
 }
 
 static void draining_queue_is_no_timer(void **state)
@@ -102,6 +105,8 @@ static void local_timer_that_did_not_fire_is_never_blamed(void **state)
 	peer.ack_delay_us = 100; /* the data spent that time on its way */
 	assert_verdict(hold, &peer, CAUSE_OTHER, EVIDENCE_INFERRED);
 	hold.hold.flags = NP_HOLD_ACK_HAD_DATA;
+	assert_verdict(hold, &peer, CAUSE_OTHER, EVIDENCE_INFERRED);
+	peer.reply_delay_us = 20000;
 	assert_verdict(hold, &peer, CAUSE_LATE_REPLY, EVIDENCE_OBSERVED);
 }
 
