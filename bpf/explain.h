@@ -101,6 +101,21 @@ static __noinline __u64 step_report(struct socket_state *state, const struct mom
 	return now;
 }
 
+/* Takes the look, and returns true, if it is plain from two bytes that there is nothing to report.
+ */
+static __always_inline bool look_pass(struct tcp_sock *tp, struct look *look, __u8 kind, __u8 hints)
+{
+	if (look->budget || ICSK(tp, icsk_ack.quick) != look->ack.quick ||
+	    ICSK(tp, icsk_ack.pingpong) != look->ack.pingpong)
+		return false;
+	look->ack.flags = (look->ack.flags & ~NP_ACK_SCHEDULED) |
+			  (ICSK(tp, icsk_ack.pending) & ACK_SCHED) * NP_ACK_SCHEDULED;
+	look->time_ns = 0;
+	look->kind = kind;
+	look->hints = hints;
+	return true;
+}
+
 PROCEDURE explain_look(struct tcp_sock *tp, struct socket_state *state, const struct moment *moment)
 {
 	struct look *look = &state->look;
@@ -108,6 +123,9 @@ PROCEDURE explain_look(struct tcp_sock *tp, struct socket_state *state, const st
 	__u64 reported_ns = 0;
 	bool changed;
 
+	if (!moment->must_report && moment->kind != NP_STEP_OPTION &&
+	    look_pass(tp, look, moment->kind, moment->hints))
+		return 0;
 	ack_state_read(tp, &ack);
 	/* The next hook could come after a reply has undone the option, so apply it here. */
 	if (moment->kind == NP_STEP_OPTION) {
@@ -162,10 +180,12 @@ static __always_inline __u8 arrival_hints(struct tcp_sock *tp, struct sk_buff *s
 		return NP_HINT_UNEXPECTED | NP_HINT_DATA;
 	hints |= NP_HINT_DATA | (segment->bytes >= GROWS_WINDOW_BYTES) * NP_HINT_LARGE;
 	hints |= gap_hint(tp);
+	ecn = READ(tp, ecn_flags);
+	if (!ecn)
+		return hints;
 	mark = PEEK(tcp_skb_cb, address_of(skb) + bpf_core_field_offset(struct sk_buff, cb),
 		    ip_dsfield) &
 	       ECN_MASK;
-	ecn = READ(tp, ecn_flags);
 	if ((mark == ECN_CE && !(ecn & ECN_DEMAND_CWR)) || (!mark && (ecn & ECN_SEEN)))
 		hints |= NP_HINT_ECN;
 	return hints;

@@ -78,25 +78,30 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 /* After a write and its push. */
 static __always_inline void on_write(struct tcp_sock *tp, struct write write)
 {
+	__u32 write_seq = READ(tp, write_seq), snd_nxt = READ(tp, snd_nxt);
+	__u64 address = address_of(tp);
 	__u8 by;
 
 	if (!HOOKS_ENABLED)
 		return;
 	by = current_selected();
-	if (!config.kinds && !config.lean && place_selected(tp))
+	if (!config.lean && !config.kinds && place_selected(tp))
 		COUNT(writes);
-	if (by || config.explain || READ(tp, write_seq) != READ(tp, snd_nxt) ||
-	    slot_of(address_of(tp))->sockets ||
-	    (FUNCTION_PROBES && !config.lean && is_subflow(tp))) {
-		write.by = by;
-		write_examine(tp, &write);
+	if (!by && !config.explain) {
+		bool subflow = FUNCTION_PROBES && !config.lean && !config.kinds && is_subflow(tp);
+
+		if (write_seq == snd_nxt ? !slot_of(address)->sockets && !subflow
+					 : stream_add_write(address, snd_nxt, write_seq))
+			return;
 	}
+	write.by = by;
+	write_examine(tp, &write);
 }
 
 /* Before a write, so that even the answer to it is followed. Function probes only. */
 static __always_inline void on_write_start(struct tcp_sock *tp)
 {
-	if (HOOKS_ENABLED)
+	if (HOOKS_ENABLED && !slot_of(address_of(tp))->sockets)
 		explain_use(tp, socket_use(tp, address_of(tp), current_selected(), false));
 }
 
@@ -189,8 +194,10 @@ PROCEDURE departure_examine(struct tcp_sock *tp, struct sk_buff *skb)
 	if (!state)
 		return 0;
 	/* A write under way that has no hold to end will look for itself. */
-	sending = !FUNCTION_PROBES && (state->holding || (READ(tp, write_seq) == state->write_end &&
-							  state->write_end != READ(tp, snd_nxt)));
+	sending = !SEES_PUSHES && (state->holding || (READ(tp, write_seq) == state->write_end &&
+						      state->write_end != READ(tp, snd_nxt)));
+	if (explained && look_pass(tp, &state->look, NP_STEP_SEND, 0))
+		explained = false;
 	if ((!explained && !sending) || !segment_read(skb, &segment))
 		return 0;
 	/* Each stacked device reports the segment again. */
@@ -219,26 +226,34 @@ static __always_inline int on_departure(void *sk, struct sk_buff *skb)
 	return tp ? departure_examine(tp, skb) : 0;
 }
 
-/* The two sharper looks that function probes add under --explain. */
+/*
+ * The two sharper looks that function probes add under --explain. They are taken only where they
+ * could show something: sending changes nothing in ping-pong mode, nor does ordinary data.
+ */
 static __always_inline void on_segment_prepare(struct tcp_sock *tp)
 {
-	struct socket_state *state = socket_find(address_of(tp));
 	struct moment moment = { .kind = NP_STEP_PREPARE };
+	struct socket_state *state;
 
+	if (ICSK(tp, icsk_ack.pingpong) >= pingpong_threshold(tp))
+		return;
+	state = socket_find(address_of(tp));
 	if (state && state->look.taken)
 		explain_look(tp, state, &moment);
 }
 
 static __always_inline void on_data_accept(struct tcp_sock *tp)
 {
-	struct socket_state *state = socket_find(address_of(tp));
-	struct moment moment = { .kind = NP_STEP_ACCEPT };
+	struct moment moment = { .kind = NP_STEP_ACCEPT, .hints = NP_HINT_DATA | gap_hint(tp) };
+	struct socket_state *state;
 
+	if (moment.hints == NP_HINT_DATA && !READ(tp, ecn_flags))
+		return;
+	state = socket_find(address_of(tp));
 	if (!state || !state->look.taken)
 		return;
-	moment.hints = state->look.kind == NP_STEP_ARRIVE ? state->look.hints : 0;
-	moment.hints = (moment.hints & ~(NP_HINT_FIRST | NP_HINT_IDLE | NP_HINT_UNEXPECTED)) |
-		       NP_HINT_DATA | gap_hint(tp);
+	if (state->look.kind == NP_STEP_ARRIVE)
+		moment.hints |= state->look.hints & (NP_HINT_ECN | NP_HINT_FIN | NP_HINT_LARGE);
 	explain_look(tp, state, &moment);
 }
 
@@ -356,7 +371,7 @@ static __always_inline void handshake_follow(struct tcp_sock *tp, int to)
 
 VERIFIED_ONCE int socket_finish(__u64 address, __u32 released_by, __u64 now)
 {
-	struct socket_state *state = bpf_map_lookup_elem(&sockets, &address);
+	struct socket_state *state = socket_find(address);
 
 	if (state) {
 		sender_finish(address, state, released_by, now);

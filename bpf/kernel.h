@@ -105,7 +105,9 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type_id) __ksym;
 #if defined(NP_FENTRY)
 #define tcp_of(sk) bpf_skc_to_tcp_sock((void *)(sk))
 #define TRACEPOINT(name) SEC("tp_btf/" #name)
+#define SKB(skb, field) ((skb)->field)
 #else
+#define SKB(skb, field) PEEK(sk_buff, skb, field)
 #define TRACEPOINT(name) SEC("raw_tp/" #name)
 #endif
 
@@ -122,6 +124,9 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type_id) __ksym;
 #define ICSK(tp, field) READ((struct inet_connection_sock *)(tp), field)
 #define ICSK_BITS(tp, field) READ_BITS((struct inet_connection_sock *)(tp), field)
 
+/* Whether the end of each push is hooked. If not, its outcome is foreseen from what departs. */
+#define SEES_PUSHES (FUNCTION_PROBES && config.sees_pushes)
+
 /* Functions that are verified once for a program, rather than once for each path to them. */
 #define VERIFIED_ONCE __attribute__((noinline))
 
@@ -133,6 +138,24 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type_id) __ksym;
 
 const volatile struct np_config config SEC(".rodata.config") = {};
 struct np_calibration calibration SEC(".data.calibration") = {};
+
+/* The verifier allows no multiplying of pointers; a subtraction makes this one a number. */
+static __always_inline __u64 address_of(const void *pointer)
+{
+#ifdef NP_KPROBE
+	return (__u64)pointer;
+#else
+	__u64 address;
+
+	asm volatile("%0 = %1; %0 = -%0; %0 = -%0" : "=r"(address) : "r"(pointer));
+	return address;
+#endif
+}
+
+static __always_inline __u64 address_hash(__u64 address, int bits)
+{
+	return address * 0x9e3779b97f4a7c15ULL >> (64 - bits);
+}
 
 static __always_inline bool seq_after(__u32 a, __u32 b)
 {

@@ -16,17 +16,17 @@ struct segment {
 /* On the way in, the buffer starts at the TCP header; on the way out, at the link's. */
 static __always_inline bool segment_read(struct sk_buff *skb, struct segment *segment)
 {
-	unsigned char *start = PEEK(sk_buff, skb, head) + PEEK(sk_buff, skb, transport_header);
+	__u64 start = address_of(SKB(skb, head)) + SKB(skb, transport_header);
 	struct tcp_header header;
 	__u32 headers;
 
-	if (bpf_probe_read_kernel(&header, sizeof(header), start))
+	if (bpf_probe_read_kernel(&header, sizeof(header), (void *)start))
 		return false;
-	headers = (__u32)(start - PEEK(sk_buff, skb, data)) + (header.offset >> 4) * 4;
+	headers = (__u32)(start - address_of(SKB(skb, data))) + (header.offset >> 4) * 4;
 	*segment = (struct segment){
 		.seq = bpf_ntohl(header.seq),
 		.ack = bpf_ntohl(header.ack),
-		.bytes = PEEK(sk_buff, skb, len) - headers,
+		.bytes = SKB(skb, len) - headers,
 		.window = bpf_ntohs(header.window),
 		.flags = header.flags,
 	};

@@ -182,20 +182,20 @@ static __always_inline bool hold_goes_on(struct np_hold *hold, const struct send
 	return true;
 }
 
-/* An uncork, or the end of a splice, can hand the bytes to Nagle without passing any tracepoint. */
+/* An uncork, or the end of a splice, can hand the bytes to Nagle without sending anything. */
 static __always_inline void hold_catch_up(struct tcp_sock *tp, struct socket_state *state,
 					  const struct send_view *view)
 {
 	struct send_view pushed = *view;
 
-	if (FUNCTION_PROBES || !state->holding || state->hold.held_by == NP_HELD_NAGLE)
+	if (SEES_PUSHES || !state->holding || state->hold.held_by == NP_HELD_NAGLE)
 		return;
 	pushed.more = READ(tp, pushed_seq) != view->write_seq;
 	if (view_keeper(&pushed) == NP_HELD_NAGLE)
 		state->hold.held_by = NP_HELD_NAGLE;
 }
 
-/* Tracepoints don't show the retransmission and probe timers at work, but nothing else is left. */
+/* A departing segment doesn't say that a timer sent it, but nothing else is left. */
 static __always_inline bool timer_by_elimination(struct tcp_sock *tp, const struct np_hold *hold)
 {
 	if (hold->held_by == NP_HELD_AUTOCORK)
@@ -250,7 +250,7 @@ PROCEDURE sender_follow(struct tcp_sock *tp, struct socket_state *state,
 		}
 		now = bpf_ktime_get_ns();
 		/* If the probe of the real release was skipped, this call is a later one. */
-		if (FUNCTION_PROBES && view->nxt != state->hold.seq &&
+		if (SEES_PUSHES && view->nxt != state->hold.seq &&
 		    now - state->hold.start_ns >= config.min_ns) {
 			__u64 left_ns = sent_ns(tp, state->hold.seq, RELEASE_DEPTH);
 
@@ -330,6 +330,12 @@ PROCEDURE sender_wrote(struct tcp_sock *tp, struct socket_state *state, const st
 		if (hold_goes_on(&state->hold, &view)) {
 			if (view.write_seq != state->hold.end_seq)
 				hold_add_write(&state->hold, view.write_seq);
+			/* A pinned socket has more counted for each write than the short cut would.
+			 */
+			if (state->hold.held_by == NP_HELD_NAGLE &&
+			    state->hold.writes >= NP_HELD_WRITES && !state->pinned)
+				state->streaming =
+					stream_open(address_of(tp), &state->hold, view.mss);
 			return 0;
 		}
 		state->lifted_ns = bpf_ktime_get_ns();

@@ -3,6 +3,7 @@
 #define NP_BPF_SOCKETS_H
 
 #include "process.h"
+#include "streams.h"
 
 #define SLOT_BITS 16
 #define FIRST_STEPS 48 /* enough to show a connection's first round */
@@ -35,7 +36,8 @@ struct socket_state {
 	__u8 has_stalled;
 	__u8 awaits_reply;
 	__u8 wants_previous;
-	__u16 unused;
+	__u8 streaming; /* the hold's latest writes are in its struct stream */
+	__u8 unused;
 	struct np_hold hold;
 	__u64 lifted_ns;
 	__u64 arrival_ns; /* the last segment that came during the hold */
@@ -87,27 +89,24 @@ struct note {
 
 MAP(notes, LRU_HASH, __u64, struct note, SIZED_BY_USER);
 
-/* The verifier allows no multiplying of pointers; a subtraction makes this one a number. */
-static __always_inline __u64 address_of(const void *pointer)
-{
-#ifdef NP_KPROBE
-	return (__u64)pointer;
-#else
-	__u64 address;
-
-	asm volatile("%0 = %1; %0 = -%0; %0 = -%0" : "=r"(address) : "r"(pointer));
-	return address;
-#endif
-}
-
 static __always_inline struct slot *slot_of(__u64 address)
 {
-	return &slots[address * 0x9e3779b97f4a7c15ULL >> (64 - SLOT_BITS)];
+	return &slots[address_hash(address, SLOT_BITS)];
 }
 
 static __always_inline struct socket_state *socket_find(__u64 address)
 {
-	return slot_of(address)->sockets ? bpf_map_lookup_elem(&sockets, &address) : NULL;
+	struct socket_state *state;
+
+	if (!slot_of(address)->sockets)
+		return NULL;
+	state = bpf_map_lookup_elem(&sockets, &address);
+	if (state && state->streaming) {
+		state->streaming = false;
+		stream_close(address, &state->hold);
+		state->write_end = state->hold.end_seq;
+	}
+	return state;
 }
 
 static __always_inline __u16 local_port(struct tcp_sock *tp)
@@ -224,6 +223,7 @@ static __noinline struct socket_state *socket_add(struct tcp_sock *tp, __u64 add
 
 static __always_inline void socket_remove(__u64 address, struct socket_state *state)
 {
+	stream_close(address, &state->hold);
 	if (state->claimed)
 		bpf_map_delete_elem(&claims, &state->id);
 	if (bpf_map_delete_elem(&sockets, &address))

@@ -27,7 +27,7 @@ struct np_config {
 	__u8 explain;
 	__u8 stack;
 	__u8 lean;
-	__u8 unused;
+	__u8 sees_pushes;
 	char comm[NP_COMM_LEN];
 };
 

@@ -189,6 +189,8 @@ static bool session_prepare(struct session *session)
 	struct session_config *config = &session->config;
 	char problem[PROBE_PROBLEM_SIZE];
 
+	/* serve and -p are what is pointed at production hosts. */
+	config->probe.light = config->probe.lean || config->probe.scope.pid_count;
 	if (!scope_examine(&config->probe.scope, config->command, session->scope) ||
 	    (config->command && !command_prepare(session)))
 		return false;

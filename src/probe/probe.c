@@ -156,6 +156,7 @@ struct probe *probe_open(const struct probe_config *config, char problem[PROBE_P
 		.explain = config->explain,
 		.stack = config->stack,
 		.lean = config->lean,
+		.sees_pushes = !config->light,
 	};
 	struct probe *probe;
 

@@ -31,7 +31,8 @@ struct probe_config {
 	uint64_t min_us;
 	bool explain;
 	bool stack;
-	bool lean;	    /* for a run without end: nothing is counted on healthy sockets */
+	bool lean;  /* for a run without end: nothing is counted on healthy sockets */
+	bool light; /* foresee what a push does, rather than pay for a probe on its return */
 	bool watch_options; /* see TCP_QUICKACK from the start, even where it taxes system calls */
 	uint32_t buffer_bytes;
 	uint32_t max_sockets;

@@ -14,7 +14,7 @@
 
 #define KERNEL_ENOTSUPP 524 /* leaks from the kernel, and has no text in the C library */
 
-enum need { ALWAYS, FOR_PIDS, FOR_OPTIONS, FOR_EXPLAIN, FOR_SEGMENTS, NEVER_ATTACHED };
+enum need { ALWAYS, FOR_PIDS, FOR_OPTIONS, FOR_EXPLAIN, FOR_SEGMENTS, FOR_PUSHES, NEVER_ATTACHED };
 
 /*
  * Whatever ends a hold comes before what starts one, and a return probe before its entry probe, so
@@ -31,13 +31,13 @@ static const struct program {
 	{ "np_state", ALWAYS, NULL },
 	{ "np_timer", ALWAYS, NULL },
 	{ "np_departure", FOR_SEGMENTS, NULL },
-	{ "np_departure6", FOR_SEGMENTS, "outgoing IPv6 segments in timelines" },
+	{ "np_departure6", FOR_SEGMENTS, "outgoing IPv6 segments" },
 	{ "np_arrival", ALWAYS, NULL },
 	{ "np_read", ALWAYS, "the receiver's process" },
-	{ "np_xmit", ALWAYS, NULL },
-	{ "np_xmit_in", ALWAYS, NULL },
-	{ "np_wakeup", ALWAYS, "corks that end on a timer" },
-	{ "np_wakeup_in", ALWAYS, "corks that end on a timer" },
+	{ "np_xmit", FOR_PUSHES, NULL },
+	{ "np_xmit_in", FOR_PUSHES, NULL },
+	{ "np_wakeup", FOR_PUSHES, "corks that end on a timer" },
+	{ "np_wakeup_in", FOR_PUSHES, "corks that end on a timer" },
 	{ "np_option", FOR_OPTIONS, "uses of TCP_QUICKACK" },
 	{ "np_prepare", FOR_EXPLAIN, "observed, not inferred, ACK-mode changes on sending" },
 	{ "np_accept", FOR_EXPLAIN, "observed, not inferred, ACK-mode changes on receiving" },
@@ -75,7 +75,10 @@ static bool mode_needs(const struct probe *probe, enum need need)
 	case FOR_EXPLAIN:
 		return probe->config.explain;
 	case FOR_SEGMENTS:
-		return probe->config.explain || probe->backend == BACKEND_TRACEPOINT;
+		return probe->config.explain || probe->config.light ||
+		       probe->backend == BACKEND_TRACEPOINT;
+	case FOR_PUSHES:
+		return !probe->config.light;
 	default:
 		return true;
 	}
