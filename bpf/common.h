@@ -1,11 +1,16 @@
 /*
  * The programs that every back end has. User space knows a program's role by its name; the table
  * is in src/probe/programs.c.
+ *
+ * Each hook begins with the few loads that let a healthy socket go: no map look-up, no clock read
+ * and no event.
  */
 #ifndef NP_BPF_COMMON_H
 #define NP_BPF_COMMON_H
 
-#include "hooks.h"
+#include "hooks_segment.h"
+#include "hooks_socket.h"
+#include "hooks_write.h"
 
 /* The kernel lets only GPL-compatible programs read its memory. */
 char program_license[] SEC("license") = "GPL";

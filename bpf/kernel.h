@@ -124,6 +124,13 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type_id) __ksym;
 #define ICSK(tp, field) READ((struct inet_connection_sock *)(tp), field)
 #define ICSK_BITS(tp, field) READ_BITS((struct inet_connection_sock *)(tp), field)
 
+/* The benchmark's floor: the same hooks, doing nothing. */
+#ifdef NP_EMPTY_HOOKS
+#define HOOKS_ENABLED (!config.tick_us)
+#else
+#define HOOKS_ENABLED true
+#endif
+
 /* Whether the end of each push is hooked. If not, its outcome is foreseen from what departs. */
 #define SEES_PUSHES (FUNCTION_PROBES && config.sees_pushes)
 

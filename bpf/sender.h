@@ -3,102 +3,15 @@
 #define NP_BPF_SENDER_H
 
 #include "predicate.h"
+#include "reports.h"
 #include "stack.h"
 
-#define AWAITED_SLOTS 4096
 #define CALM_WRITES 16 /* this many in a row leave at once, and the socket leaves the table */
-#define STALL_STEPS 32
 #define SAME_PASS_NS (2 * NSEC_PER_MSEC)
-#define TRAFFIC_WRITES 500
 #define RELEASE_DEPTH 4
 
 /* What a hook knows of why it was called. */
 enum trigger { TRIGGER_UNKNOWN, TRIGGER_ACK, TRIGGER_TIMER, TRIGGER_PUSH };
-
-/* The first bytes of stalls that have just ended, so that a local receiver knows to speak up. */
-static __u32 awaited[AWAITED_SLOTS];
-static struct np_hold_event blank_event;
-
-static __always_inline bool hold_in_scope(const struct socket_state *state)
-{
-	return end_in_scope((state->claimed & NP_BY_PID) | (state->writer_named ? NP_BY_NAME : 0),
-			    state->peer_claimed);
-}
-
-static __always_inline void hold_describe(struct np_hold_event *event,
-					  const struct socket_state *state, __u32 released_by)
-{
-	event->tuple = state->tuple;
-	event->hold = state->hold;
-	event->min_rtt_us = state->min_rtt_us;
-	event->released_by = released_by;
-}
-
-static __always_inline void hold_park(struct socket_state *state, __u32 released_by, __u64 now)
-{
-	struct np_conn_id key = id_reversed(state->id);
-	struct np_hold_event *event;
-
-	bpf_map_update_elem(&parked, &key, &blank_event, BPF_NOEXIST);
-	event = bpf_map_lookup_elem(&parked, &key);
-	if (!event)
-		return;
-	state->hold.displaced = event->head.time_ns ? event->hold.displaced + 1 : 0;
-	event->head = (struct np_header){
-		.time_ns = now, .id = state->id, .type = NP_EVENT_HOLD, .seq = state->hold.seq
-	};
-	hold_describe(event, state, released_by);
-}
-
-VERIFIED_ONCE int stall_report(__u64 address, __u32 released_by, __u64 now)
-{
-	struct socket_state *state = bpf_map_lookup_elem(&sockets, &address);
-	struct np_hold_event *event;
-
-	if (!state)
-		return 0;
-	peer_refresh(state);
-	if (!hold_in_scope(state)) {
-		if ((config.kinds & NP_BY_PID) &&
-		    (state->writer_named || !(config.kinds & NP_BY_NAME)))
-			hold_park(state, released_by, now);
-		return 0;
-	}
-	COUNT(holds);
-	awaited[state->hold.seq % AWAITED_SLOTS] = state->hold.seq;
-	state->stall_seq = state->hold.seq;
-	state->has_stalled = state->awaits_reply = state->wants_previous = true;
-	state->look.budget = STALL_STEPS;
-	event = event_open(sizeof(*event), NP_EVENT_HOLD, state->id, state->hold.seq, now);
-	if (event) {
-		hold_describe(event, state, released_by);
-		event_send(event);
-	}
-	return 0;
-}
-
-static __always_inline void hold_end(__u64 address, struct socket_state *state, __u32 released_by,
-				     __u64 now)
-{
-	if (state->lifted_by) {
-		released_by = state->lifted_by;
-		now = state->lifted_ns;
-	}
-	if ((__s64)(now - state->hold.start_ns) >= (__s64)config.min_ns)
-		stall_report(address, released_by, now);
-	else if (hold_in_scope(state))
-		COUNT(holds);
-	state->released_ns = now;
-	state->holding = false;
-}
-
-/* The bytes have left unseen, so the hold's length is not known and must not be guessed. */
-static __always_inline void hold_abandon(struct socket_state *state)
-{
-	state->holding = false;
-	if (bpf_ktime_get_ns() - state->hold.start_ns >= config.min_ns && hold_in_scope(state))
-		COUNT(lost_runs);
-}
 
 static __always_inline bool loss_showing(struct tcp_sock *tp)
 {
@@ -353,33 +266,6 @@ PROCEDURE sender_wrote(struct tcp_sock *tp, struct socket_state *state, const st
 	return 0;
 }
 
-static __always_inline void traffic_count(struct tcp_sock *tp, struct socket_state *state,
-					  __u32 written)
-{
-	struct np_traffic *traffic = &state->traffic;
-
-	traffic->writes++;
-	traffic->bytes += written;
-	traffic->segments_out = READ(tp, data_segs_out) - state->first_segments_out;
-	traffic->segments_in = READ(tp, data_segs_in) - state->first_segments_in;
-	traffic->nodelay = READ_BITS(tp, nonagle) & NAGLE_OFF;
-	traffic->header_bytes = READ(tp, tcp_header_len) + (is_ipv4(&state->tuple) ? 20 : 40);
-}
-
-static __always_inline void reply_check(struct tcp_sock *tp, struct socket_state *state,
-					const struct segment *segment)
-{
-	struct np_header *event;
-
-	if (!segment->bytes || segment->ack != READ(tp, write_seq))
-		return;
-	state->awaits_reply = false;
-	event = event_open(sizeof(*event), NP_EVENT_REPLY, state->id, state->stall_seq,
-			   bpf_ktime_get_ns());
-	if (event)
-		event_send(event);
-}
-
 /* Before TCP processes a segment. */
 PROCEDURE sender_received(struct tcp_sock *tp, struct socket_state *state,
 			  const struct segment *segment)
@@ -411,25 +297,6 @@ PROCEDURE sender_received(struct tcp_sock *tp, struct socket_state *state,
 	if (progress || !segment->bytes)
 		sender_follow(tp, state, &view, TRIGGER_ACK);
 	return 0;
-}
-
-/* When a socket closes or the trace ends. Reads nothing from the socket, which may be gone. */
-static __always_inline void sender_finish(__u64 address, struct socket_state *state,
-					  __u32 released_by, __u64 now)
-{
-	struct np_traffic_event *event;
-
-	if (state->holding)
-		hold_end(address, state, released_by, now);
-	if (state->traffic.writes < TRAFFIC_WRITES || !hold_in_scope(state))
-		return;
-	event = event_open(sizeof(*event), NP_EVENT_TRAFFIC, state->id, 0, now);
-	if (!event)
-		return;
-	event->tuple = state->tuple;
-	event->writer = state->hold.writer;
-	event->traffic = state->traffic;
-	event_send(event);
 }
 
 #endif

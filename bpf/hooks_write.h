@@ -1,0 +1,119 @@
+/* The hooks of a write and of its push. */
+#ifndef NP_BPF_HOOKS_WRITE_H
+#define NP_BPF_HOOKS_WRITE_H
+
+#include "explain.h"
+
+static __always_inline void count_unsupported(struct tcp_sock *tp, __u8 by)
+{
+	if (by == config.kinds && place_selected(tp))
+		COUNT(unsupported);
+}
+
+static __always_inline void write_left_at_once(__u64 address, struct socket_state *state, __u8 by)
+{
+	if (config.stack && state->wants_previous) {
+		state->wants_previous = false;
+		stack_sample(address, state->write_end, true);
+	}
+	if (state->holding)
+		return;
+	if (!state->pinned && ++state->calm_writes >= CALM_WRITES)
+		socket_remove(address, state);
+	else if (by && (!state->writer_task || state->traffic.writes == TRAFFIC_WRITES))
+		writer_refresh(state, by);
+}
+
+PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
+{
+	__u8 by = write->by;
+	__u32 write_seq = READ(tp, write_seq);
+	bool unsent = write_seq != READ(tp, snd_nxt);
+	__u64 address = address_of(tp);
+	struct socket_state *state;
+
+	/* TLS offload can push from a softirq, where the current process is a bystander. */
+	if (FUNCTION_PROBES && !SK(tp, sk_lock.owned))
+		return 0;
+	if (FUNCTION_PROBES && is_subflow(tp)) {
+		count_unsupported(tp, by);
+		return 0;
+	}
+	/* Under -p anyone's hold may turn out to be on a target's connection. */
+	state = socket_use(tp, address, by, unsent && (by || !(config.kinds & NP_BY_NAME)));
+	if (config.explain)
+		state = explain_use(tp, state) ?: state;
+	if (!state)
+		return 0;
+	if (FUNCTION_PROBES)
+		write->bytes = write_seq - state->write_end;
+	state->write_end = write_seq;
+	state->awaits_reply = false;
+	if (by && !config.lean) {
+		COUNT(writes);
+		traffic_count(tp, state, write->bytes);
+		state->sndbuf = SK(tp, sk_sndbuf);
+	}
+	if (config.explain && state->look.taken && write->bytes)
+		explain_write(state, write->bytes);
+	if (unsent) {
+		state->calm_writes = 0;
+		sender_wrote(tp, state, write);
+	} else {
+		write_left_at_once(address, state, by);
+	}
+	return 0;
+}
+
+/* After a write and its push. */
+static __always_inline void on_write(struct tcp_sock *tp, struct write write)
+{
+	__u32 write_seq = READ(tp, write_seq), snd_nxt = READ(tp, snd_nxt);
+	__u64 address = address_of(tp);
+	__u8 by;
+
+	if (!HOOKS_ENABLED)
+		return;
+	by = current_selected();
+	if (!config.lean && !config.kinds && place_selected(tp))
+		COUNT(writes);
+	if (!by && !config.explain) {
+		bool subflow = FUNCTION_PROBES && !config.lean && !config.kinds && is_subflow(tp);
+
+		if (write_seq == snd_nxt ? !slot_of(address)->sockets && !subflow
+					 : stream_add_write(address, snd_nxt, write_seq))
+			return;
+	}
+	write.by = by;
+	write_examine(tp, &write);
+}
+
+/* Before a write, so that even the answer to it is followed. Function probes only. */
+static __always_inline void on_write_start(struct tcp_sock *tp)
+{
+	if (HOOKS_ENABLED && !slot_of(address_of(tp))->sockets)
+		explain_use(tp, socket_use(tp, address_of(tp), current_selected(), false));
+}
+
+/*
+ * After tcp_write_xmit(), with the MSS and the options that its Nagle test was given, or after the
+ * probe timer has sent. Function probes only.
+ */
+static __always_inline void on_push_done(struct tcp_sock *tp, __u32 mss, __u32 nonagle,
+					 enum trigger trigger)
+{
+	struct socket_state *state = socket_find(address_of(tp));
+	struct send_view view;
+
+	if (!state || (!state->holding && READ(tp, write_seq) == READ(tp, snd_nxt)))
+		return;
+	view_read(tp, &view);
+	if (mss) {
+		view.more = (nonagle & NAGLE_CORK) && !(view.nonagle & NAGLE_CORK);
+		view.nonagle = nonagle & (view.more ? ~NAGLE_CORK : ~0);
+		view.mss = mss;
+	}
+	sender_follow(tp, state, &view, trigger);
+}
+
+#endif
