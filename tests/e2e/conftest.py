@@ -49,7 +49,8 @@ def machines_for(item):
         return [name for name in able if name in matching(item.config.option.machine)]
     if item.config.option.all or core:
         return able
-    return [name for name in able if name in EVERYDAY] or able[:1]
+    everyday = [name for name in able if name in EVERYDAY] or able[:1]
+    return everyday[:1] if item.get_closest_marker("once") else everyday
 
 
 def machine_of(item):

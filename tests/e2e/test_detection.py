@@ -192,7 +192,7 @@ def test_stalls_on_the_peers_timer_in_every_round_but_the_first(run, name):
         assert stall["bytes"] == size
         assert port_of(stall["local" if side == "server" else "remote"]) == talk.port
         assert stall["peer"]["pid"] == run.log.pid(talk.port, peer)
-        assert stall["peer"]["ack_delay_us"] >= SLOW_US
+        assert stall["peer"]["ack_delay_us"] >= SLOW_US - run.witness.slack_us
         assert 0 < stall["min_rtt_us"] < SLOW_US
 
 

@@ -9,12 +9,6 @@ from harness import Conversation, Log, corked, port_of, time_ns, two_writes, wai
 from harness.bpf import map_entries
 
 
-@pytest.fixture
-def scale(machine, request):
-    """Divides the counts where emulation would make them take minutes."""
-    return 20 if machine.is_guest and not request.config.option.all else 1
-
-
 def all_at_once(netns, count):
     """`count` connections, each with one Nagle stall, and none released before all are held."""
     netns.sysctl("core/somaxconn", count)
@@ -36,8 +30,9 @@ def memory_kb(machine, trace):
     return int(re.search(r"RssAnon:\s*(\d+)", status)[1])
 
 
-def test_ten_thousand_connections_stall_at_once(machine, netns, scale):
-    talk = all_at_once(netns, 10000 // scale)
+@pytest.mark.once
+def test_ten_thousand_connections_stall_at_once(machine, netns):
+    talk = all_at_once(netns, 10000)
     with machine.trace("--netns", netns) as trace:
         log = machine.play(talk, netns=netns, timeout=600)
         wait_for_empty_tables(machine, trace)
@@ -51,7 +46,8 @@ def test_ten_thousand_connections_stall_at_once(machine, netns, scale):
         assert write.began_ns - 10**6 <= time_ns(stall) <= write.ended_ns + 10**6
 
 
-def test_a_hundred_thousand_short_connections_leave_nothing_behind(machine, netns, scale):
+@pytest.mark.once
+def test_a_hundred_thousand_short_connections_leave_nothing_behind(machine, netns):
     """Each holds for a moment, so that it enters the tables, and one in 250 stalls."""
     def batches(count):
         return Conversation(
@@ -60,6 +56,8 @@ def test_a_hundred_thousand_short_connections_leave_nothing_behind(machine, netn
             f"repeat {count * 250}; open; read 5; write 1; drain; close; end",
             port=9000, quiet=1, timeout=1800)
 
+    # Under emulation, all of them would take ten minutes.
+    scale = 20 if machine.is_guest else 1
     netns.sysctl("ipv4/tcp_max_tw_buckets", 0)
     used, clients = [], []
     with machine.trace("--netns", netns) as trace:
@@ -81,6 +79,7 @@ def test_a_hundred_thousand_short_connections_leave_nothing_behind(machine, netn
 @pytest.mark.parametrize("options, stop_s", [
     (["--buffer", "4k"], 0), (["--max-sockets", "16"], 0), ([], 5)],
     ids=["tiny buffer", "tiny table", "stopped for 5 s"])
+@pytest.mark.once
 def test_every_stall_is_reported_or_counted_as_lost(machine, netns, options, stop_s):
     count = 300
     talk = all_at_once(netns, count)
@@ -99,6 +98,7 @@ def test_every_stall_is_reported_or_counted_as_lost(machine, netns, options, sto
         assert len(ports) == count
 
 
+@pytest.mark.once
 def test_two_instances_agree(machine, netns):
     talk = two_writes(6)
     with machine.trace("--netns", netns) as first:

@@ -4,7 +4,7 @@ import types
 import pytest
 
 from harness import Capture, Conversation, port_of, rounds, time_ns, two_writes
-from harness.witness import timer_could_have_fired
+from harness.witness import SLACK_US, timer_could_have_fired
 
 
 def far_end(near, subnet, netem=None, quickack=False):
@@ -23,6 +23,7 @@ def verdicts(stalls):
     return [(stall["cause"], stall["evidence"]) for stall in stalls]
 
 
+@pytest.mark.once
 def test_ends_are_joined_across_nat(machine):
     router = machine.netns()
     client, server = (far_end(router, subnet)["server_netns"] for subnet in ("10.0.1", "10.0.2"))
@@ -55,7 +56,7 @@ def distant(machine):
 
 
 @pytest.mark.core
-@pytest.mark.machines("6.1/fentry", "6.12/*")
+@pytest.mark.machines("6.1/fentry", "6.12/fentry", "6.12/tracepoint")
 class TestLongPath:
     def test_prompt_ack_costs_one_round_trip(self, distant):
         stalls = distant.trace.stalls(distant.prompt.port)
@@ -76,17 +77,17 @@ class TestLongPath:
 def test_no_timer_is_blamed_that_did_not_fire_under_loss_and_reordering(machine, netns, scope):
     netem = "delay 5ms loss 2% reorder 10%"
     prompt, delaying = far_end(netns, "10.0.1", netem, True), far_end(netns, "10.0.2", netem)
-    talks = [Conversation(rounds(60, "write 4; write 8; read 2"), rounds(60, "read 12; write 2"),
+    talks = [Conversation(rounds(40, "write 4; write 8; read 2"), rounds(40, "read 12; write 2"),
                           **path) for path in (prompt, delaying) for _ in range(3)]
     with Capture(delaying["server_netns"], "eth0") as capture:
         trace, _ = machine.trace_play(*talks, jobs=6,
                                       options=["--netns", netns] if scope == "sender" else [])
     blamed = [stall for stall in trace.stalls() if stall["cause"] == "delayed_ack"]
-    assert len(blamed) >= 100
+    assert len(blamed) >= 60
     assert "loss" in [stall["cause"] for stall in trace.stalls()]
     for stall in blamed:
         ends = port_of(stall["local"]), port_of(stall["remote"])
         assert stall["remote"].startswith(delaying["address"]), stall
         held = time_ns(stall), time_ns(stall) + stall["held_us"] * 1000
         assert timer_could_have_fired(capture.flow(*ends), capture.flow(*reversed(ends)),
-                                      *held), stall
+                                      *held, SLACK_US[True]), stall

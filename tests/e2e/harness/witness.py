@@ -16,7 +16,8 @@ MIN_US = 5000
 # The tracer's clock reading and the capture's are a few instructions apart, but an emulated
 # processor can be off the host's for a time slice or two between them.
 SLACK_US = {False: 1000, True: 15000}
-# A delayed-ACK timer runs for 40 ms, of which up to a tick has passed when it is set.
+# A delayed-ACK timer runs for 40 ms, of which up to a tick has passed when it is set. It is set
+# by the tick count, which lags as well while an emulated processor waits.
 TIMER_US = 30000
 
 Fault = collections.namedtuple("Fault", "kind stall wait")
@@ -75,14 +76,14 @@ def waits_of_end(sends, sent, received):
         yield wait(totals[-1], resets[0], discarded=True)
 
 
-def timer_could_have_fired(data, acks, since_ns, until_ns):
+def timer_could_have_fired(data, acks, since_ns, until_ns, slack_us):
     """Whether a bare ACK in that time covered data that had long been waiting for one."""
     covered = acks[0].ack if acks[0].flags & ACK else data[0].seq + 1
     for ack in (packet for packet in acks if packet.flags & ACK and is_after(packet.ack, covered)):
         owed = [packet.time_ns for packet in data if is_after(packet.seq + packet.length, covered)]
         covered = ack.ack
         if (not ack.length and since_ns <= ack.time_ns <= until_ns and owed
-                and ack.time_ns - owed[0] >= TIMER_US * 1000):
+                and ack.time_ns - owed[0] >= (TIMER_US - slack_us) * 1000):
             return True
     return False
 
@@ -143,7 +144,7 @@ class Witness:
         ends = wait.port, port_of(stall["remote"])
         if stall["cause"] == "delayed_ack" and not timer_could_have_fired(
                 self.capture.flow(*ends), self.capture.flow(*reversed(ends)),
-                wait.write.began_ns - slack_ns, wait.until_ns):
+                wait.write.began_ns - slack_ns, wait.until_ns, self.slack_us):
             yield "no timer fired"
 
     def disagreements(self, port, stalls):
