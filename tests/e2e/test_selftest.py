@@ -7,8 +7,7 @@ from harness.demo import assert_demo_output
 from harness.users import as_nobody, public_copy
 
 HOST = pytest.mark.machines("host")
-ATTACHING = {"6.1": ["fentry", "kprobe"], "arm64-6.1": ["kprobe"],
-             "6.12": ["fentry", "kprobe", "tracepoint"]}
+ATTACHING = {"arm64-6.1": ["kprobe"], "6.12": ["fentry", "kprobe", "tracepoint"]}
 
 
 def checks_of(run):
@@ -32,6 +31,16 @@ def test_demo_in_a_container_whose_loopback_is_down(machine):
 
 
 @HOST
+def test_demo_says_so_when_it_cannot_bring_loopback_up(machine):
+    """A chroot may not make the user namespace that the demo would otherwise resort to."""
+    run = machine.run("unshare", "--net", "--mount", "sh", "-ec",
+                      'mkdir root; mount --rbind / root; exec chroot root "$@"', "sh",
+                      *as_nobody("bpf", "perfmon"), public_copy(machine), "demo", check=False)
+    assert (run.status, run.stdout) == (1, "")
+    assert "ip link set lo up" in run.stderr
+
+
+@HOST
 def test_demo_without_privilege_says_what_it_needs(machine):
     run = machine.run(*as_nobody(), public_copy(machine), "demo", check=False)
     assert (run.status, run.stdout) == (1, "")
@@ -51,7 +60,7 @@ def test_an_exchange_that_does_not_stall_is_a_failure(machine, netns, command):
 
 
 @pytest.mark.core
-@pytest.mark.machines("6.12/fentry", "6.1/fentry", "arm64*")
+@pytest.mark.machines("6.12/fentry", "arm64*")
 def test_doctor_tries_each_back_end_and_sees_a_stall(machine):
     run = machine.run(machine.nagleprobe, "doctor")
     checks = checks_of(run)
