@@ -49,7 +49,7 @@ static void make_room(struct tokens *tokens, size_t length)
 }
 
 /* As in all of yajl's callbacks, 0 stops the parser. */
-static int add(struct tokens *tokens, enum token_kind kind, const char *text, size_t length)
+static inline int add(struct tokens *tokens, enum token_kind kind, const char *text, size_t length)
 {
 	if (tokens->count == token_limit(tokens))
 		return 0;
@@ -83,6 +83,21 @@ static int on_number(void *tokens, const char *text, size_t length)
 
 static int on_string(void *tokens, const unsigned char *text, size_t length)
 {
+	return add(tokens, TOKEN_STRING, (const char *)text, length);
+}
+
+static uint64_t key_bit(const char *key, size_t length)
+{
+	size_t hash = length ? length * 7 + (size_t)(key[0] * 3 + key[length - 1] * 11) : 0;
+
+	return (uint64_t)1 << hash % 64;
+}
+
+static int on_key(void *context, const unsigned char *text, size_t length)
+{
+	struct tokens *tokens = context;
+
+	tokens->open[tokens->depth - 1]->key_bits |= key_bit((const char *)text, length);
 	return add(tokens, TOKEN_STRING, (const char *)text, length);
 }
 
@@ -126,7 +141,7 @@ enum tokens_status tokens_parse(struct tokens *tokens, const char *text, size_t 
 		.yajl_number = on_number,
 		.yajl_string = on_string,
 		.yajl_start_map = on_object,
-		.yajl_map_key = on_string,
+		.yajl_map_key = on_key,
 		.yajl_end_map = on_close,
 		.yajl_start_array = on_array,
 		.yajl_end_array = on_close,
@@ -152,16 +167,27 @@ bool token_equals(const struct token *token, const char *text)
 	return token->length == strlen(text) && !memcmp(token->text, text, token->length);
 }
 
+static struct token *find_key(struct token *at, const struct token *end, const char *key,
+			      size_t length)
+{
+	for (; at < end; at = token_after(at + 1))
+		if (at->length == length && at->text[0] == key[0] && !memcmp(at->text, key, length))
+			return at;
+	return NULL;
+}
+
 struct token *token_find(struct token *object, const char *key, size_t key_length)
 {
-	struct token *end = token_after(object);
+	struct token *first = object + 1, *resume = first + object->resume, *found;
 
-	for (struct token *at = object + 1; at < end; at = token_after(at + 1)) {
-		if (at->length != key_length || at->text[0] != key[0] ||
-		    memcmp(at->text, key, key_length) != 0)
-			continue;
-		at->used = true;
-		return at[1].kind == TOKEN_NULL ? NULL : at + 1;
-	}
-	return NULL;
+	if (!(object->key_bits & key_bit(key, key_length)))
+		return NULL;
+	found = find_key(resume, token_after(object), key, key_length);
+	if (!found)
+		found = find_key(first, resume, key, key_length);
+	if (!found)
+		return NULL;
+	found->used = true;
+	object->resume = token_after(found + 1) - first;
+	return found[1].kind == TOKEN_NULL ? NULL : found + 1;
 }

@@ -22,8 +22,12 @@ struct token {
 	const char *text; /* of a number, string or key: not terminated, and not checked as UTF-8 */
 	uint32_t length;
 	uint32_t span; /* how far it is to the next token that this one does not contain */
-	enum token_kind kind;
-	bool used; /* for the caller to mark the keys that it knows */
+	uint8_t kind;
+	bool used; /* a key that token_find() has been asked for */
+
+	/* An object's keys are mostly asked for in their own order, or are absent. */
+	uint32_t resume;   /* how far past its first key the last search ended */
+	uint64_t key_bits; /* a key whose bit is clear is absent */
 };
 
 enum tokens_status { TOKENS_READ, TOKENS_CUT_OFF, TOKENS_INVALID, TOKENS_TOO_DEEP };
