@@ -35,7 +35,9 @@ static void print_evidence(FILE *out, const struct finding *finding)
 	if (finding->stalls > finding->observed)
 		html_print(out, "<span class=\"tag inferred\">$ inferred</span>",
 			   html_count(finding->stalls - finding->observed, inferred));
-	if (!finding->stalls)
+	if (finding->cause == CAUSE_SUSPECTED)
+		fputs("<span class=\"tag inferred\">inferred, not counted</span>", out);
+	else if (!finding->stalls)
 		fputs("<span class=\"tag\">not a stall</span>", out);
 }
 
