@@ -24,9 +24,9 @@ enum field_kind {
 struct field {
 	const char *key;
 	size_t key_length;
-	enum field_kind kind;
 	size_t offset;
-	size_t size;   /* of the value, not of a pointer to it; in a list, of one element */
+	size_t size; /* of the value, not of a pointer to it; in a list, of one element */
+	enum field_kind kind;
 	bool indirect; /* the member points to the value */
 	bool required; /* a record without it means nothing */
 	/* Says whether to write the field. Without it, a field is written unless it is zero. */
