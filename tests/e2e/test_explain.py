@@ -162,6 +162,7 @@ def test_open_socket_shows_its_state_as_found(machine, netns):
     assert found["quick"] >= 15
 
 
+@pytest.mark.machines("host", "6.12/*")  # the setting is newer than 6.1
 def test_threshold_of_the_namespace_is_followed(machine, netns):
     netns.sysctl("ipv4/tcp_pingpong_thresh", 3)
     talk = Conversation("repeat 4; write 1; read 1; end",

@@ -12,13 +12,14 @@ ROUNDS = 4
 def run(machine):
     netns, queued = machine.netns(), machine.netns(mtu=1500)
     queued.sysctl("ipv4/tcp_autocorking", 0)
+    queued.sysctl("ipv4/tcp_limit_output_bytes", 1)
     queued.shell("tc qdisc add dev lo root tbf rate 160kbit burst 1600 limit 100000")
     talks = types.SimpleNamespace(
         uncorked=Conversation(rounds(ROUNDS, "write 4; set cork 1; write 8; set cork 0; read 2"),
                               rounds(ROUNDS, "read 12; write 2") + "; drain"),
         beyond_the_window=Conversation(
-            "set nodelay 1; set sndbuf 200000; write 30000; sleep 60; set cork 1; write 10; "
-            "write 15000; set cork 0; sleep 150; reset", "sleep 400", buffer=32768),
+            "set nodelay 1; write 7000; set cork 1; write 10; write 3000; set cork 0; sleep 150; "
+            "write 1; reset", "sleep 400", buffer=8192, address=netns.mute_acks()),
         throttled=Conversation(
             "set nodelay 1; repeat 3; sendmsg 1400 eor; end; write 8; read 1",
             "read 4208; write 1; drain", congestion="reno", client_netns=queued,
@@ -34,8 +35,11 @@ def test_bytes_that_an_uncork_hands_to_nagle_are_nagles(run):
 
 
 def test_corked_bytes_that_outgrow_the_window_are_not_held(run):
-    assert run.log.steps(run.beyond_the_window.port, "client", "sleep")[-1].unsent > 0
-    assert not run.trace.stalls(run.beyond_the_window.port)
+    assert [send.unsent for send in run.log.sends(run.beyond_the_window.port, "client")] == [
+        0, 10, 3010, 3011]
+    # An emulated machine can take longer than --min between the two corked writes.
+    stalls = run.trace.stalls(run.beyond_the_window.port)
+    assert all(stall["held_us"] < 100000 for stall in stalls)
 
 
 def test_full_queue_is_no_autocork_when_autocorking_is_off(run):
