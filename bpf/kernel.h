@@ -117,6 +117,7 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type_id) __ksym;
 #define READ_BITS(pointer, field) BPF_CORE_READ_BITFIELD_PROBED(pointer, field)
 #else
 #define READ(pointer, field) ((pointer)->field)
+/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf covers every possible size */
 #define READ_BITS(pointer, field) BPF_CORE_READ_BITFIELD(pointer, field)
 #endif
 

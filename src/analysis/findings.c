@@ -70,6 +70,7 @@ static void entry_remove(struct findings *findings, struct entry *entry)
 void findings_free(struct findings *findings)
 {
 	while (findings->entries)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of uthash's list */
 		entry_remove(findings, findings->entries);
 	free(findings);
 }

@@ -39,6 +39,7 @@ static void history_drop_oldest(struct timelines *timelines)
 {
 	struct history *oldest = timelines->histories;
 
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of uthash's list */
 	HASH_DEL(timelines->histories, oldest);
 	free(oldest);
 }
@@ -75,6 +76,7 @@ static struct history *history_use(struct timelines *timelines, struct np_conn_i
 		history = xalloc(sizeof(*history));
 		history->id = id;
 	}
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of uthash's list */
 	HASH_ADD(hh, timelines->histories, id, sizeof(id), history);
 	return history;
 }

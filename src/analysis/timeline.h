@@ -16,10 +16,10 @@ void timelines_add(struct timelines *timelines, const struct np_step_event *even
 bool timelines_owner(struct timelines *timelines, struct np_conn_id id, struct np_process *owner);
 
 /* The peer's steps around a hold, timed from its start, for round_complete(). For free(). */
-struct round *timelines_peer_steps(struct timelines *timelines, const struct np_hold_event *hold);
+struct round *timelines_peer_steps(struct timelines *timelines, const struct np_hold_event *event);
 
 /* The connection's first round if it did not stall; given once, and otherwise NULL. For free(). */
-struct round *timelines_first_round(struct timelines *timelines, const struct np_hold_event *hold);
+struct round *timelines_first_round(struct timelines *timelines, const struct np_hold_event *event);
 
 /*
  * Adds the writer's steps, which the stall itself tells, and times the round from its first write.

@@ -13,6 +13,8 @@
 #include "util/text.h"
 #include "util/util.h"
 
+#define POLL_MS 5
+#define GRACE_MS 500
 #define PATIENCE_MS 3000
 #define SIGNAL_STATUS 128
 
@@ -108,26 +110,37 @@ bool command_start(struct command *command)
 	return report_failure(command->argv[0], error);
 }
 
+static bool ends_within(pid_t pid, int ms, int *status)
+{
+	while (!waitpid(pid, status, WNOHANG)) {
+		ms -= POLL_MS;
+		if (ms < 0)
+			return false;
+		usleep(POLL_MS * 1000);
+	}
+	return true;
+}
+
 int command_finish(struct command *command, int stop_signal)
 {
 	pid_t pid = command->pid;
-	int status;
+	int status = 0;
 
 	if (!pid)
 		return 0;
 	command->pid = 0;
 	close(command->channel);
-	if (waitpid(pid, &status, WNOHANG) == pid) {
+	if (ends_within(pid, 0, &status)) {
 		if (WIFEXITED(status))
 			return WEXITSTATUS(status);
 		return WTERMSIG(status) == stop_signal ? 0 : SIGNAL_STATUS + WTERMSIG(status);
 	}
+	/* A terminal sends Ctrl-C to the command too, which may be cleaning up. */
+	if (stop_signal == SIGINT && ends_within(pid, GRACE_MS, &status))
+		return 0;
 	kill(pid, SIGTERM);
-	for (int waited_ms = 0; waited_ms < PATIENCE_MS; waited_ms += 5) {
-		if (waitpid(pid, NULL, WNOHANG))
-			return 0;
-		usleep(5000);
-	}
-	log_warning("'%s' (%d) was asked to end and is still running", command->argv[0], pid);
+	if (!ends_within(pid, PATIENCE_MS, &status))
+		log_warning("'%s' (%d) was asked to end and is still running", command->argv[0],
+			    pid);
 	return 0;
 }
