@@ -125,7 +125,8 @@ class Run:
         self.talks = [*WITNESSED.values(), *NOTHING_HELD.values(), *BLOCKED.values(), LOST,
                       dataclasses.replace(QUEUED, client_netns=slow, server_netns=slow)]
         with Capture(netns) as capture:
-            self.trace, self.log = machine.trace_play(*self.talks, netns=netns, jobs=jobs)
+            self.trace, self.log = machine.trace_play(*self.talks, netns=netns, jobs=jobs,
+                                                      by_pid=machine.takes_pid)
         self.witness = Witness(machine, self.log, capture)
 
     def disagreements(self, talk):

@@ -18,13 +18,13 @@ def kinds_in(found):
     return dict(collections.Counter(fault.kind for faults in found.values() for fault in faults))
 
 
-def compare(machine, seeds, jobs):
+def compare(machine, seeds, jobs, by_pid):
     """Returns how many stalls the witness is sure of, the faults by seed, and `lost`."""
     spaces = [machine.netns(mtu) for mtu in MTUS]
     talks = {seed: generate(seed, MTUS[seed % 2], client_netns=spaces[seed % 2],
                             server_netns=spaces[seed % 2]) for seed in seeds}
     with Capture(spaces[0]) as narrow, Capture(spaces[1]) as wide:
-        trace, log = machine.trace_play(*talks.values(), jobs=jobs, timeout=900)
+        trace, log = machine.trace_play(*talks.values(), jobs=jobs, by_pid=by_pid, timeout=900)
     certain, found = 0, {}
     for seed, talk in talks.items():
         witness = Witness(machine, log, (narrow, wide)[seed % 2])
@@ -37,30 +37,36 @@ def compare(machine, seeds, jobs):
     return certain, found, trace.summary["lost"]
 
 
-def check(machine, seeds):
+def check(machine, seeds, by_pid):
     """The kernel skips a probe that interrupts itself, which can hide a stall or a part of one.
 
     That passes only if `lost` admits to it, and the conversation comes out right on its own.
     """
-    certain, found, lost = compare(machine, seeds, jobs=4 if machine.is_guest else 12)
+    certain, found, lost = compare(machine, seeds, 4 if machine.is_guest else 12, by_pid)
     assert certain >= len(seeds) / 2
     for _ in range(REPLAYS):
         if found:
             assert set(kinds_in(found)) <= UNDERSTATEMENTS
             assert len(found) <= lost
-            _, found, lost = compare(machine, list(found), jobs=1)
+            _, found, lost = compare(machine, list(found), 1, by_pid)
     assert not found
 
 
 @pytest.mark.core
 def test_some_conversations(machine):
-    check(machine, range(40 if machine.is_guest else 200))
+    check(machine, range(40 if machine.is_guest else 200), machine.takes_pid)
 
 
 @pytest.mark.full
 @pytest.mark.machines("*")
 def test_a_thousand_conversations(machine):
-    check(machine, range(1000, 2000))
+    check(machine, range(1000, 2000), machine.takes_pid)
+
+
+@pytest.mark.full
+@pytest.mark.machines("*/fentry", "*/kprobe")
+def test_some_conversations_with_the_other_set_of_hooks(machine):
+    check(machine, range(200), not machine.takes_pid)
 
 
 @pytest.mark.machines("host")
@@ -79,5 +85,5 @@ def test_a_broken_nagle_predicate_is_caught(machine, capsys):
     mutant = Machine(machine.name, machine.system)
     mutant.nagleprobe = tree / "build/nagleprobe"
     with pytest.raises(AssertionError):
-        check(mutant, range(40))
+        check(mutant, range(40), by_pid=False)
     assert "'missed'" in capsys.readouterr().out

@@ -163,7 +163,7 @@ def test_kinds_of_scope_narrow_each_other(machine, netns):
 
 @pytest.mark.machines("x86-guests")
 @pytest.mark.parametrize("mount", ["-t cgroup2", "-t cgroup -o none,name=systemd",
-                                   "-t cgroup -o memory"], ids=["v2", "v1 systemd", "v1 memory"])
+                                   "-t cgroup -o freezer"], ids=["v2", "v1 systemd", "v1 freezer"])
 def test_cgroup_covers_those_below_it(machine, netns, mount):
     top = f"/run/{machine.path('cgroup').name}"
     group = f"{top}/{machine.path('group').name}"

@@ -4,12 +4,17 @@ from .process import TIMEOUT
 from .trace import Trace
 from .workload import Log
 
+# With -p, function probes use fewer hooks. These machines run the detection tests that way, and the
+# others with a COMMAND, so that each back end is tested with both sets.
+TAKE_PID = {"6.1/fentry", "6.12/kprobe", "6.12-rt/fentry"}
+
 
 class Machine:
     def __init__(self, name, system):
         self.name = name
         self.kernel, self.backend = name.split("/")
         self.is_guest = self.kernel != "host"
+        self.takes_pid = name in TAKE_PID
         self.system = system
         self.nagleprobe = system.build / "nagleprobe"
         self.workload = system.build / "tests/workload"
@@ -51,10 +56,19 @@ class Machine:
     def play(self, *conversations, timeout=TIMEOUT, **options):
         return Log(self.run(*self.plan(*conversations, **options), timeout=timeout).stdout)
 
-    def trace_play(self, *conversations, options=(), timeout=TIMEOUT, **how):
-        """Plays the conversations as nagleprobe's COMMAND. Returns the ended trace, and the log."""
-        trace = self.trace(*options, "--", *self.plan(*conversations, **how))
-        return trace, Log(trace.process.finish(timeout).stdout)
+    def trace_play(self, *conversations, options=(), timeout=TIMEOUT, by_pid=False, **how):
+        """Plays them as nagleprobe's COMMAND, or under -p. Returns the ended trace and the log."""
+        plan = self.plan(*conversations, **how)
+        if not by_pid:
+            trace = self.trace(*options, "--", *plan)
+            return trace, Log(trace.process.finish(timeout).stdout)
+        gate = self.path("gate")
+        player = self.start("sh", "-c", f'until [ -e {gate} ]; do sleep 0.2; done; exec "$@"',
+                            "sh", *plan)
+        trace = self.trace(*options, "-p", player.pid)
+        gate.touch()
+        log = Log(player.finish(timeout).stdout)
+        return trace.finish(), log
 
     def serve(self, conversation, netns=None, prefix=()):
         """Starts the server's end alone, and returns once it listens."""
