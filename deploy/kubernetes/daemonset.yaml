@@ -59,6 +59,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+              # Before Linux 5.11 add SYS_RESOURCE, and for the kprobe back end SYS_ADMIN.
               add: [BPF, PERFMON]
             seccompProfile:
               type: RuntimeDefault

@@ -1,5 +1,6 @@
 """Measures what tracing costs, and prints Markdown. docs/performance.md has the method."""
 import argparse
+import concurrent.futures
 import os
 import pathlib
 import sys
@@ -13,16 +14,22 @@ from harness.system import Host
 from tracers import TRACERS, applies
 from workloads import WORKLOADS, Runner
 
-MACHINES = ["host/tracepoint", "6.12/fentry", "6.12/kprobe"]
 COUNT_INSTRUCTIONS = ["-icount", "shift=0,sleep=off", "-smp", "1"]
-# These take long under emulation, so by default only the tracers with a target get them there.
-HEAVY = {"redis", "iperf3"}
+EXTRAS = ["storm", "start", "profile"]
+# What each machine runs unless told otherwise. Emulation is slow, so the guests share the work.
+MACHINES = {
+    "host/tracepoint": [*WORKLOADS, "storm", "start"],
+    "6.12/fentry": [*WORKLOADS, "storm", "profile"],
+    "6.12/tracepoint": [*WORKLOADS, "profile"],
+    "6.12/kprobe": ["pingpong", "nodelay"],
+}
+PINGPONG = {"pingpong", "nodelay"}
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
-    for flag, choices in (("--machine", [*MACHINES, "6.12/tracepoint"]), ("--tracer", TRACERS),
-                          ("--workload", [*WORKLOADS, "storm", "start"])):
+    for flag, choices in (("--machine", MACHINES), ("--tracer", TRACERS),
+                          ("--workload", [*WORKLOADS, *EXTRAS])):
         parser.add_argument(flag[1:3], flag, nargs="+", choices=choices, help="only these")
     parser.add_argument("-r", "--rounds", type=int, default=7, help="paired runs for wall time")
     parser.add_argument("-o", "--output", type=pathlib.Path, help="also write the tables here")
@@ -32,35 +39,34 @@ def parse_arguments():
     return arguments
 
 
-def plan_for(machine, arguments):
+def plan_for(machine, arguments, names):
     plan = {}
     for tracer in arguments.tracer or TRACERS:
-        names = [name for name in arguments.workload or WORKLOADS if name in WORKLOADS]
-        if machine.is_guest and not arguments.workload and tracer != "serve":
-            names = [name for name in names if name not in HEAVY]
-        if names and applies(tracer, machine):
-            plan[tracer] = names
+        brief = machine.is_guest and not arguments.workload and tracer not in ("empty", "serve")
+        wanted = [name for name in names if name in PINGPONG or not brief]
+        if wanted and applies(tracer, machine):
+            plan[tracer] = wanted
     return plan
 
 
 def run_on(machine, arguments):
-    plan = plan_for(machine, arguments)
-    extras = arguments.workload or ([] if arguments.tracer or machine.backend == "kprobe"
-                                    else ["storm", "start"])
-    runner = Runner(machine, {name for names in plan.values() for name in names})
+    asked = arguments.workload or MACHINES[machine.name]
+    names = [name for name in asked if name in WORKLOADS]
+    extras = asked if arguments.workload or not arguments.tracer else []
+    profiled = (names or list(WORKLOADS)) if "profile" in extras and machine.is_guest else []
+    runner = Runner(machine, profiled or names)
     results = tables.Results(machine.run("uname", "-r").stdout.strip())
-    if plan:
-        results.overhead = measure.overhead(runner, plan,
-                                            1 if machine.is_guest else arguments.rounds)
-    if "storm" in extras:
-        results.storms = measure.storms(runner)
+    if plan := plan_for(machine, arguments, names):
+        rounds = 1 if machine.is_guest else arguments.rounds
+        results.overhead = measure.overhead(runner, plan, rounds)
+    if profiled or "storm" in extras:
+        results.profiles, results.storms = measure.under_serve(runner, profiled, "storm" in extras)
     if "start" in extras and not machine.is_guest:
         results.start_ms = measure.start_ms(runner)
     return results
 
 
 def boot_and_run(name, arguments):
-    """A guest never idles under -icount, so none is left running while the host is timed."""
     kernel = name.split("/")[0]
     with tempfile.TemporaryDirectory(prefix="nagleprobe-bench-") as parent:
         folder = pathlib.Path(parent) / kernel
@@ -72,12 +78,21 @@ def boot_and_run(name, arguments):
             system.close()
 
 
+def run_all(arguments):
+    """The host is timed alone. A count does not depend on what else runs, so guests overlap."""
+    names = arguments.machine or MACHINES
+    results = {name: boot_and_run(name, arguments) for name in names if name == tables.HOST}
+    guests = [name for name in names if name != tables.HOST]
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        results.update(zip(guests, pool.map(lambda name: boot_and_run(name, arguments), guests)))
+    return results
+
+
 def main():
     arguments = parse_arguments()
     if os.geteuid() != 0:
         sys.exit("bench: tracing needs root; run `make bench`, or this under sudo")
-    text = tables.report({name: boot_and_run(name, arguments)
-                          for name in arguments.machine or MACHINES})
+    text = tables.report(run_all(arguments))
     print(text, end="")
     if arguments.output:
         arguments.output.write_text(text)

@@ -12,22 +12,31 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #define REQUEST_BYTES 12
 #define REPLY_BYTES 2
 #define SMALL_WRITE_BYTES 32
+#define WRITES_PER_READ 500
+#define ETHERNET_MSS 1460
 #define WARM_UP_SHARE 10
 #define MAX_SLICES 1000
 
+struct run {
+	struct sockaddr_in address;
+	bool nodelay;
+	int listener;
+	int client;
+	int reader; /* the stream's other end */
+	long writes;
+};
+
 struct workload {
 	const char *name;
-	void (*step)(int fd);
-	size_t answer_after; /* bytes; 0: the server only reads */
+	void (*begin)(struct run *run);
+	void (*step)(struct run *run);
 	bool nodelay;
-	bool reconnects;
 };
 
 static char bytes[65536];
@@ -39,81 +48,107 @@ static long check(long result, const char *what)
 	return result;
 }
 
-static void ask(int fd)
+static void set_option(int fd, int name, int value)
 {
-	check(write(fd, bytes, REQUEST_BYTES), "write");
-	if (read(fd, bytes, REPLY_BYTES) != REPLY_BYTES)
-		errx(1, "no reply");
+	check(setsockopt(fd, IPPROTO_TCP, name, &value, sizeof(value)), "setsockopt");
 }
 
-static void write_small(int fd)
+static int open_socket(const struct run *run)
 {
-	check(write(fd, bytes, SMALL_WRITE_BYTES), "write");
-}
+	int fd = (int)check(socket(AF_INET, SOCK_STREAM, 0), "socket");
 
-static const struct workload workloads[] = {
-	{ "pingpong", ask, .answer_after = REQUEST_BYTES },
-	{ "nodelay", ask, .answer_after = REQUEST_BYTES, .nodelay = true },
-	{ "stream", write_small, .answer_after = 0 },
-	{ "churn", ask, .answer_after = REQUEST_BYTES, .reconnects = true },
-};
-
-static int open_socket(const struct workload *workload)
-{
-	int fd = (int)check(socket(AF_INET, SOCK_STREAM, 0), "socket"), on = 1;
-
-	if (workload->nodelay)
-		check(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)), "TCP_NODELAY");
+	if (run->nodelay)
+		set_option(fd, TCP_NODELAY, 1);
 	return fd;
 }
 
-static void serve(const struct workload *workload, int listener)
+static void dial(struct run *run)
 {
-	size_t size = workload->answer_after ? workload->answer_after : sizeof(bytes);
+	run->client = open_socket(run);
+	check(connect(run->client, (struct sockaddr *)&run->address, sizeof(run->address)),
+	      "connect");
+}
 
+static void answer_for_ever(int listener)
+{
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	for (;;) {
 		int fd = (int)check(accept(listener, NULL, NULL), "accept");
 
-		while (read(fd, bytes, size) > 0)
-			if (workload->answer_after)
-				check(write(fd, bytes, REPLY_BYTES), "write");
+		while (read(fd, bytes, REQUEST_BYTES) > 0)
+			check(write(fd, bytes, REPLY_BYTES), "write");
 		close(fd);
 	}
 }
 
+static void begin_asking(struct run *run)
+{
+	if (check(fork(), "fork") == 0)
+		answer_for_ever(run->listener);
+	dial(run);
+}
+
+static void ask(struct run *run)
+{
+	check(write(run->client, bytes, REQUEST_BYTES), "write");
+	if (read(run->client, bytes, REPLY_BYTES) != REPLY_BYTES)
+		errx(1, "no reply");
+}
+
+static void ask_anew(struct run *run)
+{
+	close(run->client);
+	dial(run);
+	ask(run);
+}
+
+/*
+ * With a reader of its own, or with pacing, the scheduler would decide how well the writes pack,
+ * and a tracer that changed the packing could seem to cost anything.
+ */
+static void begin_stream(struct run *run)
+{
+	set_option(run->listener, TCP_MAXSEG, ETHERNET_MSS);
+	dial(run);
+	check(setsockopt(run->client, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno")), "reno");
+	run->reader = (int)check(accept(run->listener, NULL, NULL), "accept");
+	set_option(run->reader, TCP_QUICKACK, 0);
+}
+
+static void write_small(struct run *run)
+{
+	check(write(run->client, bytes, SMALL_WRITE_BYTES), "write");
+	if (++run->writes % WRITES_PER_READ)
+		return;
+	check(read(run->reader, bytes, sizeof(bytes)), "read");
+	set_option(run->reader, TCP_QUICKACK, 0);
+}
+
+static const struct workload workloads[] = {
+	{ "pingpong", begin_asking, ask, false },
+	{ "nodelay", begin_asking, ask, true },
+	{ "churn", begin_asking, ask_anew, false },
+	{ "stream", begin_stream, write_small, false },
+};
+
 /* A stream that Nagle does not pack would measure something else under the same name. */
-static void require_packing(int fd, long writes)
+static void require_packing(const struct run *run)
 {
 	struct tcp_info info = { 0 };
 	socklen_t size = sizeof(info);
 
-	check(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size), "TCP_INFO");
-	if (info.tcpi_data_segs_out > writes / 2)
-		errx(1, "%ld writes took %u segments", writes, info.tcpi_data_segs_out);
+	check(getsockopt(run->client, IPPROTO_TCP, TCP_INFO, &info, &size), "TCP_INFO");
+	if (info.tcpi_data_segs_out > run->writes / 10)
+		errx(1, "%ld writes took %u segments", run->writes, info.tcpi_data_segs_out);
 }
 
-static int dial(const struct workload *workload, const struct sockaddr_in *server)
-{
-	int fd = open_socket(workload);
-
-	check(connect(fd, (const struct sockaddr *)server, sizeof(*server)), "connect");
-	return fd;
-}
-
-static double time_slice(const struct workload *workload, const struct sockaddr_in *server, int *fd,
-			 long steps)
+static double time_slice(const struct workload *workload, struct run *run, long steps)
 {
 	struct timespec start, end;
 
 	clock_gettime(CLOCK_MONOTONIC, &start);
-	for (long i = 0; i < steps; i++) {
-		if (workload->reconnects) {
-			close(*fd);
-			*fd = dial(workload, server);
-		}
-		workload->step(*fd);
-	}
+	for (long i = 0; i < steps; i++)
+		workload->step(run);
 	clock_gettime(CLOCK_MONOTONIC, &end);
 	return ((double)(end.tv_sec - start.tv_sec) * 1e9 + (double)(end.tv_nsec - start.tv_nsec)) /
 	       (double)steps;
@@ -126,39 +161,26 @@ static int compare(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-static double measure(const struct workload *workload, const struct sockaddr_in *server, long count,
-		      long slices)
+static int measure(const struct workload *workload, long count, long slices)
 {
-	int fd = dial(workload, server);
+	struct run run = { .address = { .sin_family = AF_INET,
+					.sin_addr.s_addr = htonl(INADDR_LOOPBACK) },
+			   .nodelay = workload->nodelay };
+	socklen_t size = sizeof(run.address);
 	double times[MAX_SLICES];
 
-	time_slice(workload, server, &fd, count / WARM_UP_SHARE + 1);
+	run.listener = open_socket(&run);
+	check(bind(run.listener, (struct sockaddr *)&run.address, size), "bind");
+	check(listen(run.listener, SOMAXCONN), "listen");
+	check(getsockname(run.listener, (struct sockaddr *)&run.address, &size), "getsockname");
+	workload->begin(&run);
+	time_slice(workload, &run, count / WARM_UP_SHARE + 1);
 	for (long i = 0; i < slices; i++)
-		times[i] = time_slice(workload, server, &fd, count / slices);
-	if (!workload->answer_after)
-		require_packing(fd, count);
-	close(fd);
+		times[i] = time_slice(workload, &run, count / slices);
+	if (run.writes)
+		require_packing(&run);
 	qsort(times, slices, sizeof(*times), compare);
-	return times[slices / 2];
-}
-
-static int run(const struct workload *workload, long count, long slices)
-{
-	struct sockaddr_in address = { .sin_family = AF_INET,
-				       .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
-	socklen_t size = sizeof(address);
-	int listener = open_socket(workload);
-	pid_t server;
-
-	check(bind(listener, (struct sockaddr *)&address, size), "bind");
-	check(listen(listener, SOMAXCONN), "listen");
-	check(getsockname(listener, (struct sockaddr *)&address, &size), "getsockname");
-	server = (pid_t)check(fork(), "fork");
-	if (server == 0)
-		serve(workload, listener);
-	printf("%.2f\n", measure(workload, &address, count, slices));
-	kill(server, SIGKILL);
-	waitpid(server, NULL, 0);
+	printf("%.2f\n", times[slices / 2]);
 	return 0;
 }
 
@@ -170,6 +192,6 @@ int main(int argc, char **argv)
 
 	for (size_t i = 0; valid && i < sizeof(workloads) / sizeof(*workloads); i++)
 		if (!strcmp(argv[1], workloads[i].name))
-			return run(&workloads[i], count, slices);
+			return measure(&workloads[i], count, slices);
 	errx(2, "usage: load pingpong|nodelay|stream|churn COUNT SLICES (1 to %d)", MAX_SLICES);
 }

@@ -1,6 +1,7 @@
 """The measurements. In a guest the clock counts instructions, so each time there is a count."""
 import collections
 import dataclasses
+import json
 import re
 import statistics
 import subprocess
@@ -9,6 +10,7 @@ import time
 
 from serving import Exporter, certain_stalls, storm
 from tracers import watching
+from workloads import WORKLOADS
 
 STORM_SOCKETS = (100, 1000, 10000)
 STARTS = 9
@@ -59,6 +61,25 @@ def overhead(runner, plan, rounds):
     return result
 
 
+def program_counts(machine):
+    programs = json.loads(machine.run("bpftool", "-j", "prog", "show").stdout)
+    return {program["name"]: (program.get("run_cnt", 0), program.get("run_time_ns", 0))
+            for program in programs if "name" in program}
+
+
+def profile(runner, name):
+    """Each BPF program's runs for each unit of work, and its instructions for each run."""
+    before = program_counts(runner.machine)
+    runner.run([name])
+    result = {}
+    for program, counts in program_counts(runner.machine).items():
+        runs, instructions = (now - then for now, then in zip(counts, before.get(program, (0, 0))))
+        if runs / WORKLOADS[name].guest_units >= 0.05:
+            result[program] = (runs / WORKLOADS[name].guest_units, instructions / runs)
+    say(f"{runner.machine} {name}: {result}")
+    return result
+
+
 def cpu_used(machine, pid):
     """By the agent, and by its BPF programs where the kernel keeps that count."""
     text = machine.shell(f"cat /proc/{pid}/schedstat; cat /proc/{pid}/fdinfo/* || true").stdout
@@ -82,13 +103,15 @@ def one_storm(runner, agent, sockets):
     return result
 
 
-def storms(runner):
+def under_serve(runner, profiled, with_storms):
+    """Returns profiles and storms. Only a guest is made to keep count of BPF programs' time."""
     machine = runner.machine
     if machine.is_guest:
         machine.shell("echo 1 >/proc/sys/kernel/bpf_stats_enabled")
     with watching("serve", runner) as process:
         agent = Exporter(machine, process, "http://127.0.0.1:9940", runner.netns.enter)
-        return [one_storm(runner, agent, sockets) for sockets in STORM_SOCKETS]
+        return ({name: profile(runner, name) for name in profiled},
+                [one_storm(runner, agent, sockets) for sockets in STORM_SOCKETS if with_storms])
 
 
 def start_ms(runner):

@@ -8,7 +8,9 @@ import statistics
 from tracers import TRACERS
 from workloads import WORKLOADS
 
-HOST, FENTRY = "host/tracepoint", "6.12/fentry"
+HOST = "host/tracepoint"
+COLUMNS = {HOST: "Wall time, tracepoint", "6.12/tracepoint": "Instructions, tracepoint",
+           "6.12/fentry": "Instructions, fentry"}
 # Tracer, workload, and the most time or the least throughput that it may have against bare.
 TARGETS = [("serve", "pingpong", 1.05), ("serve", "nodelay", 1.05), ("other", "pingpong", 1.05),
            ("other", "nodelay", 1.05), ("explain", "pingpong", "tcpdump"),
@@ -22,6 +24,7 @@ START_TARGET_MS = 300
 class Results:
     kernel: str = ""
     overhead: object = None
+    profiles: dict = None
     storms: list = ()
     start_ms: float = 0
 
@@ -65,21 +68,20 @@ def storm_cell(results):
 
 
 def targets(by_machine):
-    both = [by_machine.get(machine, Results()) for machine in (HOST, FENTRY)]
+    columns = [by_machine.get(machine, Results()) for machine in COLUMNS]
     rows = []
     for tracer, name, target in TARGETS:
         workload = WORKLOADS[name]
         bound = ("less than" if target in TRACERS else
                  "throughput at least" if workload.as_throughput else "time at most")
         rows.append([f"{workload.title}: {TRACERS[tracer]}", f"{bound} {target}",
-                     *(ratio_cell(results, tracer, name, target) for results in both)])
+                     *(ratio_cell(results, tracer, name, target) for results in columns)])
     rows.append(["CPU for each stall, 10,000 sockets against 100",
-                 f"at most {STORM_TARGET}, none lost", *map(storm_cell, both)])
-    start = both[0].start_ms
+                 f"at most {STORM_TARGET}, none lost", *map(storm_cell, columns)])
+    start = columns[0].start_ms
     rows.append(["From start to probes live", f"under {START_TARGET_MS} ms",
-                 judged(f"{start:.0f} ms", start < START_TARGET_MS) if start else "", ""])
-    return table(["Measure", "Target", "Wall time, tracepoint", "Instructions, fentry"],
-                 [row for row in rows if any(row[2:])])
+                 judged(f"{start:.0f} ms", start < START_TARGET_MS) if start else "", "", ""])
+    return table(["Measure", "Target", *COLUMNS.values()], [row for row in rows if any(row[2:])])
 
 
 def overhead_table(results, unit):
@@ -100,6 +102,17 @@ def storm_table(results, unit):
                   for storm in results.storms])
 
 
+def profile_table(results):
+    programs = sorted({program for profile in results.profiles.values() for program in profile})
+    return table(["Under `serve`: runs × instructions",
+                  *(f"{WORKLOADS[name].title}, per {WORKLOADS[name].unit}"
+                    for name in results.profiles)],
+                 [[f"`{program}`", *("{:.1f} × {:.0f}".format(*profile[program])
+                                     if program in profile else ""
+                                     for profile in results.profiles.values())]
+                  for program in programs])
+
+
 def hardware():
     model = re.search(r"model name\s*: (.*)", pathlib.Path("/proc/cpuinfo").read_text())
     return f"Measured on {os.cpu_count()} cores of {model[1] if model else os.uname().machine}.\n"
@@ -112,6 +125,8 @@ def report(by_machine):
         parts.append(f"### {kind}: {machine.split('/')[1]} on Linux {results.kernel}\n")
         if results.overhead:
             parts.append(overhead_table(results, unit))
+        if results.profiles:
+            parts.append(profile_table(results))
         if results.storms:
             parts.append(storm_table(results, unit))
     return "\n".join(parts)

@@ -31,6 +31,11 @@ class Workload:
     server: str = ""
     as_throughput: bool = True
 
+    @property
+    def guest_units(self):
+        """With the tenth that tests/bench/load runs first, to warm up."""
+        return self.guest_count * (1 if self.server else 1.1)
+
 
 def load(name):
     return f"{BUILD}/tests/bench/load {name} {{0}} {{1}}"
@@ -45,7 +50,7 @@ WORKLOADS = {
                       redis_cost, "redis-server --bind 127.0.0.1 --save '' --hz 1"),
     "iperf3": Workload("iperf3", "MiB", "iperf3 -c 127.0.0.1 -i 0 -J -n {}M", 300, 40, iperf_cost,
                        "iperf3 -s -B 127.0.0.1 -i 0"),
-    "stream": Workload("Small writes", "write", load("stream"), 100000, 10000),
+    "stream": Workload("Small writes", "write", load("stream"), 200000, 20000),
     "churn": Workload("Churn", "connection", load("churn"), 1500, 300),
 }
 
@@ -75,7 +80,8 @@ class Runner:
         """Returns the cost of each of these workloads."""
         outputs = {name: self.machine.path(name) for name in names}
         done = f"done {next(self._jobs)}"
-        lines = []
+        # The kernel frees a tracer's programs and maps for some time after it has gone.
+        lines = [f"sleep {3 if self.machine.is_guest else 0.1}\n"]
         for name, output in outputs.items():
             workload = WORKLOADS[name]
             size = ((workload.guest_count, 1) if self.machine.is_guest
