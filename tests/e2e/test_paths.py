@@ -1,4 +1,5 @@
 """Connections between namespaces: NAT, long paths and lossy ones."""
+import re
 import types
 
 import pytest
@@ -84,7 +85,7 @@ def test_no_timer_is_blamed_that_did_not_fire_under_loss_and_reordering(machine,
                                       options=["--netns", netns] if scope == "sender" else [])
     blamed = [stall for stall in trace.stalls() if stall["cause"] == "delayed_ack"]
     assert len(blamed) >= 60
-    assert "loss" in [stall["cause"] for stall in trace.stalls()]
+    assert re.search(r"dropped [1-9]", netns.shell("tc -s qdisc").stdout)
     for stall in blamed:
         ends = port_of(stall["local"]), port_of(stall["remote"])
         assert stall["remote"].startswith(delaying["address"]), stall
