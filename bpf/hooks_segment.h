@@ -10,11 +10,9 @@ static __always_inline bool may_be_watched(const void *sk)
 }
 
 /* Idle sockets would fill the table of a large host; past half full they leave it at once. */
-static __always_inline bool entry_is_spare(struct tcp_sock *tp, const struct socket_state *state,
-					   const struct segment *segment)
+static __always_inline bool table_is_crowded(void)
 {
-	return socket_count > config.max_sockets / 2 && !state->pinned && !state->holding &&
-	       segment->ack == READ(tp, write_seq);
+	return socket_count > config.max_sockets / 2;
 }
 
 PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes)
@@ -25,9 +23,11 @@ PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes
 
 	if (config.explain)
 		explained = explain_use(tp, state);
-	unsent = state && (state->holding || READ(tp, write_seq) != READ(tp, snd_nxt));
-	if (!resumes && !explained &&
-	    (!state || (state->pinned && !unsent && !state->awaits_reply)))
+	/* An ACK can begin a hold only on a short tail, which spares a bulk stream. */
+	unsent = state && (state->holding ||
+			   READ(tp, write_seq) - READ(tp, snd_nxt) - 1 < READ(tp, mss_cache));
+	if (!resumes && !explained && !unsent &&
+	    (!state || (!state->awaits_reply && (state->pinned || !table_is_crowded()))))
 		return 0;
 	if (!segment_read(skb, &segment))
 		return 0;
@@ -41,7 +41,8 @@ PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes
 		sender_received(tp, state, &segment);
 	else if (state->awaits_reply)
 		reply_check(tp, state, &segment);
-	if (entry_is_spare(tp, state, &segment))
+	if (table_is_crowded() && !state->pinned && !state->holding &&
+	    segment.ack == READ(tp, write_seq))
 		socket_remove(address_of(tp), state);
 	return 0;
 }
@@ -49,13 +50,17 @@ PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes
 /* Before an established socket processes a segment. */
 static __always_inline void on_arrival(void *sk, struct sk_buff *skb)
 {
-	struct tcp_sock *tp = tcp_of(sk);
 	struct slot *slot = slot_of(address_of(sk));
-	bool resumes;
+	bool resumes = slot_has_expiry(slot);
+	struct tcp_sock *tp;
 
-	if (!HOOKS_ENABLED || !tp)
+	if (!HOOKS_ENABLED ||
+	    (!resumes && !slot->sockets && !is_recent(stall_jiffies) && !config.explain))
 		return;
-	resumes = slot_has_expiry(slot) || is_awaited(READ(tp, rcv_nxt));
+	tp = tcp_of(sk);
+	if (!tp)
+		return;
+	resumes |= is_awaited(READ(tp, rcv_nxt));
 	if (resumes || slot->sockets || config.explain)
 		arrival_examine(tp, skb, resumes);
 }
@@ -71,9 +76,12 @@ PROCEDURE departure_examine(struct tcp_sock *tp, struct sk_buff *skb)
 
 	if (!state)
 		return 0;
-	/* A write under way that has no hold to end will look for itself. */
-	sending = !SEES_PUSHES && (state->holding || (READ(tp, write_seq) == state->write_end &&
-						      state->write_end != READ(tp, snd_nxt)));
+	/*
+	 * Sending can begin a hold only if it leaves one buffer. A write that is under way will
+	 * look for itself.
+	 */
+	sending = !SEES_PUSHES && (state->holding || (SK(tp, sk_write_queue.qlen) == 2 &&
+						      READ(tp, write_seq) == state->write_end));
 	if (explained && look_pass(tp, &state->look, NP_STEP_SEND, 0))
 		explained = false;
 	if ((!explained && !sending) || !segment_read(skb, &segment))

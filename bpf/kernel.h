@@ -165,6 +165,18 @@ static __always_inline __u64 address_hash(__u64 address, int bits)
 	return address * 0x9e3779b97f4a7c15ULL >> (64 - bits);
 }
 
+/* Never 0, which stands for "never", and never in the future. */
+static __always_inline __u32 jiffies_stamp(void)
+{
+	return ((__u32)bpf_jiffies64() - 1) | 1;
+}
+
+/* Within the last second. */
+static __always_inline bool is_recent(__u32 stamp)
+{
+	return stamp && (__u32)bpf_jiffies64() - stamp < config.hz;
+}
+
 static __always_inline bool seq_after(__u32 a, __u32 b)
 {
 	return (__s32)(a - b) > 0;

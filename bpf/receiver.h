@@ -24,14 +24,14 @@ MAP(expiries, LRU_HASH, __u64, struct expiry, SIZED_BY_USER);
 
 static __always_inline bool slot_has_expiry(const struct slot *slot)
 {
-	return slot->timer_jiffies && (__u32)bpf_jiffies64() - slot->timer_jiffies < config.hz;
+	return is_recent(slot->timer_jiffies);
 }
 
 static __always_inline void expiry_store(__u64 address, const struct expiry *expiry)
 {
 	if (bpf_map_update_elem(&expiries, &address, expiry, BPF_ANY))
 		COUNT(lost_table);
-	slot_of(address)->timer_jiffies = ((__u32)bpf_jiffies64() - 1) | 1;
+	slot_of(address)->timer_jiffies = jiffies_stamp();
 }
 
 PROCEDURE ack_state_read(struct tcp_sock *tp, struct np_ack_state *ack)

@@ -11,6 +11,7 @@
 
 /* The first bytes of stalls that have just ended, so that a local receiver knows to speak up. */
 static __u32 awaited[AWAITED_SLOTS];
+static __u32 stall_jiffies;
 static struct np_hold_event blank_event;
 
 static __always_inline bool hold_in_scope(const struct socket_state *state)
@@ -60,6 +61,8 @@ VERIFIED_ONCE int stall_report(__u64 address, __u32 released_by, __u64 now)
 	}
 	COUNT(holds);
 	awaited[state->hold.seq % AWAITED_SLOTS] = state->hold.seq;
+	if (stall_jiffies != jiffies_stamp())
+		stall_jiffies = jiffies_stamp();
 	state->stall_seq = state->hold.seq;
 	state->has_stalled = state->awaits_reply = state->wants_previous = true;
 	state->look.budget = STALL_STEPS;
