@@ -84,8 +84,7 @@ static void pending_drop_oldest(struct correlator *correlator)
 	if (!--correlator->pending_count)
 		correlator->end = &correlator->oldest;
 	if (pending->kind == PENDING_INCIDENT) {
-		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it loses track of uthash's
-		 * list */
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the table */
 		HASH_DEL(correlator->incidents, &pending->incident);
 		free(pending->incident.round);
 		free(pending->incident.first_round);
