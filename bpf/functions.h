@@ -4,12 +4,13 @@
 
 #include "common.h"
 
-/* After tcp_push(sk, flags, mss_now, ...). Every way to write ends there, sendfile too. */
+/* After tcp_push(sk, flags, mss_now, nonagle, ...). Every way to write ends there, sendfile too. */
 static __always_inline int tcp_push_returned(const __u64 *args)
 {
 	struct write write = { .mss = args[2], .more = !!(args[1] & MSG_MORE) };
 	struct tcp_sock *tp = tcp_of(args[0]);
 
+	write.goes_on = (int)args[3] == NAGLE_PUSH;
 	if (tp)
 		on_write(tp, write);
 	return 0;

@@ -24,6 +24,19 @@ static __always_inline void write_left_at_once(__u64 address, struct socket_stat
 		writer_refresh(state, by);
 }
 
+static __always_inline void write_count(struct tcp_sock *tp, struct socket_state *state,
+					const struct write *write)
+{
+	/* Function probes can't size the write that made the entry, but by what is unacknowledged.
+	 */
+	__u32 bytes = write->bytes || state->traffic.bytes ? write->bytes
+							   : state->write_end - READ(tp, snd_una);
+	bool whole = !write->goes_on || READ_BITS(tp, nonagle) == NAGLE_PUSH;
+
+	COUNT_MANY(writes, whole);
+	traffic_count(tp, state, bytes, whole);
+}
+
 PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 {
 	__u8 by = write->by;
@@ -50,8 +63,7 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 	state->write_end = write_seq;
 	state->awaits_reply = false;
 	if (by && !config.lean) {
-		COUNT(writes);
-		traffic_count(tp, state, write->bytes);
+		write_count(tp, state, write);
 		state->sndbuf = SK(tp, sk_sndbuf);
 	}
 	if (config.explain && state->look.taken && write->bytes)

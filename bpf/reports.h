@@ -98,11 +98,11 @@ static __always_inline void hold_abandon(struct socket_state *state)
 }
 
 static __always_inline void traffic_count(struct tcp_sock *tp, struct socket_state *state,
-					  __u32 written)
+					  __u32 written, bool whole)
 {
 	struct np_traffic *traffic = &state->traffic;
 
-	traffic->writes++;
+	traffic->writes += whole;
 	traffic->bytes += written;
 	traffic->segments_out = READ(tp, data_segs_out) - state->first_segments_out;
 	traffic->segments_in = READ(tp, data_segs_in) - state->first_segments_in;

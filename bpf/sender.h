@@ -208,9 +208,10 @@ static __always_inline void hold_add_write(struct np_hold *hold, __u32 write_seq
 
 struct write {
 	__u32 bytes; /* from a tracepoint; with function probes, worked out where it can be */
-	__u32 mss;   /* from function probes only, as is the next */
+	__u32 mss;   /* from function probes only, as are the next two */
 	__u8 more;
-	__u8 by; /* how the scope selects the writer */
+	__u8 goes_on; /* it pushed to make room, and will push again at its end */
+	__u8 by;      /* how the scope selects the writer */
 };
 
 static __always_inline void view_read_after_write(struct tcp_sock *tp, struct send_view *view,

@@ -35,6 +35,9 @@ lint-tidy: $(SKELETONS)
 
 TIDY_FLAGS = $(if $(filter %.bpf.c,$*),$(BPF_CFLAGS),$(NP_CPPFLAGS) -std=gnu11 $(WARNINGS))
 
+# The analyzer's own limit of paths for each function would take most of the linters' time.
+TIDY_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=25000
+
 # clang-tidy counts the warnings in system headers even when told to be quiet.
 tidy/%:
-	$(Q)said=$$(clang-tidy --quiet $* -- $(TIDY_FLAGS) 2>&1) || { echo "$$said"; exit 1; }
+	$(Q)said=$$(clang-tidy --quiet $* -- $(TIDY_FLAGS) $(TIDY_BUDGET) 2>&1) || { echo "$$said"; exit 1; }

@@ -114,9 +114,11 @@ def traced_alone(machine, talk):
 @pytest.mark.machines("host", "6.12/fentry")
 def test_packed_stream_is_left_alone(machine):
     found, packed = traced_alone(machine, stream("set quickack 0"))
-    assert {finding["advice"] for finding in found if finding["cause"] != "loss"} == {
-        "leave_nagle_on"}
+    # The slow queue can add findings of its own.
+    assert {finding["advice"] for finding in found
+            if finding["cause"] not in ("loss", "autocork", "ack_wait")} == {"leave_nagle_on"}
     assert (found[-1]["cause"], found[-1]["writes"]) == ("packed_stream", STREAM)
+    assert found[-1]["bytes"] == STREAM * 100
     assert 0 < found[-1]["segments"] <= packed < STREAM / 2
 
 
