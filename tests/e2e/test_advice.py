@@ -63,6 +63,7 @@ def advised(machine):
 
 
 @pytest.mark.parametrize("advice", ADVICE)
+@pytest.mark.once
 def test_advice_fits_and_names_the_writer(advised, advice):
     talk = ADVICE[advice][0]
     finding, = findings(advised.trace, talk)
@@ -74,6 +75,7 @@ def test_advice_fits_and_names_the_writer(advised, advice):
 
 
 @pytest.mark.parametrize("advice", ADVICE)
+@pytest.mark.once
 def test_following_the_advice_ends_the_waits(advised, advice):
     for cured in ADVICE[advice][1:]:
         assert not advised.trace.stalls(cured.port)
@@ -81,6 +83,7 @@ def test_following_the_advice_ends_the_waits(advised, advice):
         assert sorted(advised.log.rounds_ms(cured.port))[COUNT // 2] < 30
 
 
+@pytest.mark.once
 def test_figures_are_those_of_the_stalls(advised):
     talk = ADVICE["join_writes"][0]
     finding, = findings(advised.trace, talk)
@@ -93,6 +96,7 @@ def test_figures_are_those_of_the_stalls(advised):
     assert "4 B, then 8 B, then waits for a reply" in finding["pattern"]
 
 
+@pytest.mark.once
 def test_worst_comes_first(advised):
     totals = [finding["stalled_us"] for finding in advised.trace.of_type("finding")]
     assert totals == sorted(totals, reverse=True)
@@ -174,6 +178,7 @@ def server_view(machine):
     return types.SimpleNamespace(trace=trace, log=log, **vars(talks))
 
 
+@pytest.mark.once
 def test_server_suspects_a_stalling_client_elsewhere(server_view):
     trace, log, talk = server_view.trace, server_view.log, server_view.stalling
     suspected = trace.of_type("suspected_stall", talk.port)
@@ -189,6 +194,7 @@ def test_server_suspects_a_stalling_client_elsewhere(server_view):
     assert trace.summary["stalls"] == 0
 
 
+@pytest.mark.once
 def test_idle_or_cured_client_is_not_suspected(server_view):
     trace = server_view.trace
     assert trace.summary["timers"] >= trace.summary["suspected_stalls"] + 4
