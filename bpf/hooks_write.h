@@ -20,7 +20,7 @@ static __always_inline void write_left_at_once(__u64 address, struct socket_stat
 		return;
 	if (!state->pinned && ++state->calm_writes >= CALM_WRITES)
 		socket_remove(address, state);
-	else if (by && (!state->writer_task || state->traffic.writes == TRAFFIC_WRITES))
+	else if (by && (!state->writer_task || state->traffic.writes == NP_TRAFFIC_WRITES))
 		writer_refresh(state, by);
 }
 

@@ -7,7 +7,6 @@
 
 #define AWAITED_SLOTS 4096
 #define STALL_STEPS 32
-#define TRAFFIC_WRITES 500
 
 /* The first bytes of stalls that have just ended, so that a local receiver knows to speak up. */
 static __u32 awaited[AWAITED_SLOTS];
@@ -132,7 +131,7 @@ static __always_inline void sender_finish(__u64 address, struct socket_state *st
 
 	if (state->holding)
 		hold_end(address, state, released_by, now);
-	if (state->traffic.writes < TRAFFIC_WRITES || !hold_in_scope(state))
+	if (state->traffic.writes < NP_TRAFFIC_WRITES || !hold_in_scope(state))
 		return;
 	event = event_open(sizeof(*event), NP_EVENT_TRAFFIC, state->id, 0, now);
 	if (!event)

@@ -6,6 +6,7 @@
 
 #define NP_COMM_LEN 16
 #define NP_HELD_WRITES 4
+#define NP_TRAFFIC_WRITES 500 /* fewer on a socket are no stream */
 #define NP_CGROUP_DEPTH 10
 #define NP_CGROUP_NAME_LEN 160
 #define NP_STACK_BYTES 32768

@@ -8,7 +8,6 @@
 #include "analysis/words.h"
 #include "util/text.h"
 
-#define STREAM_WRITES 500
 #define TINY_WRITE_BYTES 256
 #define FRAMING_BYTES 8 /* a write this short is a length, a tag or a terminator */
 #define MEMCACHED_PORT 11211
@@ -32,7 +31,7 @@ const char *const advice_names[ADVICE_COUNT] = {
 enum cause advice_traffic_cause(const struct np_traffic *traffic)
 {
 	/* Writes that each get an answer are requests, which can't wait for one another. */
-	if (traffic->writes < STREAM_WRITES || traffic->segments_in > traffic->writes / 20)
+	if (traffic->writes < NP_TRAFFIC_WRITES || traffic->segments_in > traffic->writes / 20)
 		return CAUSE_OTHER;
 	if (!traffic->nodelay)
 		return traffic->segments_out <= traffic->writes / 2 ? CAUSE_PACKED_STREAM

@@ -49,7 +49,7 @@ static struct place place_of_sender(const struct np_header *head)
 
 static struct place place_of_receiver(const struct np_header *head)
 {
-	return (struct place){ { .send = head->id.recv, .recv = head->id.send }, head->seq };
+	return (struct place){ id_of_peer(head->id), head->seq };
 }
 
 static const struct stack *sample_find(const struct correlator *correlator, struct place place,

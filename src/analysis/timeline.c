@@ -61,7 +61,7 @@ static struct history *history_find(struct timelines *timelines, struct np_conn_
 
 static struct history *history_of_peer(struct timelines *timelines, struct np_conn_id id)
 {
-	return history_find(timelines, (struct np_conn_id){ .send = id.recv, .recv = id.send });
+	return history_find(timelines, id_of_peer(id));
 }
 
 static struct history *history_use(struct timelines *timelines, struct np_conn_id id)

@@ -225,10 +225,9 @@ struct session *session_open(const struct session_config *config)
 		event_new(session->base, probe_fd(session->probe), EV_READ, on_events, session);
 	session->batch = evtimer_new(session->base, on_events, session);
 	malloc_trim(0); /* loading read the kernel's types, several megabytes */
-	if (!config->keeps_privilege)
-		privilege_drop((struct privilege_needs){ .read_processes = config->probe.stack,
-							 .write_files = config->survives_hangup,
-							 .signal_command = config->command });
+	privilege_drop((struct privilege_needs){ .read_processes = config->probe.stack,
+						 .write_files = config->survives_hangup,
+						 .signal_command = config->command });
 	return session;
 }
 

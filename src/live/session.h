@@ -14,7 +14,6 @@ struct session_config {
 	char **command;	      /* NULL, or the COMMAND to start once the probes are live */
 	bool survives_hangup; /* SIGHUP is the caller's, who may open files again */
 	bool quiet;	      /* the caller owns the terminal: warnings wait for session_close() */
-	bool keeps_privilege; /* the caller will open another session */
 };
 
 struct session_result {
