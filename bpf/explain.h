@@ -101,8 +101,7 @@ static __noinline __u64 step_report(struct socket_state *state, const struct mom
 	return now;
 }
 
-/* Takes the look, and returns true, if it is plain from two bytes that there is nothing to report.
- */
+/* Takes the look, and returns true, if two bytes show that there is nothing to report. */
 static __always_inline bool look_pass(struct tcp_sock *tp, struct look *look, __u8 kind, __u8 hints)
 {
 	if (look->budget || ICSK(tp, icsk_ack.quick) != look->ack.quick ||
@@ -165,8 +164,7 @@ static __always_inline __u8 gap_hint(struct tcp_sock *tp)
 	return 0;
 }
 
-/* Which of the kernel's rules for refilling or stopping quick ACKs this segment is about to meet.
- */
+/* Which of the kernel's rules for refilling or stopping quick ACKs this segment will meet. */
 static __always_inline __u8 arrival_hints(struct tcp_sock *tp, struct sk_buff *skb,
 					  const struct segment *segment)
 {

@@ -27,8 +27,7 @@ static __always_inline void write_left_at_once(__u64 address, struct socket_stat
 static __always_inline void write_count(struct tcp_sock *tp, struct socket_state *state,
 					const struct write *write)
 {
-	/* Function probes can't size the write that made the entry, but by what is unacknowledged.
-	 */
+	/* Function probes can size the write that made the entry only by what is in flight. */
 	__u32 bytes = write->bytes || state->traffic.bytes ? write->bytes
 							   : state->write_end - READ(tp, snd_una);
 	bool whole = !write->goes_on || READ_BITS(tp, nonagle) == NAGLE_PUSH;

@@ -206,8 +206,7 @@ static __always_inline __u32 min_rtt_us(struct tcp_sock *tp)
 	return rtt == ~0U ? 0 : rtt;
 }
 
-/* A setting of each namespace since 6.7; before that a constant, 1 or 3, that only a trial shows.
- */
+/* Set for each namespace since 6.7; before that a constant, 1 or 3, that only a trial shows. */
 static __always_inline __u32 pingpong_threshold(struct tcp_sock *tp)
 {
 	struct net *net = SK(tp, __sk_common.skc_net.net);

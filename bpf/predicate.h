@@ -73,8 +73,7 @@ static __always_inline void view_apply_send(struct tcp_sock *tp, struct send_vie
 		view->sml = view->nxt;
 }
 
-/* tcp_push() skips the push while an earlier packet of this socket waits in a queue of this host.
- */
+/* tcp_push() skips the push while an earlier packet of the socket is queued on this host. */
 static __always_inline bool autocork_applies(struct tcp_sock *tp, const struct send_view *view)
 {
 	struct sk_buff *tail;

@@ -1,5 +1,4 @@
-/* The receiver's state machine: a real delayed-ACK expiry, the data that follows, and its reader.
- */
+/* The receiver's state machine: a real delayed-ACK expiry, the data after it, and its reader. */
 #ifndef NP_BPF_RECEIVER_H
 #define NP_BPF_RECEIVER_H
 

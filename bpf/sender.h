@@ -66,7 +66,7 @@ static __noinline bool hold_begin(struct tcp_sock *tp, struct socket_state *stat
 	hold->writes = 1;
 	hold->write_bytes[0] = written ? written : view->write_seq - ahead_end;
 	hold->held_by = keeper;
-	hold->flags = view->nonagle & NAGLE_OFF ? NP_HOLD_NODELAY : 0;
+	hold->flags = 0;
 	state->hold_una = view->una;
 	state->hold_retransmits = READ(tp, total_retrans);
 	state->min_rtt_us = min_rtt_us(tp);
@@ -244,8 +244,7 @@ PROCEDURE sender_wrote(struct tcp_sock *tp, struct socket_state *state, const st
 		if (hold_goes_on(&state->hold, &view)) {
 			if (view.write_seq != state->hold.end_seq)
 				hold_add_write(&state->hold, view.write_seq);
-			/* A pinned socket has more counted for each write than the short cut would.
-			 */
+			/* The short cut would skip the counting that a pinned socket needs. */
 			if (state->hold.held_by == NP_HELD_NAGLE &&
 			    state->hold.writes >= NP_HELD_WRITES && !state->pinned)
 				state->streaming =

@@ -113,7 +113,6 @@ struct np_hold {
 
 #define NP_HOLD_ACK_HAD_DATA 0x01
 #define NP_HOLD_LOSS 0x02 /* a retransmission, a SACK or a recovery state while it lasted */
-#define NP_HOLD_NODELAY 0x04
 
 /* A hold that lasted long enough to be a stall. `head.seq` is its first byte. */
 struct np_hold_event {
@@ -157,8 +156,7 @@ struct np_reader_event {
 	struct np_process reader;
 };
 
-/* NP_EVENT_REPLY is a bare header: data came back after the stall at `seq`, before any new write.
- */
+/* NP_EVENT_REPLY is a bare header: data came back after the stall at `seq`, before any write. */
 
 enum np_step_kind {
 	NP_STEP_SEEN,	 /* a look that goes with no event */

@@ -7,8 +7,7 @@
 /* CAUSE_TINY_WRITES, CAUSE_PACKED_STREAM, or CAUSE_OTHER for traffic that needs no word. */
 enum cause advice_traffic_cause(const struct np_traffic *traffic);
 
-/* Fills in the advice and the sentences. `packed`: the same writer's stream is being packed well.
- */
+/* Fills in the advice and the sentences. `packed`: the same writer's stream packs well. */
 void advice_write(struct finding *finding, bool packed);
 
 /* explanation.c: the finding's `pattern` and `why`. */

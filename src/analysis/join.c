@@ -26,8 +26,7 @@ bool join_key_make(const struct record *record, struct join_origin origin, struc
 		break;
 	case RECORD_SUSPECTED_STALL:
 	case RECORD_ACK_WAIT:
-		key->id.send = record->suspect.connection.id.recv;
-		key->id.recv = record->suspect.connection.id.send;
+		key->id = id_of_peer(record->suspect.connection.id);
 		key->seq = record->suspect.seq;
 		break;
 	case RECORD_TRAFFIC:

@@ -20,8 +20,7 @@ static int64_t jitter_us(uint32_t min_rtt_us)
 	return MIN(JITTER_LEAST_US + min_rtt_us / 4, JITTER_MOST_US);
 }
 
-/* Under the fq queue discipline this is a departure time, and can be later than the hold's start.
- */
+/* Under the fq queue discipline this is a departure time, which can follow the hold's start. */
 static uint64_t blocker_sent_ns(const struct np_hold *hold)
 {
 	return hold->blocker_sent_ns ? hold->blocker_sent_ns : hold->start_ns;

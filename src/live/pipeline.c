@@ -90,8 +90,7 @@ enum pipeline_state pipeline_pump(struct pipeline *pipeline)
 
 	pipeline->latest_ns = 0;
 	behind = probe_drain(pipeline->probe, on_event, pipeline);
-	/* While behind, what a record waits for may still be in the buffer: go by the events' time.
-	 */
+	/* While behind, what a record waits for may still be in the buffer: go by event time. */
 	waiting = correlator_advance(pipeline->correlator, behind ? pipeline->latest_ns : now);
 	if (behind)
 		return PIPELINE_BEHIND;

@@ -18,8 +18,7 @@ void sorter_free(struct sorter *sorter);
 
 void sorter_add(struct sorter *sorter, const void *item);
 
-/* Copies out the next item in order; false after the last. Nothing can be added once it is called.
- */
+/* Copies out the next item in order; false after the last. Add nothing after the first call. */
 bool sorter_next(struct sorter *sorter, void *item);
 
 /* True if the temporary file failed, which has had its message. Items are then missing. */

@@ -139,8 +139,7 @@ static bool rounds_play(int fd, enum variant variant, struct measurement *measur
 		if (!receive(fd, REPLY_BYTES, false))
 			return false;
 		times_us[round] = (clock_ns(CLOCK_MONOTONIC) - began_ns) / 1000;
-		/* Some 5.x kernels start to delay ACKs only after replies in three different ticks.
-		 */
+		/* Some 5.x kernels delay ACKs only after replies in three different ticks. */
 		if (times_us[round] >= EXCHANGE_STALL_US)
 			measurement->slow_rounds++;
 		else if (variant == VARIANT_TWO_WRITES)
