@@ -76,6 +76,18 @@ SEC("raw_tp") int np_flush(__u64 *args)
 	return socket_finish(args[0], NP_RELEASED_NONE, args[1]);
 }
 
+/* Never attached: user space runs it at the start, to spare itself a system call for each place. */
+SEC("raw_tp") int np_places(__u64 *args)
+{
+	for (__u32 i = 0; i < NP_PLACES_PER_RUN; i++) {
+		__u32 place = args[0] - 1 - i;
+
+		if (place < config.max_sockets)
+			bpf_map_push_elem(&free_places, &place, 0);
+	}
+	return 0;
+}
+
 #ifndef NP_FENTRY
 SEC("raw_tp/net_dev_queue") int np_departure(__u64 *args)
 {

@@ -104,9 +104,15 @@ static __noinline __u64 step_report(struct socket_state *state, const struct mom
 /* Takes the look, and returns true, if two bytes show that there is nothing to report. */
 static __always_inline bool look_pass(struct tcp_sock *tp, struct look *look, __u8 kind, __u8 hints)
 {
-	if (look->budget || ICSK(tp, icsk_ack.quick) != look->ack.quick ||
-	    ICSK(tp, icsk_ack.pingpong) != look->ack.pingpong)
+	__u8 pingpong = ICSK(tp, icsk_ack.pingpong);
+
+	if (look->budget || ICSK(tp, icsk_ack.quick) != look->ack.quick)
 		return false;
+	/* Past its threshold the count goes on rising, to no effect. */
+	if (pingpong != look->ack.pingpong &&
+	    (pingpong < look->ack.pingpong || !(look->ack.flags & NP_ACK_PINGPONG)))
+		return false;
+	look->ack.pingpong = pingpong;
 	look->ack.flags = (look->ack.flags & ~NP_ACK_SCHEDULED) |
 			  (ICSK(tp, icsk_ack.pending) & ACK_SCHED) * NP_ACK_SCHEDULED;
 	look->time_ns = 0;
@@ -115,16 +121,13 @@ static __always_inline bool look_pass(struct tcp_sock *tp, struct look *look, __
 	return true;
 }
 
-PROCEDURE explain_look(struct tcp_sock *tp, struct socket_state *state, const struct moment *moment)
+PROCEDURE look_take(struct tcp_sock *tp, struct socket_state *state, const struct moment *moment)
 {
 	struct look *look = &state->look;
 	struct np_ack_state ack;
 	__u64 reported_ns = 0;
 	bool changed;
 
-	if (!moment->must_report && moment->kind != NP_STEP_OPTION &&
-	    look_pass(tp, look, moment->kind, moment->hints))
-		return 0;
 	ack_state_read(tp, &ack);
 	/* The next hook could come after a reply has undone the option, so apply it here. */
 	if (moment->kind == NP_STEP_OPTION) {
@@ -142,6 +145,14 @@ PROCEDURE explain_look(struct tcp_sock *tp, struct socket_state *state, const st
 	look->hints = moment->hints;
 	look->taken = true;
 	return 0;
+}
+
+static __always_inline void explain_look(struct tcp_sock *tp, struct socket_state *state,
+					 const struct moment *moment)
+{
+	if (moment->must_report || moment->kind == NP_STEP_OPTION ||
+	    !look_pass(tp, &state->look, moment->kind, moment->hints))
+		look_take(tp, state, moment);
 }
 
 /* A write's hook may run unlocked, so it leaves the chain of looks alone. */
@@ -181,9 +192,7 @@ static __always_inline __u8 arrival_hints(struct tcp_sock *tp, struct sk_buff *s
 	ecn = READ(tp, ecn_flags);
 	if (!ecn)
 		return hints;
-	mark = PEEK(tcp_skb_cb, address_of(skb) + bpf_core_field_offset(struct sk_buff, cb),
-		    ip_dsfield) &
-	       ECN_MASK;
+	mark = SKB_CB(skb, ip_dsfield) & ECN_MASK;
 	if ((mark == ECN_CE && !(ecn & ECN_DEMAND_CWR)) || (!mark && (ecn & ECN_SEEN)))
 		hints |= NP_HINT_ECN;
 	return hints;

@@ -7,12 +7,10 @@
 /* After tcp_push(sk, flags, mss_now, nonagle, ...). Every way to write ends there, sendfile too. */
 static __always_inline int tcp_push_returned(const __u64 *args)
 {
-	struct write write = { .mss = args[2], .more = !!(args[1] & MSG_MORE) };
-	struct tcp_sock *tp = tcp_of(args[0]);
-
-	write.goes_on = (int)args[3] == NAGLE_PUSH;
-	if (tp)
-		on_write(tp, write);
+	if (write_matters((void *)args[0]))
+		on_write((void *)args[0], (struct write){ .mss = args[2],
+							  .more = !!(args[1] & MSG_MORE),
+							  .goes_on = (int)args[3] == NAGLE_PUSH });
 	return 0;
 }
 

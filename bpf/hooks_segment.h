@@ -15,6 +15,11 @@ static __always_inline bool table_is_crowded(void)
 	return socket_count > config.max_sockets / 2;
 }
 
+static __always_inline bool has_short_tail(struct tcp_sock *tp)
+{
+	return has_unsent(tp) && READ(tp, write_seq) - READ(tp, snd_nxt) - 1 < READ(tp, mss_cache);
+}
+
 PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes)
 {
 	struct socket_state *state = socket_find(address_of(tp)), *explained = NULL;
@@ -24,12 +29,13 @@ PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes
 	if (config.explain)
 		explained = explain_use(tp, state);
 	/* An ACK can begin a hold only on a short tail, which spares a bulk stream. */
-	unsent = state && (state->holding ||
-			   READ(tp, write_seq) - READ(tp, snd_nxt) - 1 < READ(tp, mss_cache));
+	unsent = state && (state->holding || has_short_tail(tp));
 	if (!resumes && !explained && !unsent &&
 	    (!state || (!state->awaits_reply && (state->pinned || !table_is_crowded()))))
 		return 0;
-	if (!segment_read(skb, &segment))
+	if (!unsent)
+		segment_glance(skb, &segment);
+	else if (!segment_read(skb, &segment))
 		return 0;
 	if (explained)
 		explain_segment(tp, explained, skb, &segment, NP_STEP_ARRIVE);
@@ -143,17 +149,18 @@ static __always_inline void on_data_accept(struct tcp_sock *tp)
 	explain_look(tp, state, &moment);
 }
 
-PROCEDURE read_examine(struct tcp_sock *tp, __u8 by, bool expired)
+PROCEDURE read_examine(void *sk, __u8 by)
 {
-	__u64 address = address_of(tp);
+	struct tcp_sock *tp = tcp_of(sk);
+	__u64 address = address_of(sk);
 	struct socket_state *state = NULL;
 
 	/* Kernel users such as NFS read from a softirq, and then don't own the socket. */
-	if (!SK(tp, sk_lock.owned))
+	if (!tp || !SK(tp, sk_lock.owned))
 		return 0;
 	if (by || config.explain)
 		state = socket_use(tp, address, by, false);
-	if (expired)
+	if (slot_has_expiry(slot_of(address)))
 		receiver_read(tp, address);
 	state = config.explain ? explain_use(tp, state) : NULL;
 	if (state) {
@@ -167,19 +174,13 @@ PROCEDURE read_examine(struct tcp_sock *tp, __u8 by, bool expired)
 
 static __always_inline void on_read(void *sk)
 {
-	struct tcp_sock *tp;
-	bool expired;
 	__u8 by;
 
 	if (!HOOKS_ENABLED)
 		return;
 	by = current_selected();
-	expired = slot_has_expiry(slot_of(address_of(sk)));
-	if (!by && !expired && !config.explain)
-		return;
-	tp = tcp_of(sk);
-	if (tp)
-		read_examine(tp, by, expired);
+	if (by || slot_has_expiry(slot_of(address_of(sk))) || config.explain)
+		read_examine(sk, by);
 }
 
 static __always_inline void on_delack_timer(struct tcp_sock *tp)

@@ -24,13 +24,19 @@ static __always_inline void write_left_at_once(__u64 address, struct socket_stat
 		writer_refresh(state, by);
 }
 
+/* A write that waits for room pushes more than once, and is counted at its last push. */
+static __always_inline bool write_is_whole(struct tcp_sock *tp, bool goes_on)
+{
+	return !goes_on || READ_BITS(tp, nonagle) == NAGLE_PUSH;
+}
+
 static __always_inline void write_count(struct tcp_sock *tp, struct socket_state *state,
 					const struct write *write)
 {
 	/* Function probes can size the write that made the entry only by what is in flight. */
 	__u32 bytes = write->bytes || state->traffic.bytes ? write->bytes
 							   : state->write_end - READ(tp, snd_una);
-	bool whole = !write->goes_on || READ_BITS(tp, nonagle) == NAGLE_PUSH;
+	bool whole = write_is_whole(tp, write->goes_on);
 
 	COUNT_MANY(writes, whole);
 	traffic_count(tp, state, bytes, whole);
@@ -76,26 +82,34 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 	return 0;
 }
 
-/* After a write and its push. */
-static __always_inline void on_write(struct tcp_sock *tp, struct write write)
+/* Returns true if a write by no selected process needs nothing more. */
+static __always_inline bool write_pass(void *sk)
 {
-	__u32 write_seq = READ(tp, write_seq), snd_nxt = READ(tp, snd_nxt);
-	__u64 address = address_of(tp);
-	__u8 by;
+	__u64 address = address_of(sk);
 
-	if (!HOOKS_ENABLED)
+	return has_unsent(sk) ? stream_add_write(address, sk) : !slot_of(address)->sockets;
+}
+
+/* Asked before on_write(), so that most writes leave before its argument is built. */
+static __always_inline bool write_matters(void *sk)
+{
+	return HOOKS_ENABLED && (config.every_write || current_selected() || !write_pass(sk));
+}
+
+/* After a write and its push. */
+static __always_inline void on_write(void *sk, struct write write)
+{
+	struct tcp_sock *tp = tcp_of(sk);
+
+	if (!tp || (!FUNCTION_PROBES && !is_tcp(tp)))
 		return;
-	by = current_selected();
-	if (!config.lean && !config.kinds && place_selected(tp))
-		COUNT(writes);
-	if (!by && !config.explain) {
-		bool subflow = FUNCTION_PROBES && !config.lean && !config.kinds && is_subflow(tp);
-
-		if (write_seq == snd_nxt ? !slot_of(address)->sockets && !subflow
-					 : stream_add_write(address, snd_nxt, write_seq))
+	if (!config.lean && !config.kinds) {
+		if (place_selected(tp))
+			COUNT_MANY(writes, write_is_whole(tp, write.goes_on));
+		if (!config.explain && !(FUNCTION_PROBES && is_subflow(tp)) && write_pass(sk))
 			return;
 	}
-	write.by = by;
+	write.by = current_selected();
 	write_examine(tp, &write);
 }
 

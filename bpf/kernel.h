@@ -106,8 +106,11 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type_id) __ksym;
 #define tcp_of(sk) bpf_skc_to_tcp_sock((void *)(sk))
 #define TRACEPOINT(name) SEC("tp_btf/" #name)
 #define SKB(skb, field) ((skb)->field)
+#define SKB_CB(skb, field) (((struct tcp_skb_cb *)(skb)->cb)->field)
 #else
 #define SKB(skb, field) PEEK(sk_buff, skb, field)
+#define SKB_CB(skb, field)                                                                         \
+	PEEK(tcp_skb_cb, address_of(skb) + bpf_core_field_offset(struct sk_buff, cb), field)
 #define TRACEPOINT(name) SEC("raw_tp/" #name)
 #endif
 
@@ -185,6 +188,12 @@ static __always_inline bool seq_after(__u32 a, __u32 b)
 static __always_inline __u8 tcp_state(struct tcp_sock *tp)
 {
 	return SK(tp, __sk_common.skc_state);
+}
+
+/* Needs no cast to a TCP socket, which costs fentry a call. */
+static __always_inline bool has_unsent(void *sk)
+{
+	return SK(sk, sk_write_queue.qlen);
 }
 
 /* Some tracepoints fire for every protocol, and a raw socket can have TCP's number. */

@@ -130,6 +130,8 @@ static __always_inline __u8 current_selected(void)
 {
 	__u8 kinds = config.kinds, by = 0;
 
+	if (!kinds)
+		return 0;
 	if ((kinds & NP_BY_PID) && current_is_target())
 		by |= NP_BY_PID;
 	if ((kinds & NP_BY_NAME) && current_is_named())

@@ -46,7 +46,7 @@ static __always_inline void hold_park(struct socket_state *state, __u32 released
 
 VERIFIED_ONCE int stall_report(__u64 address, __u32 released_by, __u64 now)
 {
-	struct socket_state *state = bpf_map_lookup_elem(&sockets, &address);
+	struct socket_state *state = table_get(address);
 	struct np_hold_event *event;
 
 	if (!state)
@@ -106,7 +106,9 @@ static __always_inline void traffic_count(struct tcp_sock *tp, struct socket_sta
 	traffic->segments_out = READ(tp, data_segs_out) - state->first_segments_out;
 	traffic->segments_in = READ(tp, data_segs_in) - state->first_segments_in;
 	traffic->nodelay = READ_BITS(tp, nonagle) & NAGLE_OFF;
-	traffic->header_bytes = READ(tp, tcp_header_len) + (is_ipv4(&state->tuple) ? 20 : 40);
+	if (!traffic->header_bytes)
+		traffic->header_bytes =
+			READ(tp, tcp_header_len) + (is_ipv4(&state->tuple) ? 20 : 40);
 }
 
 static __always_inline void reply_check(struct tcp_sock *tp, struct socket_state *state,

@@ -13,7 +13,7 @@ struct segment {
 	__u8 unused;
 };
 
-/* On the way in, the buffer starts at the TCP header; on the way out, at the link's. */
+/* On the way in, the buffer starts at the TCP header; on the way out, at or before it. */
 static __always_inline bool segment_read(struct sk_buff *skb, struct segment *segment)
 {
 	__u64 start = address_of(SKB(skb, head)) + SKB(skb, transport_header);
@@ -31,6 +31,20 @@ static __always_inline bool segment_read(struct sk_buff *skb, struct segment *se
 		.flags = header.flags,
 	};
 	return (__s32)segment->bytes >= 0;
+}
+
+/* Cheaper, from TCP's own notes on a segment that has come in. They lack the window. */
+static __always_inline void segment_glance(struct sk_buff *skb, struct segment *segment)
+{
+	__u32 seq = SKB_CB(skb, seq);
+	__u8 flags = SKB_CB(skb, tcp_flags);
+
+	*segment = (struct segment){
+		.seq = seq,
+		.ack = SKB_CB(skb, ack_seq),
+		.bytes = SKB_CB(skb, end_seq) - seq - !!(flags & TH_SYN) - !!(flags & TH_FIN),
+		.flags = flags,
+	};
 }
 
 #endif

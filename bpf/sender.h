@@ -197,13 +197,11 @@ static __always_inline void writer_refresh(struct socket_state *state, __u8 by)
 	process_read(&state->hold.writer);
 }
 
-static __always_inline void hold_add_write(struct np_hold *hold, __u32 write_seq)
+/* The short cut would skip the counting that a pinned socket needs. */
+static __always_inline void hold_stream(struct socket_state *state, __u32 mss)
 {
-	__u32 index = hold->writes++;
-
-	if (index < NP_HELD_WRITES)
-		hold->write_bytes[index] = write_seq - hold->end_seq;
-	hold->end_seq = write_seq;
+	if (state->hold.held_by == NP_HELD_NAGLE && !state->pinned)
+		state->streaming = stream_open(state->address, &state->hold, mss);
 }
 
 struct write {
@@ -242,13 +240,8 @@ PROCEDURE sender_wrote(struct tcp_sock *tp, struct socket_state *state, const st
 		if (state->lifted_by)
 			return 0;
 		if (hold_goes_on(&state->hold, &view)) {
-			if (view.write_seq != state->hold.end_seq)
-				hold_add_write(&state->hold, view.write_seq);
-			/* The short cut would skip the counting that a pinned socket needs. */
-			if (state->hold.held_by == NP_HELD_NAGLE &&
-			    state->hold.writes >= NP_HELD_WRITES && !state->pinned)
-				state->streaming =
-					stream_open(address_of(tp), &state->hold, view.mss);
+			ADD_WRITE(&state->hold, view.write_seq);
+			hold_stream(state, view.mss);
 			return 0;
 		}
 		state->lifted_ns = bpf_ktime_get_ns();

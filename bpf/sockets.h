@@ -1,76 +1,11 @@
-/* The table of sockets that need watching, and which connections the scope selects. */
+/* Which connection a socket is, and whether the scope selects it. */
 #ifndef NP_BPF_SOCKETS_H
 #define NP_BPF_SOCKETS_H
 
 #include "process.h"
-#include "streams.h"
+#include "table.h"
 
-#define SLOT_BITS 16
 #define FIRST_STEPS 48 /* enough to show a connection's first round */
-
-/* The last look that --explain took at a socket. */
-struct look {
-	__u64 time_ns;
-	struct np_ack_state ack;
-	__u8 kind;
-	__u8 hints;
-	__u8 budget; /* steps still to report even if the ACK mode stays as it is */
-	__u8 taken;
-	__u32 pid;
-	__u32 global_pid;
-	__u32 sent_end;
-	__u32 unused;
-	char comm[NP_COMM_LEN];
-};
-
-struct socket_state {
-	/* What a write into an open hold touches comes first. */
-	__u32 write_end; /* write_seq after the last write */
-	__u8 holding;
-	__u8 lifted_by; /* with lifted_ns: a hold that is over, left for a locked hook to report */
-	__u8 calm_writes;
-	__u8 pinned;	   /* stays until the socket closes */
-	__u8 claimed;	   /* NP_BY_ flags of the processes that have used this end */
-	__u8 peer_claimed; /* ...and the other end */
-	__u8 writer_named;
-	__u8 has_stalled;
-	__u8 awaits_reply;
-	__u8 wants_previous;
-	__u8 streaming; /* the hold's latest writes are in its struct stream */
-	__u8 unused;
-	struct np_hold hold;
-	__u64 lifted_ns;
-	__u64 arrival_ns; /* the last segment that came during the hold */
-	__u64 released_ns;
-	__u64 writer_task;
-	__u32 writer_jiffies;
-	__u32 hold_una;
-	__u32 hold_retransmits;
-	__u32 min_rtt_us;
-	__u32 stall_seq;
-	__u32 first_segments_out;
-	__u32 first_segments_in;
-	__u32 sndbuf;
-	struct np_conn_id id;
-	struct np_tuple tuple;
-	struct np_traffic traffic;
-	struct look look;
-};
-
-/*
- * Lets a healthy socket learn that it is in no table without a look-up. A slot is shared by the
- * sockets whose addresses hash to it, and is written only when one of them stops being healthy.
- */
-struct slot {
-	__u32 sockets;
-	__u32 timer_jiffies; /* when a delayed-ACK timer last fired */
-};
-
-static struct slot slots[1 << SLOT_BITS];
-static struct socket_state blank_state;
-__u64 socket_count SEC(".data.count") = 0;
-
-MAP(sockets, HASH, __u64, struct socket_state, SIZED_BY_USER);
 
 /* From the id of an end that a selected process has used, to its socket. */
 MAP(claims, HASH, struct np_conn_id, __u64, SIZED_BY_USER);
@@ -88,26 +23,6 @@ struct note {
 };
 
 MAP(notes, LRU_HASH, __u64, struct note, SIZED_BY_USER);
-
-static __always_inline struct slot *slot_of(__u64 address)
-{
-	return &slots[address_hash(address, SLOT_BITS)];
-}
-
-static __always_inline struct socket_state *socket_find(__u64 address)
-{
-	struct socket_state *state;
-
-	if (!slot_of(address)->sockets)
-		return NULL;
-	state = bpf_map_lookup_elem(&sockets, &address);
-	if (state && state->streaming) {
-		state->streaming = false;
-		stream_close(address, &state->hold);
-		state->write_end = state->hold.end_seq;
-	}
-	return state;
-}
 
 static __always_inline __u16 local_port(struct tcp_sock *tp)
 {
@@ -201,24 +116,16 @@ static __noinline struct socket_state *socket_add(struct tcp_sock *tp, __u64 add
 
 	if (!place_selected(tp) || is_subflow(tp))
 		return NULL;
-	if (bpf_map_update_elem(&sockets, &address, &blank_state, BPF_NOEXIST)) {
-		state = bpf_map_lookup_elem(&sockets, &address);
-		if (!state)
-			COUNT(lost_table);
-		return state;
-	}
-	state = bpf_map_lookup_elem(&sockets, &address);
-	if (state) {
-		state->tuple.accepted = connection_identify(tp, &state->id);
-		tuple_read(tp, &state->tuple);
-		state->write_end = READ(tp, write_seq);
-		state->first_segments_out = READ(tp, data_segs_out);
-		state->first_segments_in = READ(tp, data_segs_in);
-		state->look.budget = FIRST_STEPS;
-	}
-	__sync_fetch_and_add(&slot_of(address)->sockets, 1);
-	__sync_fetch_and_add(&socket_count, 1);
-	return state;
+	state = table_reserve();
+	if (!state)
+		return NULL;
+	state->tuple.accepted = connection_identify(tp, &state->id);
+	tuple_read(tp, &state->tuple);
+	state->write_end = READ(tp, write_seq);
+	state->first_segments_out = READ(tp, data_segs_out);
+	state->first_segments_in = READ(tp, data_segs_in);
+	state->look.budget = FIRST_STEPS;
+	return table_insert(address, state);
 }
 
 static __always_inline void socket_remove(__u64 address, struct socket_state *state)
@@ -226,10 +133,7 @@ static __always_inline void socket_remove(__u64 address, struct socket_state *st
 	stream_close(address, &state->hold);
 	if (state->claimed)
 		bpf_map_delete_elem(&claims, &state->id);
-	if (bpf_map_delete_elem(&sockets, &address))
-		return;
-	__sync_fetch_and_add(&slot_of(address)->sockets, -1);
-	__sync_fetch_and_add(&socket_count, -1);
+	table_remove(address);
 }
 
 static __always_inline struct np_conn_id id_reversed(struct np_conn_id id)
@@ -243,7 +147,7 @@ static __always_inline struct socket_state *peer_find(struct np_conn_id id)
 	struct np_conn_id key = id_reversed(id);
 	__u64 *address = config.kinds ? bpf_map_lookup_elem(&claims, &key) : NULL;
 
-	return address ? bpf_map_lookup_elem(&sockets, address) : NULL;
+	return address ? table_get(*address) : NULL;
 }
 
 /* Kept in our own entry, since the peer's goes when it closes. */

@@ -1,7 +1,6 @@
 /*
- * A short cut for a stream of small writes, which Nagle holds by the hundred. Once a hold has all
- * the sizes it can keep, further writes are noted here, without a map look-up, until the socket's
- * entry is next fetched.
+ * A short cut for a stream of small writes, which Nagle holds by the hundred. Once a hold has
+ * begun, further writes are noted here until the socket's entry is next fetched.
  */
 #ifndef NP_BPF_STREAMS_H
 #define NP_BPF_STREAMS_H
@@ -17,7 +16,20 @@ struct stream {
 	__u32 mss;
 	__u32 end_seq;
 	__u32 writes;
+	__u32 write_bytes[NP_HELD_WRITES];
 } __attribute__((aligned(64)));
+
+/* To a struct np_hold or a struct stream. A push that added nothing is no write. */
+#define ADD_WRITE(to, write_seq)                                                                   \
+	do {                                                                                       \
+		__u64 index_ = (to)->writes;                                                       \
+		if ((write_seq) == (to)->end_seq)                                                  \
+			break;                                                                     \
+		if (index_ < NP_HELD_WRITES)                                                       \
+			(to)->write_bytes[index_] = (write_seq) - (to)->end_seq;                   \
+		(to)->end_seq = (write_seq);                                                       \
+		(to)->writes = index_ + 1;                                                         \
+	} while (0)
 
 static struct stream streams[1 << STREAM_BITS];
 
@@ -37,21 +49,25 @@ static __always_inline bool stream_open(__u64 address, const struct np_hold *hol
 	stream->mss = mss;
 	stream->end_seq = hold->end_seq;
 	stream->writes = hold->writes;
+	__builtin_memcpy(stream->write_bytes, hold->write_bytes, sizeof(hold->write_bytes));
 	barrier();
 	stream->address = address;
 	return true;
 }
 
 /* Returns true if the write only added to the hold, and is now accounted for. */
-static __always_inline bool stream_add_write(__u64 address, __u32 snd_nxt, __u32 write_seq)
+static __always_inline bool stream_add_write(__u64 address, void *sk)
 {
 	struct stream *stream = stream_of(address);
+	struct tcp_sock *tp = stream->address == address ? tcp_of(sk) : NULL;
+	__u32 write_seq;
 
-	if (stream->address != address || stream->seq != snd_nxt ||
-	    write_seq - snd_nxt >= stream->mss)
+	if (!tp)
 		return false;
-	stream->end_seq = write_seq;
-	stream->writes++;
+	write_seq = READ(tp, write_seq);
+	if (stream->seq != READ(tp, snd_nxt) || write_seq - stream->seq >= stream->mss)
+		return false;
+	ADD_WRITE(stream, write_seq);
 	return true;
 }
 
@@ -65,6 +81,7 @@ static __always_inline void stream_close(__u64 address, struct np_hold *hold)
 	if (stream->seq == hold->seq && stream->end_seq - hold->seq < stream->mss) {
 		hold->end_seq = stream->end_seq;
 		hold->writes = stream->writes;
+		__builtin_memcpy(hold->write_bytes, stream->write_bytes, sizeof(hold->write_bytes));
 	}
 	stream->address = 0;
 }

@@ -5,14 +5,15 @@
 SEC("raw_tp/sock_send_length") int np_write(__u64 *args)
 {
 	struct tcp_sock *tp = tcp_of(args[0]);
-	int written = (int)args[1];
+	__u16 protocol;
 
-	if (!HOOKS_ENABLED || written <= 0)
+	if (!HOOKS_ENABLED || (int)args[1] <= 0)
 		return 0;
-	if (is_tcp(tp))
-		on_write(tp, (struct write){ .bytes = written });
-	else if (SK(tp, sk_protocol) == IPPROTO_MPTCP)
+	protocol = SK(tp, sk_protocol);
+	if (protocol == IPPROTO_MPTCP)
 		count_unsupported(tp, current_selected());
+	else if (protocol == IPPROTO_TCP && write_matters(tp))
+		on_write(tp, (struct write){ .bytes = args[1] });
 	return 0;
 }
 

@@ -6,6 +6,7 @@
 
 #define NP_PID_LIMIT (4 * 1024 * 1024) /* the kernel's PID_MAX_LIMIT */
 #define NP_PID_PAGE 4096
+#define NP_PLACES_PER_RUN 32
 
 /* The two ways in which a scope selects a process. */
 #define NP_BY_PID 1  /* -p or COMMAND: brings in both ends of its connections */
@@ -28,6 +29,7 @@ struct np_config {
 	__u8 stack;
 	__u8 lean;
 	__u8 sees_pushes;
+	__u8 every_write; /* for --explain, or to count them when no process is selected */
 	char comm[NP_COMM_LEN];
 };
 

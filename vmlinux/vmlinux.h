@@ -67,6 +67,7 @@ struct sk_buff {
 struct tcp_skb_cb {
 	__u32 seq;
 	__u32 end_seq;
+	__u8 tcp_flags;
 	__u8 ip_dsfield;
 	__u32 ack_seq;
 };

@@ -37,6 +37,9 @@ bool object_load(struct probe *probe, const struct np_config *settings,
 		 char problem[PROBE_PROBLEM_SIZE]);
 int object_map_fd(const struct probe *probe, const char *name);
 
+/* Runs one of the programs that are never attached, with these two arguments. */
+int object_run(const struct probe *probe, const char *name, uint64_t first, uint64_t second);
+
 /* programs.c */
 void programs_select(struct probe *probe);
 bool programs_drop_unloadable(struct probe *probe, uint32_t *dropped);

@@ -1,6 +1,7 @@
 /* Sizes, configures and loads one back end's object. */
 #include "probe/internal.h"
 
+#include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <errno.h>
 #include <string.h>
@@ -59,6 +60,8 @@ static int maps_configure(struct probe *probe, const struct np_config *settings)
 	} sizes[] = {
 		{ "events", config->buffer_bytes },
 		{ "sockets", config->max_sockets },
+		{ "states", config->max_sockets },
+		{ "free_places", config->max_sockets },
 		{ "expiries", config->max_sockets > SMALL_MAP ? config->max_sockets : SMALL_MAP },
 		{ "claims", settings->kinds ? config->max_sockets : 1 },
 		{ "targets", by_pid ? NP_PID_LIMIT / NP_PID_PAGE : 1 },
@@ -80,6 +83,24 @@ static int maps_configure(struct probe *probe, const struct np_config *settings)
 		sizeof(*settings));
 }
 
+int object_run(const struct probe *probe, const char *name, uint64_t first, uint64_t second)
+{
+	uint64_t args[] = { first, second };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = args, .ctx_size_in = sizeof(args));
+
+	return bpf_prog_test_run_opts(
+		bpf_program__fd(bpf_object__find_program_by_name(probe->object, name)), &run);
+}
+
+static int table_fill(const struct probe *probe)
+{
+	int error = 0;
+
+	for (int64_t end = probe->config.max_sockets; end > 0 && !error; end -= NP_PLACES_PER_RUN)
+		error = object_run(probe, "np_places", end, 0);
+	return error;
+}
+
 static int load_without(struct probe *probe, const struct np_config *settings, uint32_t dropped)
 {
 	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "nagleprobe",
@@ -95,7 +116,9 @@ static int load_without(struct probe *probe, const struct np_config *settings, u
 	programs_select(probe);
 	programs_drop(probe, dropped);
 	error = maps_configure(probe, settings);
-	return error ? error : bpf_object__load(probe->object);
+	if (!error)
+		error = bpf_object__load(probe->object);
+	return error ? error : table_fill(probe);
 }
 
 bool object_load(struct probe *probe, const struct np_config *settings,

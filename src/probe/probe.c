@@ -163,6 +163,7 @@ struct probe *probe_open(const struct probe_config *config, char problem[PROBE_P
 	libbpf_set_print(getenv("NAGLEPROBE_DEBUG") ? print_libbpf : NULL);
 	if (!scope_resolve(&config->scope, &settings, problem) || !kernel_is_ready(config, problem))
 		return NULL;
+	settings.every_write = config->explain || (!config->lean && !settings.kinds);
 	/* Unlike any real timeout, and unlike that of another instance that is starting. */
 	if (getrandom(&settings.cookie, sizeof(settings.cookie), GRND_NONBLOCK) < 0)
 		settings.cookie = clock_ns(CLOCK_MONOTONIC);
@@ -207,19 +208,17 @@ bool probe_drain(struct probe *probe, probe_event_fn *handle, void *context)
 
 void probe_finish(struct probe *probe, probe_event_fn *handle, void *context)
 {
-	int flush = bpf_program__fd(bpf_object__find_program_by_name(probe->object, "np_flush"));
 	int sockets = object_map_fd(probe, "sockets");
-	uint64_t args[2] = { 0, clock_ns(CLOCK_MONOTONIC) }, next;
-	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = args, .ctx_size_in = sizeof(args));
+	uint64_t now = clock_ns(CLOCK_MONOTONIC), address, next;
 	bool more;
 
 	programs_detach(probe);
 	while (probe_drain(probe, handle, context))
 		;
 	for (more = !bpf_map_get_next_key(sockets, NULL, &next); more;) {
-		args[0] = next;
-		more = !bpf_map_get_next_key(sockets, &args[0], &next);
-		if (bpf_prog_test_run_opts(flush, &run)) {
+		address = next;
+		more = !bpf_map_get_next_key(sockets, &address, &next);
+		if (object_run(probe, "np_flush", address, now)) {
 			log_warning("holds that were still open are left out: %s", strerror(errno));
 			return;
 		}

@@ -28,6 +28,7 @@ static const struct program {
 	{ "np_destroy", ALWAYS, NULL },
 	{ "np_fork", FOR_PIDS, NULL },
 	{ "np_flush", NEVER_ATTACHED, NULL },
+	{ "np_places", NEVER_ATTACHED, NULL },
 	{ "np_state", ALWAYS, NULL },
 	{ "np_timer", ALWAYS, NULL },
 	{ "np_departure", FOR_SEGMENTS, NULL },
