@@ -148,6 +148,13 @@ def test_many_requests_with_nodelay_are_no_flood(machine, netns):
     assert not trace.of_type("finding")
 
 
+def test_write_that_waits_for_room_is_counted_once(machine, netns):
+    talk = Conversation("set sndbuf 8192; repeat 3; write 200000; end", "drain", quiet=1)
+    with machine.trace("--netns", netns) as everything:
+        command, _ = machine.trace_play(talk, netns=netns)
+    assert (everything.summary["writes"], command.summary["writes"]) == (3, 3)
+
+
 @pytest.mark.machines("host")
 def test_thousand_short_connections_make_one_finding(machine, netns):
     talk = Conversation("each 1000; open; write 1; read 1; end; each 1000; write 4; write 8; end; "

@@ -99,6 +99,16 @@ def test_every_stall_is_reported_or_counted_as_lost(machine, netns, options, sto
 
 
 @pytest.mark.once
+def test_one_place_serves_connection_after_connection(machine, netns):
+    talk = Conversation(f"repeat 5; open; {corked(77)}; read 1; reset; end",
+                        "repeat 5; open; read 77; write 1; drain; close; end")
+    with machine.trace("--netns", netns, "--max-sockets", 1) as trace:
+        log = machine.play(talk, netns=netns)
+    assert [port_of(stall["local"]) for stall in trace.stalls()] == [
+        step.client_port for step in log.steps(talk.port, "client", "open")]
+
+
+@pytest.mark.once
 def test_two_instances_agree(machine, netns):
     talk = two_writes(6)
     with machine.trace("--netns", netns) as first:
