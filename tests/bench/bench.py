@@ -11,7 +11,7 @@ import tables
 from harness import Machine
 from harness.guest import KERNELS, Guest
 from harness.system import Host
-from tracers import TRACERS, applies
+from tracers import RIVALS, TRACERS, applies
 from workloads import WORKLOADS, Runner
 
 COUNT_INSTRUCTIONS = ["-icount", "shift=0,sleep=off", "-smp", "1"]
@@ -49,6 +49,12 @@ def plan_for(machine, arguments, names):
     return plan
 
 
+def profile_plan(arguments, names):
+    if arguments.tracer:
+        return {tracer: names for tracer in arguments.tracer if tracer not in RIVALS}
+    return {"empty": names[:1], "serve": names, "explain": names[:1]}
+
+
 def run_on(machine, arguments):
     asked = arguments.workload or MACHINES[machine.name]
     names = [name for name in asked if name in WORKLOADS]
@@ -59,8 +65,10 @@ def run_on(machine, arguments):
     if plan := plan_for(machine, arguments, names):
         rounds = 1 if machine.is_guest else arguments.rounds
         results.overhead = measure.overhead(runner, plan, rounds)
-    if profiled or "storm" in extras:
-        results.profiles, results.storms = measure.under_serve(runner, profiled, "storm" in extras)
+    if profiled:
+        results.profiles = measure.profiles(runner, profile_plan(arguments, profiled))
+    if "storm" in extras:
+        results.storms = measure.storms(runner)
     if "start" in extras and not machine.is_guest:
         results.start_ms = measure.start_ms(runner)
     return results

@@ -103,15 +103,27 @@ def one_storm(runner, agent, sockets):
     return result
 
 
-def under_serve(runner, profiled, with_storms):
-    """Returns profiles and storms. Only a guest is made to keep count of BPF programs' time."""
-    machine = runner.machine
+def count_program_time(machine):
+    """Only a guest is made to keep that count."""
     if machine.is_guest:
         machine.shell("echo 1 >/proc/sys/kernel/bpf_stats_enabled")
+
+
+def profiles(runner, plan):
+    """By tracer and workload."""
+    count_program_time(runner.machine)
+    result = {}
+    for tracer, names in plan.items():
+        with watching(tracer, runner):
+            result.update({(tracer, name): profile(runner, name) for name in names})
+    return result
+
+
+def storms(runner):
+    count_program_time(runner.machine)
     with watching("serve", runner) as process:
-        agent = Exporter(machine, process, "http://127.0.0.1:9940", runner.netns.enter)
-        return ({name: profile(runner, name) for name in profiled},
-                [one_storm(runner, agent, sockets) for sockets in STORM_SOCKETS if with_storms])
+        agent = Exporter(runner.machine, process, "http://127.0.0.1:9940", runner.netns.enter)
+        return [one_storm(runner, agent, sockets) for sockets in STORM_SOCKETS]
 
 
 def start_ms(runner):

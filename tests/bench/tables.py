@@ -104,13 +104,11 @@ def storm_table(results, unit):
 
 def profile_table(results):
     programs = sorted({program for profile in results.profiles.values() for program in profile})
-    return table(["Under `serve`: runs × instructions",
-                  *(f"{WORKLOADS[name].title}, per {WORKLOADS[name].unit}"
-                    for name in results.profiles)],
-                 [[f"`{program}`", *("{:.1f} × {:.0f}".format(*profile[program])
-                                     if program in profile else ""
-                                     for profile in results.profiles.values())]
-                  for program in programs])
+    return table(["Runs × instructions", *(f"`{program}`" for program in programs)],
+                 [[f"{WORKLOADS[name].title}, per {WORKLOADS[name].unit}: {TRACERS[tracer]}",
+                   *("{:.1f} × {:.0f}".format(*profile[program]) if program in profile else ""
+                     for program in programs)]
+                  for (tracer, name), profile in results.profiles.items()])
 
 
 def hardware():

@@ -13,6 +13,7 @@ TRACERS = {
     "tcpdump": "tcpdump",
     "bpftrace": "bpftrace",
 }
+RIVALS = ("tcpdump", "bpftrace")
 
 
 def applies(name, machine):
