@@ -71,6 +71,22 @@ def pytest_collection_modifyitems(items):
         order.index(machine_of(item)), item.path, item.reportinfo()[1]))
 
 
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = (yield).get_result()
+    is_wrong_verdict = (report.when == "call" and item.get_closest_marker("strict")
+                        and call.excinfo and call.excinfo.errisinstance(AssertionError))
+    report.may_play_again = bool(machine_of(item)) and not is_wrong_verdict
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    """Names the failures that a busy machine could have caused, for tests/run to play again."""
+    reports = [*terminalreporter.getreports("failed"), *terminalreporter.getreports("error")]
+    for name in dict.fromkeys(report.nodeid for report in reports
+                              if getattr(report, "may_play_again", False)):
+        terminalreporter.write_line(f"TIMED {config.cwd_relative_nodeid(name)}")
+
+
 class Systems(dict):
     """Boots each kernel when it is first needed."""
 

@@ -75,6 +75,7 @@ class TestLongPath:
 
 @pytest.mark.machines("guests")
 @pytest.mark.parametrize("scope", ["both ends", pytest.param("sender", marks=pytest.mark.full)])
+@pytest.mark.strict
 def test_no_timer_is_blamed_that_did_not_fire_under_loss_and_reordering(machine, netns, scope):
     netem = "delay 5ms loss 2% reorder 10%"
     prompt, delaying = far_end(netns, "10.0.1", netem, True), far_end(netns, "10.0.2", netem)
