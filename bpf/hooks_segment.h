@@ -20,12 +20,23 @@ static __always_inline bool has_short_tail(struct tcp_sock *tp)
 	return has_unsent(tp) && READ(tp, write_seq) - READ(tp, snd_nxt) - 1 < READ(tp, mss_cache);
 }
 
+/* A write's hook may run unlocked, so it leaves the removal of a healthy socket to an arrival. */
+static __always_inline bool has_calmed(struct tcp_sock *tp, const struct socket_state *state)
+{
+	return !state->pinned && state->calm_writes >= CALM_WRITES && !state->holding &&
+	       !has_unsent(tp);
+}
+
 PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes)
 {
 	struct socket_state *state = socket_find(address_of(tp)), *explained = NULL;
 	struct segment segment;
 	bool unsent;
 
+	if (state && has_calmed(tp, state)) {
+		socket_remove(address_of(tp), state);
+		state = NULL;
+	}
 	if (config.explain)
 		explained = explain_use(tp, state);
 	/* An ACK can begin a hold only on a short tail, which spares a bulk stream. */
@@ -33,9 +44,7 @@ PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes
 	if (!resumes && !explained && !unsent &&
 	    (!state || (!state->awaits_reply && (state->pinned || !table_is_crowded()))))
 		return 0;
-	if (!unsent)
-		segment_glance(skb, &segment);
-	else if (!segment_read(skb, &segment))
+	if (!arrival_read(skb, &segment, unsent))
 		return 0;
 	if (explained)
 		explain_segment(tp, explained, skb, &segment, NP_STEP_ARRIVE);
@@ -90,7 +99,7 @@ PROCEDURE departure_examine(struct tcp_sock *tp, struct sk_buff *skb)
 						      READ(tp, write_seq) == state->write_end));
 	if (explained && look_pass(tp, &state->look, NP_STEP_SEND, 0))
 		explained = false;
-	if ((!explained && !sending) || !segment_read(skb, &segment))
+	if ((!explained && !sending) || !departure_read(skb, &segment))
 		return 0;
 	/* Each stacked device reports the segment again. */
 	if (explained && (state->look.kind != NP_STEP_SEND ||

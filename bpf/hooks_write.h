@@ -18,9 +18,9 @@ static __always_inline void write_left_at_once(__u64 address, struct socket_stat
 	}
 	if (state->holding)
 		return;
-	if (!state->pinned && ++state->calm_writes >= CALM_WRITES)
-		socket_remove(address, state);
-	else if (by && (!state->writer_task || state->traffic.writes == NP_TRAFFIC_WRITES))
+	if (state->calm_writes < CALM_WRITES)
+		state->calm_writes++;
+	if (by && (!state->writer_task || state->traffic.writes == NP_TRAFFIC_WRITES))
 		writer_refresh(state, by);
 }
 

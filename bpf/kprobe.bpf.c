@@ -28,7 +28,8 @@ static __always_inline int call_save(const __u64 *regs, enum function function)
 
 	if (!HOOKS_ENABLED || (function != FUNCTION_PUSH && !may_be_watched((void *)call.args[0])))
 		return 0;
-	if (bpf_map_update_elem(&calls, &key, &call, BPF_NOEXIST) == ALREADY_THERE) {
+	/* Before 6.4 the error can come back without its sign extended. */
+	if ((int)bpf_map_update_elem(&calls, &key, &call, BPF_NOEXIST) == ALREADY_THERE) {
 		/* A missed release is counted when its hold is found to be over. */
 		if (function == FUNCTION_PUSH)
 			COUNT(lost_runs);

@@ -55,6 +55,12 @@ static __always_inline bool stream_open(__u64 address, const struct np_hold *hol
 	return true;
 }
 
+/* An unlocked write on the place's last owner can land late. */
+static __always_inline bool stream_is_sound(const struct stream *stream)
+{
+	return stream->end_seq - stream->seq < stream->mss;
+}
+
 /* Returns true if the write only added to the hold, and is now accounted for. */
 static __always_inline bool stream_add_write(__u64 address, void *sk)
 {
@@ -65,7 +71,8 @@ static __always_inline bool stream_add_write(__u64 address, void *sk)
 	if (!tp)
 		return false;
 	write_seq = READ(tp, write_seq);
-	if (stream->seq != READ(tp, snd_nxt) || write_seq - stream->seq >= stream->mss)
+	if (stream->seq != READ(tp, snd_nxt) || write_seq - stream->seq >= stream->mss ||
+	    !stream_is_sound(stream))
 		return false;
 	ADD_WRITE(stream, write_seq);
 	return true;
@@ -77,8 +84,7 @@ static __always_inline void stream_close(__u64 address, struct np_hold *hold)
 
 	if (stream->address != address)
 		return;
-	/* An unlocked write on the place's last owner can land late. */
-	if (stream->seq == hold->seq && stream->end_seq - hold->seq < stream->mss) {
+	if (stream->seq == hold->seq && stream_is_sound(stream)) {
 		hold->end_seq = stream->end_seq;
 		hold->writes = stream->writes;
 		__builtin_memcpy(hold->write_bytes, stream->write_bytes, sizeof(hold->write_bytes));

@@ -75,7 +75,7 @@ __u64 socket_count SEC(".data.count") = 0;
 
 MAP(states, ARRAY, __u32, struct socket_state, SIZED_BY_USER);
 
-/* From a socket's address to its place. Of two CPUs that add or remove one socket, it lets one. */
+/* From a socket's address to its place. Of two CPUs that add one socket, it lets one. */
 MAP(sockets, HASH, __u64, __u32, SIZED_BY_USER);
 
 /* A queue, so that an unlocked hook that still has a freed place meets no new owner there. */
@@ -161,6 +161,7 @@ static __always_inline struct socket_state *table_insert(__u64 address, struct s
 {
 	struct slot *slot = slot_of(address);
 
+	state->address = address;
 	if (bpf_map_update_elem(&sockets, &address, &state->place, BPF_NOEXIST)) {
 		table_free(state->place);
 		state = table_get(address);
@@ -168,13 +169,13 @@ static __always_inline struct socket_state *table_insert(__u64 address, struct s
 			COUNT(lost_table);
 		return state;
 	}
-	state->address = address;
 	slot->place = state->place;
 	__sync_fetch_and_add(&slot->sockets, 1);
 	__sync_fetch_and_add(&socket_count, 1);
 	return state;
 }
 
+/* The socket must be locked, or two CPUs could free one place. */
 VERIFIED_ONCE int table_remove(__u64 address)
 {
 	int place = table_place_of(address);

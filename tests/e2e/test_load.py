@@ -108,6 +108,19 @@ def test_one_place_serves_connection_after_connection(machine, netns):
         step.client_port for step in log.steps(talk.port, "client", "open")]
 
 
+def test_healthy_socket_leaves_the_table_and_comes_back_to_stall(machine, netns):
+    talk = Conversation(
+        f"{corked(77)}; read 1; repeat 20; write 77; read 1; end; pause; {corked(77)}; read 1",
+        "repeat 22; read 77; write 1; end; drain")
+    with machine.trace("--netns", netns) as trace:
+        player = machine.start(*machine.plan(talk, netns=netns))
+        player.wait_for("^# paused")
+        wait_for_empty_tables(machine, trace)
+        machine.run("kill", "-USR1", player.stdout.split("# paused ")[1].split()[0])
+        player.finish()
+    assert [stall["held_by"] for stall in trace.stalls()] == ["cork", "cork"]
+
+
 @pytest.mark.once
 def test_two_instances_agree(machine, netns):
     talk = two_writes(6)
