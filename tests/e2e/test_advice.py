@@ -128,6 +128,8 @@ def test_packed_stream_is_left_alone(machine):
 
 def test_flood_of_tiny_writes_is_told_to_buffer(machine, netns):
     flood, buffered = stream("set nodelay 1", 2000, 10), stream("set nodelay 1", 20, 1000)
+    # Otherwise the congestion window packs the writes until the reader gets its turn.
+    netns.shell("ip route replace local 127.0.0.1 dev lo table local quickack 1")
     trace, _ = machine.trace_play(flood, netns=netns)
     wasteful = segments_sent(netns)
     finding, = findings(trace, flood)
