@@ -18,6 +18,7 @@ from harness.system import Host  # noqa: E402
 MACHINES = ["host/tracepoint", "6.12/fentry", "6.12/kprobe", "6.12/tracepoint", "6.1/fentry",
             "6.1/kprobe", "6.12-rt/fentry", "arm64-6.1/kprobe"]
 EVERYDAY = MACHINES[:2]
+MOST_PLAYED_AGAIN = 80  # one lost guest can fail all of test_detection.py
 GROUPS = {"host": "host/*", "guests": "[!h]*", "x86": "[!a]*", "x86-guests": "[!ha]*"}
 
 
@@ -80,11 +81,12 @@ def pytest_runtest_makereport(item, call):
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    """Names the failures that a busy machine could have caused, for tests/run to play again."""
+    """If a busy machine could have caused every failure, names them for tests/run."""
     reports = [*terminalreporter.getreports("failed"), *terminalreporter.getreports("error")]
-    for name in dict.fromkeys(report.nodeid for report in reports
-                              if getattr(report, "may_play_again", False)):
-        terminalreporter.write_line(f"TIMED {config.cwd_relative_nodeid(name)}")
+    if len(reports) <= MOST_PLAYED_AGAIN and all(getattr(report, "may_play_again", False)
+                                                 for report in reports):
+        for name in dict.fromkeys(report.nodeid for report in reports):
+            terminalreporter.write_line(f"TIMED {config.cwd_relative_nodeid(name)}")
 
 
 class Systems(dict):

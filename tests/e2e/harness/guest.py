@@ -122,7 +122,8 @@ class Guest(System):
         return self._qemu.poll() is None
 
     def check_alive(self):
-        assert self.is_alive, f"lost {self._describe()}"
+        if not self.is_alive:
+            raise ConnectionError(f"lost {self._describe()}")
 
     def request(self, line):
         self.check_alive()
