@@ -37,6 +37,10 @@ static bool backend_try(struct probe_config config, enum backend backend)
 	char problem[PROBE_PROBLEM_SIZE];
 	struct probe *probe;
 
+	if (!is_required && backend_hazard(backend)) {
+		checklist_print(GRADE_NOTE, name, "not used: %s", backend_hazard(backend));
+		return false;
+	}
 	config.backend = backend;
 	config.scope = (struct scope){ .pids = { getpid() }, .pid_count = 1 };
 	probe = probe_open(&config, problem);

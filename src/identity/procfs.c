@@ -4,9 +4,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "util/text.h"
+
+/* The kernel gives its first namespaces these fixed inode numbers. */
+#define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
+#define INITIAL_PID_NAMESPACE 0xEFFFFFFCU
 
 static pid_t field_of(const char *text, const char *name)
 {
@@ -37,4 +42,21 @@ bool procfs_status(pid_t pid, struct procfs_status *status)
 	status->process = field_of(text, "\nTgid:");
 	status->parent = field_of(text, "\nPPid:");
 	return status->process > 0;
+}
+
+static bool namespace_is_nested(const char *path, ino_t initial)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && status.st_ino != initial;
+}
+
+bool procfs_in_user_namespace(void)
+{
+	return namespace_is_nested("/proc/self/ns/user", INITIAL_USER_NAMESPACE);
+}
+
+bool procfs_in_pid_namespace(void)
+{
+	return namespace_is_nested("/proc/self/ns/pid", INITIAL_PID_NAMESPACE);
 }

@@ -15,4 +15,8 @@ struct procfs_status {
 
 bool procfs_status(pid_t pid, struct procfs_status *status);
 
+/* Whether this process is in another namespace of that kind than the host's own. */
+bool procfs_in_user_namespace(void);
+bool procfs_in_pid_namespace(void);
+
 #endif

@@ -207,6 +207,8 @@ static bool session_prepare(struct session *session)
 		log_error("%s", problem);
 		return false;
 	}
+	if (backend_hazard(config->probe.backend))
+		log_warning("%s", backend_hazard(config->probe.backend));
 	if (*probe_missing(session->probe))
 		log_warning("this kernel can't show: %s", probe_missing(session->probe));
 	return true;

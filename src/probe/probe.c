@@ -7,9 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "identity/privilege.h"
+#include "identity/procfs.h"
 #include "util/text.h"
 #include "util/util.h"
 
@@ -116,6 +118,22 @@ static bool backend_start(struct probe *probe, enum backend backend,
 	return false;
 }
 
+/*
+ * A PID namespace's dying first process waits for its children while it holds up RCU-tasks, and a
+ * child that removes a trampoline waits for RCU-tasks. No feature test shows the fix, made in 6.9.
+ */
+const char *backend_hazard(enum backend backend)
+{
+	struct utsname system;
+
+	uname(&system);
+	if (backend != BACKEND_FENTRY || strverscmp(system.release, "6.9") >= 0 || getpid() == 1 ||
+	    !procfs_in_pid_namespace())
+		return NULL;
+	return "if this container ends during the trace, a kernel before 6.9 can hang; make "
+	       "nagleprobe the container's first process, or share the host's PID namespace";
+}
+
 static bool backend_choose(struct probe *probe, const struct np_config *settings,
 			   char problem[PROBE_PROBLEM_SIZE])
 {
@@ -128,10 +146,12 @@ static bool backend_choose(struct probe *probe, const struct np_config *settings
 				   backend_names[wanted], reason);
 	problem_set(problem, "no back end can run.");
 	for (enum backend backend = BACKEND_FENTRY; backend < BACKEND_COUNT; backend++) {
-		if (backend_start(probe, backend, settings, reason))
+		const char *hazard = backend_hazard(backend);
+
+		if (!hazard && backend_start(probe, backend, settings, reason))
 			return true;
 		text_append(problem, PROBE_PROBLEM_SIZE, " %s: %s.", backend_names[backend],
-			    reason);
+			    hazard ? hazard : reason);
 	}
 	text_append(problem, PROBE_PROBLEM_SIZE, " Run 'nagleprobe doctor'");
 	return false;

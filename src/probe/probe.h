@@ -66,6 +66,9 @@ void probe_close(struct probe *probe);
 
 enum backend probe_backend(const struct probe *probe);
 
+/* Why this back end could harm the host from here, and the remedy; NULL if it could not. */
+const char *backend_hazard(enum backend backend);
+
 /* The length of a jiffy, in which TCP keeps its timers. */
 uint32_t probe_tick_us(void);
 

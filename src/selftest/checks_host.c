@@ -4,24 +4,14 @@
 #include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "identity/privilege.h"
+#include "identity/procfs.h"
 #include "selftest/checklist.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
-/* The kernel gives its first namespaces these fixed inode numbers. */
-#define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
-#define INITIAL_PID_NAMESPACE 0xEFFFFFFCU
-
-static bool namespace_is_nested(const char *path, ino_t initial)
-{
-	struct stat status;
-
-	return stat(path, &status) == 0 && status.st_ino != initial;
-}
 
 /* Vendors backport what tracing needs, so an old version number is no verdict. */
 static void check_kernel(void)
@@ -81,7 +71,7 @@ static bool check_capabilities(void)
 	const char *name = "Capabilities";
 	bool bpf = privilege_has(CAP_BPF), perfmon = privilege_has(CAP_PERFMON);
 
-	if (namespace_is_nested("/proc/self/ns/user", INITIAL_USER_NAMESPACE)) {
+	if (procfs_in_user_namespace()) {
 		checklist_print(GRADE_FAIL, name,
 				"This is a user namespace, as in a rootless container, and BPF "
 				"ignores its capabilities. Run on the host or in a container that "
@@ -121,7 +111,7 @@ static void check_perf_events(void)
 
 static void check_pid_namespace(void)
 {
-	if (namespace_is_nested("/proc/self/ns/pid", INITIAL_PID_NAMESPACE))
+	if (procfs_in_pid_namespace())
 		checklist_print(GRADE_NOTE, "Container",
 				"Processes outside this PID namespace are shown without a PID or a "
 				"stack. Share the host's (--pid=host, hostPID) to see them.");

@@ -136,7 +136,8 @@ def test_daemonsets_container_sees_other_pods(machine, netns, pod):
     assert status == 0
 
 
-@pytest.mark.machines("x86-guests")
+# On 6.1, killing the namespace's systemd around fentry probes would hang the kernel.
+@pytest.mark.machines("6.12*", "6.1/kprobe")
 def test_unit_charges_a_stall_to_the_right_container(machine, pod):
     records = f"/var/log/nagleprobe/{machine.backend}.jsonl"
     agent = start_unit(machine, records)

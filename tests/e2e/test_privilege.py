@@ -1,6 +1,7 @@
 """Least privilege, containers, and acting for the user who ran sudo."""
 import os
 import re
+import signal
 
 import pytest
 
@@ -78,6 +79,28 @@ def test_inside_a_container(machine, upstream_perf_events):
     log = Log(trace.process.stdout)
     assert {stall["pid"] for stall in trace.stalls()} == {log.pid(talk.port, "client")}
     assert log.pid(talk.port, "client") < 20
+
+
+UNDER_A_SHELL = ["unshare", "--pid", "--kill-child", "--mount-proc",
+                 "sh", "-c", '"$@" & wait', "sh"]
+
+
+@pytest.mark.strict
+@pytest.mark.core
+@pytest.mark.machines("6.1/fentry", "6.12/fentry")
+def test_container_that_ends_around_a_trace_leaves_the_kernel_well(machine):
+    container = machine.start(*UNDER_A_SHELL, machine.nagleprobe, "--json")
+    container.wait_for('"start"')
+    assert read_records(container.stdout)[0]["backend"] == (
+        "kprobe" if machine.kernel == "6.1" else "fentry")
+    container.stop(signal.SIGKILL)
+    assert machine.trace("--", "true").finish().summary
+
+
+@pytest.mark.machines("6.1/fentry")
+def test_fentry_by_name_warns_where_it_could_hang_the_kernel(machine):
+    assert "can hang" in machine.run(*UNDER_A_SHELL, *machine.command("-d", "1ms")).stderr
+    assert "can hang" not in machine.run(*UNDER_A_SHELL[:4], *machine.command("-d", "1ms")).stderr
 
 
 @pytest.mark.machines("6.12/fentry")
