@@ -123,7 +123,7 @@ class Run:
                       dataclasses.replace(QUEUED, client_netns=slow, server_netns=slow)]
         with Capture(netns) as capture:
             self.trace, self.log = machine.trace_play(*self.talks, netns=netns, jobs=3,
-                                                      by_pid=machine.takes_pid)
+                                                      by_pid=machine.takes_pid, steady=True)
         self.witness = Witness(machine, self.log, capture)
 
     def disagreements(self, talk):

@@ -53,7 +53,8 @@ def run(machine):
                                "repeat 2; read 1; write 1; end; drain", address=DUPLICATED,
                                **inside(duplicated)),
         window=Conversation("write 1; sleep 10; write 60000", "sleep 150; drain", buffer=16384))
-    trace, log = machine.trace_play(*vars(talks).values(), netns=plain, options=["--explain"])
+    trace, log = machine.trace_play(*vars(talks).values(), netns=plain, options=["--explain"],
+                                    steady=True)
     return types.SimpleNamespace(trace=trace, log=log, **vars(talks))
 
 

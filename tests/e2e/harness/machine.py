@@ -56,9 +56,15 @@ class Machine:
     def play(self, *conversations, timeout=TIMEOUT, **options):
         return Log(self.run(*self.plan(*conversations, **options), timeout=timeout).stdout)
 
-    def trace_play(self, *conversations, options=(), timeout=TIMEOUT, by_pid=False, **how):
-        """Plays them as nagleprobe's COMMAND, or under -p. Returns the ended trace and the log."""
-        plan = self.plan(*conversations, **how)
+    def trace_play(self, *conversations, options=(), timeout=TIMEOUT, by_pid=False, steady=False,
+                   **how):
+        """Plays them as nagleprobe's COMMAND, or under -p. Returns the ended trace and the log.
+
+        On PREEMPT_RT, `steady` keeps one end from running while the other is preempted inside a
+        probe, which makes the kernel skip that probe.
+        """
+        priority = ["chrt", "--fifo", "1"] if steady and self.kernel.endswith("-rt") else []
+        plan = [*priority, *self.plan(*conversations, **how)]
         if not by_pid:
             trace = self.trace(*options, "--", *plan)
             return trace, Log(trace.process.finish(timeout).stdout)
