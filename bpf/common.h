@@ -80,7 +80,7 @@ SEC("raw_tp") int np_flush(__u64 *args)
 SEC("raw_tp") int np_places(__u64 *args)
 {
 	for (__u32 i = 0; i < NP_PLACES_PER_RUN; i++) {
-		__u32 place = args[0] - 1 - i;
+		__u32 place = args[0] + i;
 
 		if (place < config.max_sockets)
 			bpf_map_push_elem(&free_places, &place, 0);

@@ -1,6 +1,6 @@
 /*
- * A short cut for a stream of small writes, which Nagle holds by the hundred. Once a hold has
- * begun, further writes are noted here until the socket's entry is next fetched.
+ * A short cut for a stream of small writes, which Nagle holds by the hundred. After a hold's second
+ * write, further ones are noted here until the socket's entry is next fetched.
  */
 #ifndef NP_BPF_STREAMS_H
 #define NP_BPF_STREAMS_H

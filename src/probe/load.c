@@ -96,8 +96,8 @@ static int table_fill(const struct probe *probe)
 {
 	int error = 0;
 
-	for (int64_t end = probe->config.max_sockets; end > 0 && !error; end -= NP_PLACES_PER_RUN)
-		error = object_run(probe, "np_places", end, 0);
+	for (uint32_t at = 0; at < probe->config.max_sockets && !error; at += NP_PLACES_PER_RUN)
+		error = object_run(probe, "np_places", at, 0);
 	return error;
 }
 
