@@ -136,13 +136,21 @@ def test_daemonsets_container_sees_other_pods(machine, netns, pod):
     assert status == 0
 
 
-# On 6.1, killing the namespace's systemd around fentry probes would hang the kernel.
-@pytest.mark.machines("6.12*", "6.1/kprobe")
-def test_unit_charges_a_stall_to_the_right_container(machine, pod):
+@pytest.fixture
+def unit(machine):
+    """The agent, its PID and its records. Before 6.9, it must end before its systemd is killed."""
     records = f"/var/log/nagleprobe/{machine.backend}.jsonl"
     agent = start_unit(machine, records)
-    status = machine.shell(f"cat /proc/$(cat /sys/fs/cgroup/{agent.process.pid}/system.slice/"
-                           "nagleprobe.service/cgroup.procs)/status").stdout
+    pid = int(machine.run("cat", f"/sys/fs/cgroup/{agent.process.pid}/system.slice/"
+                          "nagleprobe.service/cgroup.procs").stdout)
+    yield agent, pid, records
+    machine.shell(f"kill {pid}; while [ -e /proc/{pid} ]; do sleep 0.1; done")
+
+
+@pytest.mark.machines("x86-guests")
+def test_unit_charges_a_stall_to_the_right_container(machine, pod, unit):
+    agent, pid, records = unit
+    status = machine.run("cat", f"/proc/{pid}/status").stdout
     status = dict(line.split(":", 1) for line in status.splitlines())
     assert int(status["CapBnd"], 16) == CAP_BPF | CAP_PERFMON | (
         CAP_SYS_ADMIN if machine.backend == "kprobe" else 0)
