@@ -153,8 +153,7 @@ def test_open_socket_shows_its_state_as_found(machine, netns):
     talk = Conversation("write 12; read 2; pause; write 4; write 8; read 2",
                         "repeat 2; read 12; write 2; end; drain")
     player = machine.start(*machine.plan(talk, netns=netns))
-    player.wait_for("^# paused")
-    client = player.stdout.split("# paused ")[1].split()[0]
+    client = player.wait_for(r"^# paused (\d+)")[1]
     trace = machine.trace("--explain", "-p", player.pid)
     machine.run("kill", "-USR1", client)
     found = server_changes(trace.finish(), talk)[0]

@@ -31,6 +31,7 @@ def memory_kb(machine, trace):
 
 
 @pytest.mark.once
+@pytest.mark.strict
 def test_ten_thousand_connections_stall_at_once(machine, netns):
     talk = all_at_once(netns, 10000)
     with machine.trace("--netns", netns) as trace:
@@ -47,6 +48,7 @@ def test_ten_thousand_connections_stall_at_once(machine, netns):
 
 
 @pytest.mark.once
+@pytest.mark.strict
 def test_a_hundred_thousand_short_connections_leave_nothing_behind(machine, netns):
     """Each holds for a moment, so that it enters the tables, and one in 250 stalls."""
     def batches(count):
@@ -80,6 +82,7 @@ def test_a_hundred_thousand_short_connections_leave_nothing_behind(machine, netn
     (["--buffer", "4k"], 0), (["--max-sockets", "16"], 0), ([], 5)],
     ids=["tiny buffer", "tiny table", "stopped for 5 s"])
 @pytest.mark.once
+@pytest.mark.strict
 def test_every_stall_is_reported_or_counted_as_lost(machine, netns, options, stop_s):
     count = 300
     talk = all_at_once(netns, count)
@@ -114,9 +117,9 @@ def test_healthy_socket_leaves_the_table_and_comes_back_to_stall(machine, netns)
         "repeat 22; read 77; write 1; end; drain")
     with machine.trace("--netns", netns) as trace:
         player = machine.start(*machine.plan(talk, netns=netns))
-        player.wait_for("^# paused")
+        client = player.wait_for(r"^# paused (\d+)")[1]
         wait_for_empty_tables(machine, trace)
-        machine.run("kill", "-USR1", player.stdout.split("# paused ")[1].split()[0])
+        machine.run("kill", "-USR1", client)
         player.finish()
     assert [stall["held_by"] for stall in trace.stalls()] == ["cork", "cork"]
 

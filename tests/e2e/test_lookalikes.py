@@ -5,6 +5,8 @@ import pytest
 
 from harness import Conversation, rounds
 
+pytestmark = pytest.mark.strict
+
 ROUNDS = 4
 
 
