@@ -100,15 +100,17 @@ def pytest_runtest_protocol(item):
 
 
 def may_play_again(item):
+    machine = getattr(item, "funcargs", {}).get("machine")
+    if machine and not machine.system.is_alive:
+        return False
     if item.get_closest_marker("wall_time"):
         return True
-    machine = getattr(item, "funcargs", {}).get("machine")
     if not machine:
         return False
     probe_skipped = any("no probe was there to see" in process.stderr
                         for process in machine.system.processes)
     starved = stolen_seconds() - item.stolen_before > STOLEN_SHARE * (time.monotonic() - item.began)
-    return not machine.system.is_alive or probe_skipped or starved
+    return probe_skipped or starved
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -1,5 +1,6 @@
 """Debian's kernels under QEMU, driven through tests/guest/agent.c."""
 import dataclasses
+import functools
 import os
 import pathlib
 import subprocess
@@ -41,14 +42,29 @@ def fetch(*arguments, suite="bookworm"):
     return done.stdout.strip() if "mirror" in arguments else pathlib.Path(done.stdout.strip())
 
 
+@functools.cache
+def qemu_root():
+    """Debian 13's QEMU. Debian 12's can go on running code that the guest has since patched, which
+    crashes or hangs a kernel that attaches probes under traffic."""
+    return fetch("amd64", "root", "qemu-system-arm", "qemu-system-x86", suite="trixie")
+
+
+def qemu(target):
+    usr = qemu_root() / "usr"
+    libraries = usr / "lib/x86_64-linux-gnu"
+    return [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries,
+            usr / f"bin/qemu-system-{target}", "-L", usr / "share/qemu",
+            "-L", usr / "share/seabios"]
+
+
 def emulator(arch):
     """Returns the start of QEMU's command, and the name of the guest's console."""
     if arch == "arm64":
-        return ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a72"], "ttyAMA0"
+        return [*qemu("aarch64"), "-M", "virt", "-cpu", "cortex-a72"], "ttyAMA0"
     if os.environ.get("NAGLEPROBE_KVM") == "1":
-        return ["qemu-system-x86_64", "-accel", "kvm", "-cpu", "host"], "ttyS0"
+        return [*qemu("x86_64"), "-accel", "kvm", "-cpu", "host"], "ttyS0"
     # Programs start three times as fast without the vector instructions of `max` to emulate.
-    return ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "qemu64"], "ttyS0"
+    return [*qemu("x86_64"), "-accel", "tcg", "-cpu", "qemu64"], "ttyS0"
 
 
 class GuestProcess(Process):
@@ -84,8 +100,8 @@ class Guest(System):
         self.image = fetch(kernel.arch, "kernel", kernel.package, suite=kernel.suite)
         root = fetch(kernel.arch, "root", *ARM64_PACKAGES) if foreign else "/"
         command, console = emulator(kernel.arch)
-        # Memory accounting patches the allocator while it runs, which QEMU 7.2 can get wrong.
-        # On 5.10 and 6.1 that fault can loop on a breakpoint that is gone: a panic ends it.
+        # A guest that locks up panics, so that its test fails with the kernel's own account.
+        # The benchmark's instruction counts leave out the accounting of kernel memory.
         settings = (f"console={console} quiet panic=-1 mitigations=off cryptomgr.notests "
                     "cgroup.memory=nokmem softlockup_panic=1 watchdog_thresh=30 "
                     "sysctl.kernel.panic_on_rcu_stall=1 rcupdate.rcu_cpu_stall_timeout=60 "
