@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from harness import Conversation, rounds, two_writes
-from serving import DEPLOY, Exporter, stalled_rounds, start_agent
+from serving import DEPLOY, Exporter, stalled_rounds, start_agent, timers_unseen
 
 PROMETHEUS = DEPLOY / "prometheus"
 HOSTS = [f"10.0.{number}.2:9940" for number in range(3)]
@@ -71,9 +71,10 @@ def stall_for_a_while(machine, fleet, port):
 def fleet(machine):
     monitor = machine.netns()
     fleet = types.SimpleNamespace(hosts=[machine.netns() for _ in HOSTS], monitor=monitor)
+    fleet.agents = []
     for number, host in enumerate(fleet.hosts):
         monitor.link(host, f"10.0.{number}", f"eth{number}")
-        start_agent(machine, host, "--listen", HOSTS[number], "--min", "20ms")
+        fleet.agents.append(start_agent(machine, host, "--listen", HOSTS[number], "--min", "20ms"))
     fleet.prometheus = start_prometheus(machine, monitor)
     fleet.prometheus.await_data("sum(up) == 3")
 
@@ -90,10 +91,11 @@ def fleet(machine):
 @pytest.mark.wall_time
 def test_fleet_query_names_the_service_with_the_clients_count(fleet):
     service = {"instance": HOSTS[1], "workload": "checkout", "port": str(fleet.port)}
+    least = fleet.held - timers_unseen(fleet.agents[1], fleet.hosts[1])
     for metric in ("nagleprobe_stalls_total", "instance_workload:nagleprobe_stalls:increase5m"):
-        fleet.prometheus.await_data(f"sum({metric}) >= {fleet.held}")
-        assert fleet.prometheus.query(f"sum by (instance, workload, port) ({metric})") == [
-            (service, fleet.held)]
+        fleet.prometheus.await_data(f"sum({metric}) >= {least}")
+        [(labels, count)] = fleet.prometheus.query(f"sum by (instance, workload, port) ({metric})")
+        assert labels == service and least <= count <= fleet.held
 
 
 @on_host
