@@ -49,6 +49,10 @@ PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes
 		socket_remove(address_of(tp), state);
 		state = NULL;
 	}
+	if (state && state->fixed.id_unsure) {
+		state->fixed.id_unsure = false;
+		socket_reidentify(tp, state, was_accepted(tp));
+	}
 	if (config.has.explain)
 		explained = explain_use(tp, state);
 	if (config.has.write_counts && state && sent_unprompted(tp))

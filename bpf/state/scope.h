@@ -34,29 +34,31 @@ static __always_inline __u16 remote_port(struct tcp_sock *tp)
 	return bpf_ntohs(SK(tp, __sk_common.skc_dport));
 }
 
-/* An ACK on another CPU can move a sequence number between the reads of it and of its counter. */
-#define ORIGIN(tp, seq, count)                                                                     \
-	({                                                                                         \
-		__u32 first_ = READ(tp, seq), counted_ = READ(tp, count);                          \
-		barrier();                                                                         \
-		__u32 again_ = READ(tp, seq);                                                      \
-		barrier();                                                                         \
-		again_ - (again_ == first_ ? counted_ : (__u32)READ(tp, count));                   \
-	})
+/* Only the connecting end counts its SYN as acknowledged. */
+static __always_inline struct np_conn_id connection_id(struct tcp_sock *tp, bool accepted)
+{
+	return (struct np_conn_id){ .send = READ(tp, snd_una) - READ(tp, bytes_acked) + !accepted,
+				    .recv = READ(tp, rcv_nxt) - READ(tp, bytes_received) };
+}
 
-/* Returns whether this end accepted the connection. */
+/*
+ * The accepting end inherits the listener's backlog. For a backlog of 0 the bytes sent tell, except
+ * while a segment is leaving.
+ */
+static __always_inline bool was_accepted(struct tcp_sock *tp)
+{
+	__u32 sent = READ(tp, bytes_sent) - READ(tp, bytes_retrans);
+
+	return SK(tp, sk_max_ack_backlog) ||
+	       READ(tp, snd_nxt) - sent == connection_id(tp, true).send;
+}
+
+/* Returns whether this end accepted the connection. Sure only while the socket is locked. */
 static __noinline bool connection_identify(struct tcp_sock *tp, struct np_conn_id *id)
 {
-	__u32 origin = ORIGIN(tp, snd_una, bytes_acked);
-	__u32 sent = READ(tp, bytes_sent) - READ(tp, bytes_retrans);
-	/*
-	 * Only the connecting end counts its SYN as acknowledged. The accepting end inherits the
-	 * listener's backlog; for a backlog of 0, the bytes sent tell.
-	 */
-	bool accepted = SK(tp, sk_max_ack_backlog) || READ(tp, snd_nxt) - sent == origin;
+	bool accepted = was_accepted(tp);
 
-	id->send = accepted ? origin : origin + 1;
-	id->recv = ORIGIN(tp, rcv_nxt, bytes_received);
+	*id = connection_id(tp, accepted);
 	return accepted;
 }
 
@@ -262,19 +264,45 @@ PROCEDURE socket_claim(struct socket_state *state, __u64 address, __u8 by)
 	return 0;
 }
 
+/*
+ * A hook that is not locked can read a sequence number and its counter on either side of another
+ * CPU's update. So a locked one reads them again, and moves the claim if the id was wrong.
+ */
+PROCEDURE socket_reidentify(struct tcp_sock *tp, struct socket_state *state, bool accepted)
+{
+	struct np_conn_id id = connection_id(tp, accepted);
+
+	state->fixed.tuple.accepted = accepted;
+	if (id.send == state->fixed.id.send && id.recv == state->fixed.id.recv)
+		return 0;
+	if (state->scope.claimed)
+		bpf_map_delete_elem(&claims, &state->fixed.id);
+	state->fixed.id = id;
+	if (state->scope.claimed &&
+	    bpf_map_update_elem(&claims, &state->fixed.id, &state->fixed.address, BPF_ANY))
+		COUNT(lost_table);
+	if (config.kinds & state->scope.claimed & NP_BY_PID)
+		unclaimed_report(id);
+	return 0;
+}
+
 /* The entry of a socket that a process selected `by` is using; made if `needed` or selected. */
 static __always_inline struct socket_state *socket_use(struct tcp_sock *tp, __u64 address, __u8 by,
 						       bool needed)
 {
 	struct socket_state *state = socket_find(address);
+	bool adds = !state && (by || needed) && is_connected(tcp_state(tp));
 
-	if (!state && (by || needed) && is_connected(tcp_state(tp)))
+	if (adds)
 		state = socket_add(tp, address,
 				   !needed		 ? NEED_HEALTHY
 				   : by || !config.kinds ? NEED_HOLD
 							 : NEED_BYSTANDERS_HOLD);
 	if (state && (by & ~state->scope.claimed))
 		socket_claim(state, address, by);
+	/* Not before the claim is made, or it could be left under the wrong id. */
+	if (state && adds)
+		state->fixed.id_unsure = true;
 	return state;
 }
 

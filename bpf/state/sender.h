@@ -177,6 +177,8 @@ PROCEDURE sender_follow(struct tcp_sock *tp, struct socket_state *state,
 		/* A FIN takes a sequence number too. */
 		if (view->write_seq != state->sender.hold.end_seq + view->closing)
 			state->sender.hold.last_write_ns = now;
+		if (state->fixed.id_unsure)
+			socket_reidentify(tp, state, state->fixed.tuple.accepted);
 		hold_end(address_of(tp), state, hold_releaser(tp, state, view, trigger, now), now);
 	}
 	/* A write that is still under way will start its own hold, and knows who is writing. */

@@ -22,7 +22,7 @@
 
 #include "kernel/compat.h"
 
-/* Written by the hook that adds the socket, before anything else can find it. */
+/* Written by the hook that adds the socket. A locked hook may correct the id and the side. */
 struct socket_fixed {
 	__u64 address; /* 0 while the entry is free */
 	__u32 index;
@@ -30,6 +30,7 @@ struct socket_fixed {
 	__u32 first_segments_in;
 	struct np_conn_id id;
 	struct np_tuple tuple;
+	__u8 id_unsure; /* that hook may have been unlocked, and no segment has come since */
 };
 
 /* Written by any hook. A race only delays a flag. */

@@ -76,6 +76,21 @@ def test_pid_of_the_client_shows_the_servers_holds(machine, netns, start):
     assert {(stall["pid"], stall["bytes"]) for stall in trace.stalls()} == {(server.pid, 80)}
 
 
+@pytest.mark.machines("host")
+def test_connection_first_used_while_segments_arrive_is_matched_with_its_peer(machine, netns):
+    """The write's hook is unlocked, so a few of these read the socket in mid-segment."""
+    count = 2000
+    talk = Conversation(
+        f"pause; repeat {count}; open; poll; write 1; quickread 100; read 11; close; end",
+        f"repeat {count}; open; set nodelay 1; repeat 100; write 1; end; read 1; acked; "
+        f"{corked(11)}; drain; close; end", quiet=1)
+    machine.serve(talk, netns)
+    client = start_paused(machine, netns, talk)
+    with machine.trace("-p", client.pid) as trace:
+        resume(client)
+    assert sizes(trace).count(11) == count
+
+
 def test_process_in_a_pid_namespace_has_the_pid_that_we_see(machine, netns):
     talk = Conversation(f"pause; {corked(11)}", "drain")
     machine.serve(talk, netns)
