@@ -196,7 +196,7 @@ PROCEDURE read_examine(void *sk, __u8 by)
 	if (!tp || !SK(tp, sk_lock.owned))
 		return 0;
 	if (by || FOLLOWS_ALL)
-		state = socket_use(tp, address, by, false);
+		state = socket_use(tp, by, false);
 	if (config.has.sentinels)
 		owner_supply(tp, socket_find(address));
 	if (slot_has_expiry(slot_of(address)))

@@ -73,7 +73,7 @@ static __always_inline void on_option(struct tcp_sock *tp, int name, const int *
 
 	if (value < 0 || !config.has.explain)
 		return;
-	state = explain_use(tp, socket_use(tp, address_of(tp), current_selected(), false));
+	state = explain_use(tp, socket_use(tp, current_selected(), false));
 	if (!state)
 		return;
 	snapshot_note_owner(&state->snapshot);
@@ -104,9 +104,7 @@ static __always_inline void handshake_follow(struct tcp_sock *tp, int to)
 	note = bpf_map_lookup_elem(&notes, &address);
 	by = note ? note->connector : 0;
 	if (by)
-		state = socket_add(tp, address, NEED_HEALTHY);
-	if (state)
-		socket_claim(state, address, by);
+		state = socket_enter(tp, by, NEED_HEALTHY);
 	state = explain_adopt(tp, state);
 	if (state)
 		explain_step(tp, state, &step);

@@ -103,7 +103,6 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 	__u32 write_seq = READ(tp, write_seq);
 	bool limited = sndbuf_may_limit(tp);
 	bool unsent = write_seq != READ(tp, snd_nxt);
-	__u64 address = address_of(tp);
 	struct socket_state *state;
 
 	/* TLS offload can push from a softirq, where the current process is a bystander. */
@@ -114,7 +113,7 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 		return 0;
 	}
 	/* Under -p anyone's hold may turn out to be on a target's connection. */
-	state = socket_use(tp, address, by,
+	state = socket_use(tp, by,
 			   (unsent && (by || !(config.kinds & NP_BY_NAME))) ||
 				   (limited && !config.kinds));
 	if (FOLLOWS_ALL)
@@ -230,7 +229,7 @@ static __always_inline void on_write(void *sk, struct write write)
 static __always_inline void on_write_start(struct tcp_sock *tp)
 {
 	if (HOOKS_ENABLED && !slot_of(address_of(tp))->sockets)
-		explain_use(tp, socket_use(tp, address_of(tp), current_selected(), false));
+		explain_use(tp, socket_use(tp, current_selected(), false));
 }
 
 /*

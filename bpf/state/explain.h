@@ -39,11 +39,8 @@ static __noinline struct socket_state *explain_adopt(struct tcp_sock *tp,
 	peer = peer_find(id);
 	if (!end_in_sight(state ? state->scope.claimed : 0, peer ? peer->scope.claimed : 0))
 		return NULL;
-	if (!state) {
-		state = socket_add(tp, address_of(tp), NEED_HEALTHY);
-		if (state)
-			state->fixed.id_unsure = true;
-	}
+	if (!state)
+		state = socket_enter(tp, 0, NEED_HEALTHY);
 	if (state) {
 		bystander_clear(state);
 		state->scope.until_close = true;

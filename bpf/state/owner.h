@@ -23,19 +23,16 @@ static __always_inline void owner_find(__u64 address, bool is_current, struct np
 	task_describe(task, owner);
 }
 
-/* Given the socket's entry, names the current process, and needs no lock. */
-PROCEDURE owner_report(struct tcp_sock *tp, const struct socket_state *used)
+PROCEDURE owner_report(struct tcp_sock *tp, struct np_conn_id id, bool accepted, bool is_current)
 {
-	struct np_owner_event *event;
-	struct np_conn_id id = used ? used->fixed.id : (struct np_conn_id){};
-	bool accepted = used ? used->fixed.tuple.accepted : connection_identify(tp, &id);
+	struct np_owner_event *event =
+		event_open(sizeof(*event), NP_EVENT_OWNER, id, 0, bpf_ktime_get_ns());
 
-	event = event_open(sizeof(*event), NP_EVENT_OWNER, id, 0, bpf_ktime_get_ns());
 	if (!event)
 		return 0;
 	tuple_read(tp, &event->tuple);
 	event->tuple.accepted = accepted;
-	owner_find(address_of(tp), used, &event->owner);
+	owner_find(address_of(tp), is_current, &event->owner);
 	event_send(event);
 	return 0;
 }
@@ -45,7 +42,7 @@ static __always_inline void owner_supply(struct tcp_sock *tp, struct socket_stat
 {
 	if (config.has.sentinels && state && state->stall.wants_owner) {
 		state->stall.wants_owner = false;
-		owner_report(tp, state);
+		owner_report(tp, state->fixed.id, state->fixed.tuple.accepted, true);
 	}
 }
 

@@ -241,7 +241,7 @@ PROCEDURE receiver_resumed(struct tcp_sock *tp)
 	}
 	/* Not for the receiver of a local stall, which no metric names. */
 	if (config.has.sentinels && !from_stall)
-		owner_report(tp, NULL);
+		owner_report(tp, expiry.id, was_accepted(tp), false);
 	resume_report(tp, &expiry, 0, now);
 	expiry_await_reader(&expiry);
 	expiry_store(address, &expiry);

@@ -251,17 +251,22 @@ static __always_inline bool end_in_sight(__u8 own, __u8 peer)
 	return ((own | peer) & config.kinds) == config.kinds;
 }
 
-PROCEDURE socket_claim(struct socket_state *state, __u64 address, __u8 by)
+/* Lets the other end find this one, which brings in the stalls that were kept for a target. */
+PROCEDURE claim_publish(struct socket_state *state, __u8 by)
 {
-	if (!state->scope.claimed &&
-	    bpf_map_update_elem(&claims, &state->fixed.id, &address, BPF_ANY))
+	if (bpf_map_update_elem(&claims, &state->fixed.id, &state->fixed.address, BPF_ANY))
 		COUNT(lost_table);
-	if (config.kinds & by & ~state->scope.claimed & NP_BY_PID)
+	if (config.kinds & by & NP_BY_PID)
 		unclaimed_report(state->fixed.id);
+	return 0;
+}
+
+static __always_inline void socket_claim(struct socket_state *state, __u8 by)
+{
+	claim_publish(state, by);
 	bystander_clear(state);
 	state->scope.claimed |= by;
 	state->scope.until_close = true;
-	return 0;
 }
 
 /*
@@ -270,40 +275,42 @@ PROCEDURE socket_claim(struct socket_state *state, __u64 address, __u8 by)
  */
 PROCEDURE socket_reidentify(struct tcp_sock *tp, struct socket_state *state, bool accepted)
 {
-	struct np_conn_id id = connection_id(tp, accepted);
+	struct np_conn_id id = connection_id(tp, accepted), old = state->fixed.id;
 
 	state->fixed.tuple.accepted = accepted;
-	if (id.send == state->fixed.id.send && id.recv == state->fixed.id.recv)
-		return 0;
-	if (state->scope.claimed)
-		bpf_map_delete_elem(&claims, &state->fixed.id);
 	state->fixed.id = id;
-	if (state->scope.claimed &&
-	    bpf_map_update_elem(&claims, &state->fixed.id, &state->fixed.address, BPF_ANY))
-		COUNT(lost_table);
-	if (config.kinds & state->scope.claimed & NP_BY_PID)
-		unclaimed_report(id);
+	if (state->scope.claimed && (id.send != old.send || id.recv != old.recv)) {
+		bpf_map_delete_elem(&claims, &old);
+		claim_publish(state, state->scope.claimed);
+	}
 	return 0;
 }
 
-/* The entry of a socket that a process selected `by` is using; made if `needed` or selected. */
-static __always_inline struct socket_state *socket_use(struct tcp_sock *tp, __u64 address, __u8 by,
-						       bool needed)
+/* Adds the socket for a process selected `by`, from a hook that may not be locked. */
+static __always_inline struct socket_state *socket_enter(struct tcp_sock *tp, __u8 by,
+							 enum need need)
 {
-	struct socket_state *state = socket_find(address);
-	bool adds = !state && (by || needed) && is_connected(tcp_state(tp));
+	struct socket_state *state = socket_add(tp, address_of(tp), need);
 
-	if (adds)
-		state = socket_add(tp, address,
-				   !needed		 ? NEED_HEALTHY
-				   : by || !config.kinds ? NEED_HOLD
-							 : NEED_BYSTANDERS_HOLD);
-	if (state && (by & ~state->scope.claimed))
-		socket_claim(state, address, by);
+	if (state && by)
+		socket_claim(state, by);
 	/* Not before the claim is made, or it could be left under the wrong id. */
-	if (state && adds)
+	if (state)
 		state->fixed.id_unsure = true;
 	return state;
+}
+
+/* The entry of a socket that a process selected `by` is using; made if `needed` or selected. */
+static __always_inline struct socket_state *socket_use(struct tcp_sock *tp, __u8 by, bool needed)
+{
+	struct socket_state *state = socket_find(address_of(tp));
+
+	if (state && (by & ~state->scope.claimed))
+		socket_claim(state, by);
+	if (state || !(by || needed) || !is_connected(tcp_state(tp)))
+		return state;
+	return socket_enter(tp, by,
+			    !needed ? NEED_HEALTHY : by || !config.kinds ? NEED_HOLD : NEED_BYSTANDERS_HOLD);
 }
 
 static __always_inline struct note *note_open(__u64 address)

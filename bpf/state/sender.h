@@ -249,14 +249,15 @@ static __always_inline void view_read_after_write(struct tcp_sock *tp, struct se
 
 /*
  * Whether another CPU has begun to send the bytes. Its hook may have run before the hold was
- * published; if so, the atomic operation here and those on its way make its stamp visible.
+ * published; if so, the exchange here and the atomic operations on its way make its stamp visible.
+ * An add would not do: where its result is unused it orders nothing on arm64.
  */
 static __always_inline bool hold_was_overtaken(struct tcp_sock *tp, struct socket_state *state,
 					       __u32 seq)
 {
 	bool tried;
 
-	__sync_fetch_and_add(&state->sender.fence, 1);
+	(void)__sync_lock_test_and_set(&state->sender.fence, 1);
 	tried = tail_was_tried(tp);
 	barrier();
 	return (tried || READ(tp, snd_nxt) != seq) && state->sender.hold.seq == seq;

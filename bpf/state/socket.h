@@ -65,9 +65,9 @@ struct socket_sender {
 	__u8 holding;
 	__u8 deferred_release; /* in DEFERRED: what ended the hold, at deferred_ns */
 	__u8 streaming;	       /* the hold's latest writes are in its struct stream */
-	__u32 fence;	       /* changed only for the ordering that an atomic operation gives */
 	__u32 una;
 	__u32 retransmits;
+	__u64 fence; /* written only for the ordering that an exchange gives */
 	__u64 deferred_ns;
 	__u64 arrival_ns; /* the last segment that came during the hold */
 	__u64 released_ns;
