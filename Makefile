@@ -56,7 +56,7 @@ $(BUILD)/%.o: %.c | $(BUILD)/checked
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(NP_CPPFLAGS) $(NP_CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/src/live/probe/load.o: $(SKELETONS)
+$(BUILD)/src/live/probe/object.o: $(SKELETONS)
 
 # bpftool's linker drops the DWARF, which is most of the object.
 $(BUILD)/bpf/%.skel.h: bpf/%.bpf.c | $(BUILD)/checked

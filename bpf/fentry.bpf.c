@@ -8,15 +8,20 @@ SEC("fexit/tcp_push") int np_write(const struct tcp_push_call *call)
 	return tcp_push_returned(call);
 }
 
+/* The Nagle test is inlined here. */
 SEC("fexit/tcp_write_xmit")
 int BPF_PROG(np_xmit, struct sock *sk, __u32 mss_now, int nonagle, int push_one)
 {
-	return tcp_write_xmit_returned(sk, mss_now, nonagle, push_one);
+	if (push_matters(sk))
+		push_examine(sk, mss_now, nonagle,
+			     push_one == PUSH_LOSS_PROBE ? TRIGGER_TIMER : TRIGGER_PUSH);
+	return 0;
 }
 
+/* The probe timer sends corked data this way. */
 SEC("fexit/tcp_write_wakeup") int BPF_PROG(np_wakeup, struct sock *sk)
 {
-	return tcp_write_wakeup_returned(sk);
+	return push_matters(sk) ? push_examine(sk, 0, 0, TRIGGER_TIMER) : 0;
 }
 
 /* tcp_delack_timer() runs this at once or, if the socket is busy, has its owner run it. */

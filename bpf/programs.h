@@ -1,6 +1,6 @@
 /*
- * The programs that every back end has. User space knows a program's role by its name; the table
- * is in src/live/probe/programs.c.
+ * The detector's programs that every back end has. src/live/probe/programs.c says when each is
+ * attached.
  *
  * Each hook begins with a few loads that let a healthy socket go, with no clock read and no event.
  * Only a scope of processes adds a map look-up to those.
@@ -55,11 +55,11 @@ static __always_inline void calibrate(struct inet_connection_sock *icsk)
 
 	if (BPF_CORE_READ(icsk, icsk_user_timeout) != config.cookie)
 		return;
-	calibration.pid_level = level;
-	calibration.pid_namespace = (__u64)BPF_CORE_READ(upid, ns);
-	calibration.pingpong_threshold = BPF_CORE_READ(icsk, icsk_ack.pingpong);
-	calibration.write_timer_function = (__u64)BPF_CORE_READ(write_timer, function);
-	calibration.delack_function = (__u64)BPF_CORE_READ(icsk, icsk_delack_timer.function);
+	shared.calibration.pid_level = level;
+	shared.calibration.pid_namespace = (__u64)BPF_CORE_READ(upid, ns);
+	shared.calibration.pingpong_threshold = BPF_CORE_READ(icsk, icsk_ack.pingpong);
+	shared.calibration.write_timer_function = (__u64)BPF_CORE_READ(write_timer, function);
+	shared.calibration.delack_function = (__u64)BPF_CORE_READ(icsk, icsk_delack_timer.function);
 }
 
 /* A write that raced with the close can have put the socket back in the table. */
@@ -67,28 +67,14 @@ SEC("raw_tp/tcp_destroy_sock") int BPF_PROG(np_destroy, __u64 address)
 {
 	struct socket_state *state = socket_find(address);
 
-	if (!calibration.delack_function)
+	if (!shared.calibration.delack_function)
 		calibrate((void *)address);
 	if (state)
 		socket_remove(address, state);
-	if (config.has.option_hook && bpf_map_lookup_elem(&notes, &address))
+	if (config.has.counts && bpf_map_lookup_elem(&notes, &address))
 		bpf_map_delete_elem(&notes, &address);
 	if (config.has.trial && bpf_map_lookup_elem(&offered, &address))
 		bpf_map_delete_elem(&offered, &address);
-	return 0;
-}
-
-SEC("raw_tp/sched_process_fork")
-int BPF_PROG(np_fork, struct task_struct *parent, struct task_struct *child)
-{
-	target_inherit(child);
-	return 0;
-}
-
-SEC("raw_tp/sched_process_exec") int BPF_PROG(np_exec)
-{
-	if (current_selected() == config.kinds)
-		exec_announce();
 	return 0;
 }
 
@@ -96,12 +82,6 @@ SEC("raw_tp/sched_process_exec") int BPF_PROG(np_exec)
 SEC("raw_tp") int BPF_PROG(np_flush, __u64 address, __u64 now)
 {
 	return socket_finish(address, NP_RELEASED_NONE, now);
-}
-
-/* Never attached: tells a trial whether a socket that it can't find is still open. */
-SEC("raw_tp") int BPF_PROG(np_is_open, __u64 address, __u64 inode)
-{
-	return socket_inode(address) == inode;
 }
 
 /* Never attached: user space runs it at the start, to spare itself a system call for each index. */
@@ -128,7 +108,7 @@ SEC("raw_tp/net_dev_queue") int BPF_PROG(np_departure, struct sk_buff *skb)
  */
 SEC("raw_tp/timer_expire_entry") int BPF_PROG(np_timer, __u64 timer)
 {
-	if ((__u64)PEEK(timer_list, timer, function) == calibration.delack_function)
+	if ((__u64)PEEK(timer_list, timer, function) == shared.calibration.delack_function)
 		on_delack_timer(tcp_of(timer - bpf_core_field_offset(struct inet_connection_sock,
 								     icsk_delack_timer)));
 	return 0;
@@ -139,7 +119,7 @@ SEC("raw_tp/timer_expire_entry") int BPF_PROG(np_probe_timer, __u64 timer)
 {
 	struct tcp_sock *tp;
 
-	if ((__u64)PEEK(timer_list, timer, function) != calibration.write_timer_function)
+	if ((__u64)PEEK(timer_list, timer, function) != shared.calibration.write_timer_function)
 		return 0;
 	tp = tcp_of(timer - write_timer_offset());
 	if (!SK(tp, sk_lock.owned))

@@ -38,19 +38,13 @@ static inline int np_pattern_matches(const volatile struct np_pattern *pattern,
 		 ((value[1] & pattern->mask[1]) ^ pattern->bits[1]));
 }
 
-/* Which hooks and features are on. features_derive() alone decides. */
+/* What a run adds to the detector. None changes how a hold is seen. */
 struct np_features {
 	__u8 explain;
 	__u8 stack;
 	__u8 trial;	/* times each exchange, and offers the sockets on which Nagle holds */
-	__u8 sentinels; /* the hooks of writes, reads and departures are there only in spells */
-	__u8 fork_hook;
-	__u8 push_hooks; /* without them, what a push does is foreseen from what departs */
-	__u8 departure_hooks;
-	__u8 option_hook;      /* for TCP_QUICKACK */
-	__u8 option_hook_late; /* ...attached only once a stall has shown that it could matter */
-	__u8 write_counts;
-	__u8 every_write; /* even those of a healthy socket that no process in scope uses */
+	__u8 sentinels; /* the hooks of writes, reads and releases are there only in spells */
+	__u8 counts;	/* of healthy traffic, and the uses of TCP_QUICKACK: all but the agent */
 };
 
 /* Fixed before loading, so the verifier removes the code of every feature that is off. */
@@ -83,6 +77,14 @@ struct np_spell {
 	__u64 wants_hints;
 };
 
+/* The variables that both sides see. */
+struct np_shared {
+	struct np_calibration calibration;
+	struct np_spell spell;
+	__u64 is_offering;
+	__u64 sockets __attribute__((aligned(64))); /* in the table; the one that is often written */
+};
+
 /* One for each CPU. */
 struct np_counters {
 	__u64 holds;
@@ -92,7 +94,7 @@ struct np_counters {
 	__u64 unfollowed; /* times that a healthy socket in scope was left out of a crowded table */
 	__u64 lost_buffer;
 	__u64 lost_table;
-	__u64 lost_runs;
+	__u64 abandoned; /* holds whose start or end went unseen */
 };
 
 /* One run of a program. A fork keeps it, and an exec draws another. */

@@ -22,28 +22,6 @@ static __always_inline int tcp_push_returned(const struct tcp_push_call *call)
 	return 0;
 }
 
-/* The Nagle test is inlined in tcp_write_xmit(). */
-static __always_inline int tcp_write_xmit_returned(struct sock *sk, __u32 mss_now, int nonagle,
-						   int push_one)
-{
-	struct tcp_sock *tp = may_be_watched(sk) ? tcp_of(sk) : NULL;
-
-	if (tp)
-		on_push_done(tp, mss_now, nonagle,
-			     push_one == PUSH_LOSS_PROBE ? TRIGGER_TIMER : TRIGGER_PUSH);
-	return 0;
-}
-
-/* The probe timer sends corked data by tcp_write_wakeup(). */
-static __always_inline int tcp_write_wakeup_returned(struct sock *sk)
-{
-	struct tcp_sock *tp = may_be_watched(sk) ? tcp_of(sk) : NULL;
-
-	if (tp)
-		on_push_done(tp, 0, 0, TRIGGER_TIMER);
-	return 0;
-}
-
 static __always_inline int tcp_setsockopt_called(struct sock *sk, int level, int optname,
 						 const int *optval)
 {

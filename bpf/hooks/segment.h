@@ -2,13 +2,9 @@
 #ifndef NP_BPF_HOOKS_SEGMENT_H
 #define NP_BPF_HOOKS_SEGMENT_H
 
-#include "hooks/sentinel.h"
-#include "state/explain.h"
-
-static __always_inline bool may_be_watched(const void *sk)
-{
-	return HOOKS_ENABLED && slot_of(address_of(sk))->sockets;
-}
+#include "features/counts.h"
+#include "features/sentinel.h"
+#include "features/explain.h"
 
 static __always_inline bool has_short_tail(struct tcp_sock *tp)
 {
@@ -21,22 +17,6 @@ static __always_inline bool is_healthy_again(struct tcp_sock *tp, const struct s
 	return !state->scope.until_close && state->writes.unheld >= UNHELD_WRITES &&
 	       !state->sender.holding && !has_unsent(tp) &&
 	       !(config.has.stack && state->stall.has_stalled);
-}
-
-/*
- * TCP has sent all that it was given, and the writer is waiting to give it more. The kernel's own
- * clock for this starts only at a send, and so misses a write that blocks before it copies a byte.
- */
-static __always_inline void sndbuf_count(struct tcp_sock *tp, struct socket_state *state)
-{
-	__u32 now = bpf_jiffies64(), since = READ(tp, lsndtime);
-
-	if (has_unsent(tp) || !waits_for_sndbuf(address_of(tp)))
-		return;
-	if (state->pace.limited_jiffies && seq_after(state->pace.limited_jiffies, since))
-		since = state->pace.limited_jiffies;
-	state->pace.limited_jiffies = now;
-	state->writes.traffic.sndbuf_limited_us += (__u64)(now - since) * config.tick_us;
 }
 
 PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes)
@@ -55,9 +35,9 @@ PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes
 	}
 	if (config.has.explain)
 		explained = explain_use(tp, state);
-	if (config.has.write_counts && state && sent_unprompted(tp))
+	if (config.has.counts && state && sent_unprompted(tp))
 		pace_count(&state->pace.unprompted, 1);
-	if (config.has.write_counts && state && state->writes.traffic.sndbuf)
+	if (config.has.counts && state && state->writes.traffic.sndbuf)
 		sndbuf_count(tp, state);
 	/* An ACK can begin a hold only on a short tail, which spares a bulk stream. */
 	unsent = state && (state->sender.holding || has_short_tail(tp));
@@ -121,7 +101,7 @@ PROCEDURE departure_examine(struct tcp_sock *tp, struct sk_buff *skb)
 	 * Sending can begin a hold only if it leaves one buffer. A write that is under way will
 	 * test for itself.
 	 */
-	sending = !HAS_PUSH_HOOKS &&
+	sending = !SEES_PUSHES &&
 		  (state->sender.holding || (SK(tp, sk_write_queue.qlen) == 2 &&
 					     READ(tp, write_seq) == state->writes.end_seq));
 	if (explained && snapshot_unchanged(tp, &state->snapshot, NP_STEP_SEND, 0))
@@ -153,37 +133,6 @@ static __always_inline int on_departure(void *sk, struct sk_buff *skb)
 	struct tcp_sock *tp = sk && may_be_watched(sk) ? tcp_of(sk) : NULL;
 
 	return tp ? departure_examine(tp, skb) : 0;
-}
-
-/*
- * The two sharper snapshots that function probes add under --explain. They are taken only where
- * they could show something: sending changes nothing in ping-pong mode, nor does ordinary data.
- */
-static __always_inline void on_segment_prepare(struct tcp_sock *tp)
-{
-	struct step step = { .kind = NP_STEP_PREPARE };
-	struct socket_state *state;
-
-	if (ICSK(tp, icsk_ack.pingpong) >= pingpong_threshold(tp))
-		return;
-	state = socket_find(address_of(tp));
-	if (state && state->snapshot.taken)
-		explain_step(tp, state, &step);
-}
-
-static __always_inline void on_data_accept(struct tcp_sock *tp)
-{
-	struct step step = { .kind = NP_STEP_ACCEPT, .hints = NP_HINT_DATA | gap_hint(tp) };
-	struct socket_state *state;
-
-	if (step.hints == NP_HINT_DATA && !READ(tp, ecn_flags))
-		return;
-	state = socket_find(address_of(tp));
-	if (!state || !state->snapshot.taken)
-		return;
-	if (state->snapshot.kind == NP_STEP_ARRIVE)
-		step.hints |= state->snapshot.hints & (NP_HINT_ECN | NP_HINT_FIN | NP_HINT_LARGE);
-	explain_step(tp, state, &step);
 }
 
 PROCEDURE read_examine(void *sk, __u8 by)

@@ -2,8 +2,8 @@
 #ifndef NP_BPF_HOOKS_SOCKET_H
 #define NP_BPF_HOOKS_SOCKET_H
 
-#include "hooks/sentinel.h"
-#include "state/explain.h"
+#include "features/sentinel.h"
+#include "features/explain.h"
 
 static __always_inline bool option_matters(int level, int name)
 {
@@ -80,34 +80,6 @@ static __always_inline void on_option(struct tcp_sock *tp, int name, const int *
 	explain_step(tp, state, &step);
 	step = (struct step){ .kind = NP_STEP_OPTION, .quickack = value };
 	explain_step(tp, state, &step);
-}
-
-/*
- * The first data is sent and taken before the first write returns, so --explain has to be there
- * from the handshake. Only its start runs in the process that connects.
- */
-static __always_inline void handshake_follow(struct tcp_sock *tp, int to)
-{
-	struct step step = { .kind = NP_STEP_SEEN };
-	struct socket_state *state = NULL;
-	__u64 address = address_of(tp);
-	struct note *note;
-	__u8 by;
-
-	if (to == TCP_SYN_SENT) {
-		by = current_selected();
-		note = by ? note_open(address) : NULL;
-		if (note)
-			note->connector = by;
-		return;
-	}
-	note = bpf_map_lookup_elem(&notes, &address);
-	by = note ? note->connector : 0;
-	if (by)
-		state = socket_enter(tp, by, NEED_HEALTHY);
-	state = explain_adopt(tp, state);
-	if (state)
-		explain_step(tp, state, &step);
 }
 
 /* Before the new state is stored. */

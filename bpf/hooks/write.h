@@ -2,11 +2,10 @@
 #ifndef NP_BPF_HOOKS_WRITE_H
 #define NP_BPF_HOOKS_WRITE_H
 
-#include "state/explain.h"
+#include "features/counts.h"
+#include "features/explain.h"
 
 #define PIPEFUL_BYTES 32768 /* or more: 16 pages, of which the first can be partial */
-
-MAP(presences, ARRAY, __u32, __u64, SIZED_BY_USER);
 
 static __always_inline void count_unsupported(struct tcp_sock *tp, __u8 by)
 {
@@ -25,25 +24,6 @@ static __always_inline void write_left_at_once(struct tcp_sock *tp, struct socke
 		state->writes.unheld++;
 	if (by && (!state->writes.task || state->writes.traffic.writes == NP_TRAFFIC_WRITES))
 		writer_refresh(state, by);
-}
-
-/* A write that waits for room pushes more than once, and is counted at its last push. */
-static __always_inline bool write_is_whole(struct tcp_sock *tp, bool goes_on)
-{
-	return !goes_on || READ_BITS(tp, nonagle) == NAGLE_PUSH;
-}
-
-static __always_inline void write_count(struct tcp_sock *tp, struct socket_state *state,
-					const struct write *write)
-{
-	/* Function probes can size the write that made the entry only by what is in flight. */
-	__u32 bytes = write->bytes || state->writes.traffic.bytes
-			      ? write->bytes
-			      : state->writes.end_seq - READ(tp, snd_una);
-	bool whole = write_is_whole(tp, write->goes_on);
-
-	COUNT_MANY(writes, whole);
-	traffic_count(tp, state, bytes, whole);
 }
 
 /* Function probes can size the write that made the entry only by the segments that it left. */
@@ -68,7 +48,7 @@ static __always_inline void call_note(struct tcp_sock *tp, struct socket_state *
 	bool same_call = FUNCTION_PROBES && writes->goes_on;
 
 	if (writes->call_bytes >= PIPEFUL_BYTES &&
-	    (config.has.write_counts || state->stall.has_stalled))
+	    (config.has.counts || state->stall.has_stalled))
 		same_call |= writes->call_segments_in == READ(tp, data_segs_in) &&
 			     sendfile_count() >= (__u64)writes->call_bytes + write->bytes;
 	if (!same_call) {
@@ -79,22 +59,6 @@ static __always_inline void call_note(struct tcp_sock *tp, struct socket_state *
 	writes->call_bytes += write->bytes;
 	if (FUNCTION_PROBES)
 		writes->goes_on = !write_is_whole(tp, write->goes_on);
-}
-
-static __always_inline bool sndbuf_may_limit(struct tcp_sock *tp)
-{
-	return config.has.write_counts && sndbuf_is_full(tp) &&
-	       (READ_BITS((struct sock *)tp, sk_userlocks) & SOCK_SNDBUF_LOCK);
-}
-
-/* From here on, each ACK is asked whether the writer was waiting for the room that it frees. */
-static __always_inline void sndbuf_watch(struct tcp_sock *tp, struct socket_state *state, __u8 by)
-{
-	writer_refresh(state, by);
-	if (!hold_in_scope(state))
-		return;
-	state->scope.until_close = true;
-	state->writes.traffic.sndbuf = SK(tp, sk_sndbuf);
 }
 
 PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
@@ -120,8 +84,8 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 		state = explain_use(tp, state) ?: state;
 	if (!state)
 		return 0;
-	if (config.has.sentinels && state->writes.spell != (__u32)spell.since_ns) {
-		state->writes.spell = spell.since_ns;
+	if (config.has.sentinels && state->writes.spell != (__u32)shared.spell.since_ns) {
+		state->writes.spell = shared.spell.since_ns;
 		state->writes.unseen = true;
 		/* In a burst, thousands of stalls that lack this name can end before this one. */
 		state->stall.wants_owner = true;
@@ -144,7 +108,7 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 		sequel_report(tp, state, NP_SEQUEL_WRITE);
 	if (limited && !state->sender.holding && !state->writes.traffic.sndbuf)
 		sndbuf_watch(tp, state, by);
-	if (by && config.has.write_counts)
+	if (by && config.has.counts)
 		write_count(tp, state, write);
 	if (config.has.explain && state->snapshot.taken && write->bytes)
 		explain_write(state, write->bytes);
@@ -173,36 +137,8 @@ static __always_inline bool write_pass(void *sk)
 /* Asked before on_write(), so that most writes leave before its argument is built. */
 static __always_inline bool write_matters(void *sk)
 {
-	return HOOKS_ENABLED && (config.has.every_write || current_selected() || !write_pass(sk));
-}
-
-/*
- * Without a scope of processes, healthy sockets have no entry. A baseline must still know who sent
- * anything, so each process reports its first write to each service.
- */
-PROCEDURE presence_report(struct tcp_sock *tp)
-{
-	bool accepted = SK(tp, sk_max_ack_backlog);
-	__u64 mark = (bpf_get_current_pid_tgid() >> 32 << 17 | accepted << 16 |
-		      (accepted ? local_port(tp) : remote_port(tp)));
-	__u64 *seen =
-		bpf_map_lookup_elem(&presences, &(__u32){ address_hash(mark, NP_PRESENCE_BITS) });
-	struct np_traffic_event *event;
-	struct np_process writer = {};
-
-	if (!seen || *seen == mark)
-		return 0;
-	*seen = mark;
-	process_read(&writer);
-	event = event_open(sizeof(*event), NP_EVENT_TRAFFIC, (struct np_conn_id){}, 0,
-			   bpf_ktime_get_ns());
-	if (!event)
-		return 0;
-	tuple_read(tp, &event->tuple);
-	event->tuple.accepted = accepted;
-	event->writer = writer;
-	event_send(event);
-	return 0;
+	return HOOKS_ENABLED && (FOLLOWS_ALL || (config.has.counts && !config.kinds) ||
+				 current_selected() || !write_pass(sk));
 }
 
 /* After a write and its push. */
@@ -212,7 +148,7 @@ static __always_inline void on_write(void *sk, struct write write)
 
 	if (!tp || (!FUNCTION_PROBES && !is_tcp(tp)))
 		return;
-	if (config.has.write_counts && !config.kinds) {
+	if (config.has.counts && !config.kinds) {
 		if (socket_selected(tp)) {
 			COUNT_MANY(writes, write_is_whole(tp, write.goes_on));
 			presence_report(tp);
@@ -225,32 +161,33 @@ static __always_inline void on_write(void *sk, struct write write)
 	write_examine(tp, &write);
 }
 
-/* Before a write, so that even the answer to it is followed. Function probes only. */
-static __always_inline void on_write_start(struct tcp_sock *tp)
+/* After tcp_write_xmit(), with what its Nagle test was given; `mss` is 0 after the probe timer. */
+PROCEDURE push_examine(void *sk, __u32 mss, __u32 nonagle, enum trigger trigger)
 {
-	if (HOOKS_ENABLED && !slot_of(address_of(tp))->sockets)
-		explain_use(tp, socket_use(tp, current_selected(), false));
-}
-
-/*
- * After tcp_write_xmit(), with the MSS and the options that its Nagle test was given, or after the
- * probe timer has sent. Function probes only.
- */
-static __always_inline void on_push_done(struct tcp_sock *tp, __u32 mss, __u32 nonagle,
-					 enum trigger trigger)
-{
-	struct socket_state *state = socket_find(address_of(tp));
+	struct socket_state *state = socket_find(address_of(sk));
+	struct tcp_sock *tp = tcp_of(sk);
 	struct send_view view;
 
-	if (!state || (!state->sender.holding && READ(tp, write_seq) == READ(tp, snd_nxt)))
-		return;
+	if (!state || !tp)
+		return 0;
 	view_read(tp, &view);
 	if (mss) {
 		view.more = (nonagle & NAGLE_CORK) && !(view.nonagle & NAGLE_CORK);
 		view.nonagle = nonagle & (view.more ? ~NAGLE_CORK : ~0);
 		view.mss = mss;
 	}
-	sender_follow(tp, state, &view, trigger);
+	return sender_follow(tp, state, &view, trigger);
+}
+
+/* A push can begin a hold only if it leaves one buffer, and leaves a stream's hold as it was. */
+static __always_inline bool push_matters(void *sk)
+{
+	__u64 address = address_of(sk);
+	struct socket_state *state = may_be_watched(sk) ? table_get(address) : NULL;
+
+	if (!state || !state->sender.holding)
+		return state && SK(sk, sk_write_queue.qlen) == 1;
+	return !state->sender.streaming || !stream_still_held(address, sk);
 }
 
 #endif

@@ -117,12 +117,18 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type_id) __ksym;
 #define FUNCTION_PROBES true
 #endif
 
+/*
+ * How a back end sees a release, whatever it is asked to do. fentry sees the Nagle test return.
+ * A return kprobe there would double the cost of a trace, so the others see the segment leave.
+ */
 #if defined(NP_FENTRY)
+#define SEES_PUSHES true
 #define tcp_of(sk) bpf_skc_to_tcp_sock((void *)(sk))
 #define TRACEPOINT(name) SEC("tp_btf/" #name)
 #define SKB(skb, field) ((skb)->field)
 #define SKB_CB(skb, field) (((struct tcp_skb_cb *)(skb)->cb)->field)
 #else
+#define SEES_PUSHES false
 #define SKB(skb, field) PEEK(sk_buff, skb, field)
 #define SKB_CB(skb, field)                                                                         \
 	PEEK(tcp_skb_cb, address_of(skb) + bpf_core_field_offset(struct sk_buff, cb), field)
@@ -150,9 +156,6 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type_id) __ksym;
 #define HOOKS_ENABLED true
 #endif
 
-/* The compiler knows the first half, and leaves the code for it out of the tracepoint object. */
-#define HAS_PUSH_HOOKS (FUNCTION_PROBES && config.has.push_hooks)
-
 /* Every socket in scope has an entry, healthy or not. */
 #define FOLLOWS_ALL (config.has.explain || config.has.trial)
 
@@ -166,12 +169,11 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type_id) __ksym;
 #define PROCEDURE static __attribute__((noinline, used)) int
 
 const volatile struct np_config config SEC(".rodata.config") = {};
-struct np_calibration calibration SEC(".data.calibration") = {};
-struct np_spell spell SEC(".data.spell") = {};
+struct np_shared shared SEC(".data") = {};
 
 static __always_inline bool is_between_spells(void)
 {
-	return config.has.sentinels && !spell.since_ns;
+	return config.has.sentinels && !shared.spell.since_ns;
 }
 
 /* The verifier allows no multiplying of pointers; a subtraction makes this one a number. */
@@ -246,7 +248,7 @@ static __always_inline __u32 pingpong_threshold(struct tcp_sock *tp)
 
 	if (bpf_core_field_exists(net->ipv4.sysctl_tcp_pingpong_thresh))
 		return READ(net, ipv4.sysctl_tcp_pingpong_thresh);
-	return calibration.pingpong_threshold;
+	return shared.calibration.pingpong_threshold;
 }
 
 /* An int before 5.13 and a byte since, which the read of a bit field copes with. */

@@ -32,10 +32,10 @@ static __always_inline struct upid *pid_at_level(struct pid *pid, __u32 level)
 static __noinline __u32 task_number(struct task_struct *task)
 {
 	struct pid *pid = BPF_CORE_READ(task, thread_pid);
-	struct upid *upid = pid_at_level(pid, calibration.pid_level);
+	struct upid *upid = pid_at_level(pid, shared.calibration.pid_level);
 
-	if (BPF_CORE_READ(pid, level) < calibration.pid_level ||
-	    (__u64)BPF_CORE_READ(upid, ns) != calibration.pid_namespace)
+	if (BPF_CORE_READ(pid, level) < shared.calibration.pid_level ||
+	    (__u64)BPF_CORE_READ(upid, ns) != shared.calibration.pid_namespace)
 		return 0;
 	return BPF_CORE_READ(upid, nr);
 }
@@ -44,7 +44,7 @@ static __always_inline __u32 current_pid(void)
 {
 	struct task_struct *task;
 
-	if (!calibration.pid_level)
+	if (!shared.calibration.pid_level)
 		return bpf_get_current_pid_tgid() >> 32;
 	task = current_task();
 	return task_number(BPF_CORE_READ(task, group_leader));
@@ -52,7 +52,7 @@ static __always_inline __u32 current_pid(void)
 
 static __always_inline __u32 current_tid(void)
 {
-	return calibration.pid_level ? task_number(current_task()) : bpf_get_current_pid_tgid();
+	return shared.calibration.pid_level ? task_number(current_task()) : bpf_get_current_pid_tgid();
 }
 
 static __always_inline __u8 *target_byte(__u32 pid)
@@ -71,13 +71,15 @@ static __always_inline bool current_is_target(void)
 }
 
 /* Every new process takes its parent's mark, which also clears the mark of a reused PID. */
-static __always_inline void target_inherit(struct task_struct *child)
+SEC("raw_tp/sched_process_fork")
+int BPF_PROG(np_fork, struct task_struct *parent, struct task_struct *child)
 {
 	__u32 pid = task_number(child);
 	__u8 *target = target_byte(pid);
 
 	if (pid && target && (__u64)BPF_CORE_READ(child, group_leader) == (__u64)child)
 		*target = current_is_target();
+	return 0;
 }
 
 VERIFIED_ONCE int comm_matches(__u64 address)

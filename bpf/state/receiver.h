@@ -193,7 +193,7 @@ static __always_inline void receiver_timer(struct tcp_sock *tp, __u64 address,
 		expiry.wants_reader = stored->wants_reader;
 		expiry.reader_seq = stored->reader_seq;
 	}
-	note = config.has.option_hook ? bpf_map_lookup_elem(&notes, &address) : NULL;
+	note = config.has.counts ? bpf_map_lookup_elem(&notes, &address) : NULL;
 	if (note) {
 		expiry.flags |= note->quickack;
 		note->quickack &= ~NP_RESUME_QUICKACK_OFF; /* this expiry undoes it */

@@ -4,9 +4,9 @@
 
 #include "kernel/segment.h"
 #include "kernel/waiting.h"
-#include "state/owner.h"
-#include "state/stack.h"
-#include "state/trial.h"
+#include "features/owner.h"
+#include "features/stack.h"
+#include "features/trial.h"
 
 #define AWAITED_SLOTS 4096
 #define STALL_STEPS 32
@@ -149,26 +149,7 @@ static __always_inline void hold_abandon(struct socket_state *state)
 {
 	state->sender.holding = false;
 	if (hold_is_stall(state, bpf_ktime_get_ns()) && hold_in_scope(state))
-		COUNT(lost_runs);
-}
-
-static __always_inline void traffic_count(struct tcp_sock *tp, struct socket_state *state,
-					  __u32 written, bool whole)
-{
-	struct np_traffic *traffic = &state->writes.traffic;
-	__u32 copied_seq = READ(tp, copied_seq);
-
-	/* Reads divide them, not arrivals: the reply to a write can come before its hook runs. */
-	traffic->exchanges += !traffic->exchanges || copied_seq != state->writes.copied_seq;
-	state->writes.copied_seq = copied_seq;
-	traffic->writes += whole;
-	traffic->bytes += written;
-	traffic->segments_out = READ(tp, data_segs_out) - state->fixed.first_segments_out;
-	traffic->segments_in = READ(tp, data_segs_in) - state->fixed.first_segments_in;
-	traffic->nodelay = READ_BITS(tp, nonagle) & NAGLE_OFF;
-	if (!traffic->header_bytes)
-		traffic->header_bytes =
-			READ(tp, tcp_header_len) + (is_ipv4(&state->fixed.tuple) ? 20 : 40);
+		COUNT(abandoned);
 }
 
 static __always_inline bool loss_showing(struct tcp_sock *tp)

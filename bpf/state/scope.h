@@ -161,7 +161,7 @@ static __always_inline void unclaimed_report(struct np_conn_id id)
 	if (!event)
 		return;
 	COUNT(holds);
-	COUNT_MANY(lost_runs, event->hold.displaced);
+	COUNT_MANY(abandoned, event->hold.displaced);
 	if (bpf_ringbuf_output(&events, event, sizeof(*event), 0))
 		COUNT(lost_buffer);
 	bpf_map_delete_elem(&unclaimed, &id);
@@ -188,7 +188,7 @@ static __noinline struct socket_state *socket_add(struct tcp_sock *tp, __u64 add
 		need = NEED_HOLD;
 	if (need == NEED_BYSTANDERS_HOLD && bystander_count >= config.max_sockets / 8)
 		return NULL;
-	if (need == NEED_HEALTHY && socket_count > config.max_sockets / 4 * 3) {
+	if (need == NEED_HEALTHY && shared.sockets > config.max_sockets / 4 * 3) {
 		COUNT(unfollowed);
 		if (config.kinds & NP_BY_PID)
 			unclaimed_report(id);
@@ -204,7 +204,7 @@ static __noinline struct socket_state *socket_add(struct tcp_sock *tp, __u64 add
 	tuple_read(tp, &state->fixed.tuple);
 	state->scope.bystander = need == NEED_BYSTANDERS_HOLD;
 	state->writes.end_seq = READ(tp, write_seq);
-	state->writes.unseen = !spell.since_ns;
+	state->writes.unseen = !shared.spell.since_ns;
 	state->fixed.first_segments_out = READ(tp, data_segs_out);
 	state->fixed.first_segments_in = READ(tp, data_segs_in);
 	state->snapshot.budget = FIRST_STEPS;

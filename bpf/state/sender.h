@@ -39,7 +39,7 @@ static __always_inline __u64 sent_ns(struct tcp_sock *tp, __u32 seq, int depth)
 static __always_inline bool is_left_to_sentinels(struct tcp_sock *tp)
 {
 	return config.has.sentinels &&
-	       (!spell.since_ns || sent_ns(tp, READ(tp, snd_nxt), 1) - 1 < spell.since_ns);
+	       (!shared.spell.since_ns || sent_ns(tp, READ(tp, snd_nxt), 1) - 1 < shared.spell.since_ns);
 }
 
 /* Starts a hold if `view` shows one. */
@@ -102,7 +102,7 @@ static __always_inline void hold_catch_up(struct tcp_sock *tp, struct socket_sta
 {
 	struct send_view pushed = *view;
 
-	if (HAS_PUSH_HOOKS || !state->sender.holding || state->sender.hold.held_by == NP_HELD_NAGLE)
+	if (SEES_PUSHES || !state->sender.holding || state->sender.hold.held_by == NP_HELD_NAGLE)
 		return;
 	pushed.more = READ(tp, pushed_seq) != view->write_seq;
 	if (view_held_by(&pushed) == NP_HELD_NAGLE)
@@ -162,7 +162,7 @@ PROCEDURE sender_follow(struct tcp_sock *tp, struct socket_state *state,
 		}
 		now = bpf_ktime_get_ns();
 		/* If the probe of the real release was skipped, this call is a later one. */
-		if (HAS_PUSH_HOOKS && view->nxt != state->sender.hold.seq &&
+		if (SEES_PUSHES && view->nxt != state->sender.hold.seq &&
 		    hold_is_stall(state, now)) {
 			__u64 left_ns = sent_ns(tp, state->sender.hold.seq, RELEASE_DEPTH);
 

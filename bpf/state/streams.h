@@ -61,20 +61,28 @@ static __always_inline bool stream_is_sound(const struct stream *stream)
 	return stream->end_seq - stream->seq < stream->mss;
 }
 
-/* Returns true if the write only added to the hold, and is now accounted for. */
-static __always_inline bool stream_add_write(__u64 address, void *sk)
+/* The socket, if it has a stream whose bytes are all still unsent and short of a segment. */
+static __always_inline struct tcp_sock *stream_still_held(__u64 address, void *sk)
 {
 	struct stream *stream = stream_of(address);
 	struct tcp_sock *tp = stream->address == address ? tcp_of(sk) : NULL;
+
+	return tp && stream->seq == READ(tp, snd_nxt) &&
+			       READ(tp, write_seq) - stream->seq < stream->mss && stream_is_sound(stream)
+		       ? tp
+		       : NULL;
+}
+
+/* Returns true if the write only added to the hold, and is now accounted for. */
+static __always_inline bool stream_add_write(__u64 address, void *sk)
+{
+	struct tcp_sock *tp = stream_still_held(address, sk);
 	__u32 write_seq;
 
 	if (!tp)
 		return false;
 	write_seq = READ(tp, write_seq);
-	if (stream->seq != READ(tp, snd_nxt) || write_seq - stream->seq >= stream->mss ||
-	    !stream_is_sound(stream))
-		return false;
-	ADD_WRITE(stream, write_seq);
+	ADD_WRITE(stream_of(address), write_seq);
 	return true;
 }
 

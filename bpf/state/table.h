@@ -23,7 +23,6 @@ struct slot {
 };
 
 static struct slot slots[1 << SLOT_BITS];
-__u64 socket_count SEC(".data.count") = 0;
 static __s64 bystander_count;
 
 MAP(states, ARRAY, __u32, struct socket_state, SIZED_BY_USER);
@@ -41,6 +40,11 @@ struct {
 static __always_inline struct slot *slot_of(__u64 address)
 {
 	return &slots[address_hash(address, SLOT_BITS)];
+}
+
+static __always_inline bool may_be_watched(const void *sk)
+{
+	return HOOKS_ENABLED && slot_of(address_of(sk))->sockets;
 }
 
 static __always_inline struct socket_state *table_at(__u32 index, __u64 address)
@@ -120,7 +124,7 @@ static __always_inline struct socket_state *table_insert(__u64 address, struct s
 	}
 	slot->index = state->fixed.index;
 	__sync_fetch_and_add(&slot->sockets, 1);
-	__sync_fetch_and_add(&socket_count, 1);
+	__sync_fetch_and_add(&shared.sockets, 1);
 	if (state->scope.bystander)
 		__sync_fetch_and_add(&bystander_count, 1);
 	return state;
@@ -139,7 +143,7 @@ static __always_inline bool table_is_crowded_for(const struct socket_state *stat
 {
 	if (state->scope.bystander)
 		return bystander_count > config.max_sockets / 16;
-	return socket_count >
+	return shared.sockets >
 	       (state->scope.until_close ? config.max_sockets / 4 * 3 : config.max_sockets / 2);
 }
 
@@ -151,7 +155,7 @@ VERIFIED_ONCE int table_remove(__u64 address)
 	if (index < 0 || bpf_map_delete_elem(&sockets, &address))
 		return 0;
 	__sync_fetch_and_add(&slot_of(address)->sockets, -1);
-	__sync_fetch_and_add(&socket_count, -1);
+	__sync_fetch_and_add(&shared.sockets, -1);
 	return table_free(index);
 }
 

@@ -69,7 +69,7 @@ groups:
           description: "Run this on {{ $labels.instance }}: sudo nagleprobe doctor"
 
       - alert: NagleprobeLosingEvents
-        expr: increase(nagleprobe_lost_events_total{reason!="probe_skipped"}[5m]) > 0
+        expr: increase(nagleprobe_lost_events_total{reason=~"buffer_full|table_full"}[5m]) > 0
         for: 10m
         labels:
           severity: info

@@ -66,10 +66,12 @@ void warn_of_gaps(const struct probe_health *health, struct probe_health *warned
 			    "missing; raise --max-sockets (now %" PRIu64 ") or narrow the scope",
 			    health->lost_table, words_plural(health->lost_table),
 			    health->max_sockets);
-	if (health->lost_runs > warned->lost_runs)
-		log_warning("lost %" PRIu64
-			    " event%s that no probe was there to see, so stalls may be missing",
-			    health->lost_runs, words_plural(health->lost_runs));
+	if (health->skipped > warned->skipped)
+		log_warning("the kernel skipped %" PRIu64 " probe run%s, so stalls may be missing",
+			    health->skipped, words_plural(health->skipped));
+	if (health->abandoned > warned->abandoned)
+		log_warning("left out %" PRIu64 " hold%s that could not be followed from start to end",
+			    health->abandoned, words_plural(health->abandoned));
 	if (health->unfollowed && !warned->unfollowed)
 		log_warning("the table has no room for every healthy connection, so requests are "
 			    "not counted and some causes are only inferred; raise --max-sockets "

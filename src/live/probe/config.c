@@ -20,15 +20,10 @@ bool problem_set(char problem[PROBE_PROBLEM_SIZE], const char *format, ...)
 	return false;
 }
 
-struct np_features features_derive(const struct probe_config *config, enum backend backend)
+struct np_features features_derive(const struct probe_config *config)
 {
 	const struct scope *scope = &config->scope;
-	bool tracepoints = backend == BACKEND_TRACEPOINT;
 	bool selects_processes = scope->pid_count || scope->selects.comm_count || scope->cgroup;
-	/* serve and -p are what is pointed at production hosts, so they take the cheaper hooks. */
-	bool in_production =
-		config->agent || config->trial || scope->pid_count > (config->command ? 1U : 0U);
-	bool push_hooks = !tracepoints && !in_production;
 
 	return (struct np_features){
 		.explain = config->explain,
@@ -36,15 +31,6 @@ struct np_features features_derive(const struct probe_config *config, enum backe
 		.trial = config->trial,
 		/* A softirq can't tell whether a scope of processes selects a socket. */
 		.sentinels = config->detail == DETAIL_AUTO && !selects_processes,
-		.fork_hook = scope->pid_count > 0,
-		.push_hooks = push_hooks,
-		.departure_hooks = !push_hooks || config->explain,
-		.option_hook = !config->agent,
-		/* With tracepoints it taxes every system call on the host. */
-		.option_hook_late =
-			tracepoints && !config->command && !config->explain && !config->trial,
-		.write_counts = !config->agent,
-		.every_write =
-			config->explain || config->trial || (!config->agent && !selects_processes),
+		.counts = !config->agent,
 	};
 }

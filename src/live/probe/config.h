@@ -40,7 +40,7 @@ struct probe_config {
 	const char *btf_path;
 };
 
-struct np_features features_derive(const struct probe_config *config, enum backend backend);
+struct np_features features_derive(const struct probe_config *config);
 
 /* Fills in `problem` and returns false. */
 bool problem_set(char problem[PROBE_PROBLEM_SIZE], const char *format, ...)

@@ -5,29 +5,13 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "live/probe/programs.h"
-#include "util/util.h"
-
-#include "fentry.skel.h"
-#include "kprobe.skel.h"
-#include "tracepoint.skel.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define KPROBE_SOURCE "/sys/bus/event_source/devices/kprobe/type"
-#define SMALL_MAP 1024
-#define SENTINEL_EXPIRIES 12288 /* they need no entry in the table, and so can be more */
-#define OFFERS_BYTES (1 << 20)
-
-/* The embedded objects have the same maps and program names, so one loader serves all. */
-static const void *(*const object_bytes[BACKEND_COUNT])(size_t *size) = {
-	[BACKEND_FENTRY] = fentry_bpf__elf_bytes,
-	[BACKEND_KPROBE] = kprobe_bpf__elf_bytes,
-	[BACKEND_TRACEPOINT] = tracepoint_bpf__elf_bytes,
-};
 
 /* The quick refusals, which spare `auto` the cost of a whole load. */
 static bool backend_is_possible(enum backend backend, char problem[PROBE_PROBLEM_SIZE])
@@ -60,63 +44,12 @@ static bool memlock_is_limited(void)
 	return !getrlimit(RLIMIT_MEMLOCK, &limit) && limit.rlim_cur != RLIM_INFINITY;
 }
 
-static int maps_configure(struct object *object)
-{
-	const struct np_config *settings = &object->settings;
-	const struct probe_config *config = object->config;
-	uint32_t sockets = settings->max_sockets;
-	bool by_pid = settings->kinds & NP_BY_PID;
-	const struct {
-		const char *name;
-		uint32_t entries;
-	} sizes[] = {
-		{ "events", config->buffer_bytes },
-		{ "sockets", sockets },
-		{ "states", sockets },
-		{ "free_indexes", sockets },
-		{ "expiries",
-		  MAX(sockets, settings->has.sentinels ? SENTINEL_EXPIRIES : SMALL_MAP) },
-		{ "claims", settings->kinds ? sockets : 1 },
-		{ "targets", by_pid ? NP_PID_LIMIT / NP_PID_PAGE : 1 },
-		{ "unclaimed", by_pid ? SMALL_MAP : 1 },
-		{ "notes", settings->has.option_hook ? 8 * SMALL_MAP : 1 },
-		{ "notebooks", config->stack ? NP_NOTEBOOKS : 1 },
-		{ "runtimes", config->stack ? 8 * SMALL_MAP : 1 },
-		{ "presences", settings->has.write_counts ? 1 << NP_PRESENCE_BITS : 1 },
-		{ "meters", config->trial ? sockets : 1 },
-		{ "offered", config->trial ? sockets : 1 },
-		{ "offers", config->trial ? OFFERS_BYTES : getpagesize() },
-		{ "samples", config->stack ? SMALL_MAP : 1 },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
-		int error = bpf_map__set_max_entries(
-			bpf_object__find_map_by_name(object->bpf, sizes[i].name), sizes[i].entries);
-
-		if (error)
-			return error;
-	}
-	return bpf_map__set_initial_value(
-		bpf_object__find_map_by_name(object->bpf, ".rodata.config"), settings,
-		sizeof(*settings));
-}
-
-int object_run(const struct object *object, const char *name, uint64_t first, uint64_t second)
-{
-	uint64_t args[] = { first, second };
-	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = args, .ctx_size_in = sizeof(args));
-
-	return bpf_prog_test_run_opts(
-		       bpf_program__fd(bpf_object__find_program_by_name(object->bpf, name)), &run)
-		       ?: (int)run.retval;
-}
-
 static int table_fill(const struct object *object)
 {
 	int error = 0;
 
 	for (uint32_t at = 0; at < object->settings.max_sockets && !error; at += NP_INDEXES_PER_RUN)
-		error = object_run(object, "np_indexes", at, 0);
+		error = object_run(object->indexes, at, 0);
 	return error;
 }
 
@@ -124,8 +57,7 @@ static int table_fill(const struct object *object)
 static void zeros_free(const struct object *object)
 {
 	size_t size;
-	const void *zeros =
-		bpf_map__initial_value(bpf_object__find_map_by_name(object->bpf, ".bss"), &size);
+	const void *zeros = bpf_map__initial_value(object->slots, &size);
 
 	if (zeros)
 		madvise((void *)zeros, size, MADV_REMOVE);
@@ -133,21 +65,14 @@ static void zeros_free(const struct object *object)
 
 static int load_without(struct object *object, uint32_t dropped)
 {
-	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "nagleprobe",
-		    .btf_custom_path = object->config->btf_path);
-	size_t size;
-	const void *bytes = object_bytes[object->backend](&size);
 	int error;
 
-	bpf_object__close(object->bpf);
-	object->bpf = bpf_object__open_mem(bytes, size, &options);
-	if (!object->bpf)
-		return -errno;
-	programs_select(object);
-	programs_drop(object, dropped);
-	error = maps_configure(object);
-	if (!error)
-		error = bpf_object__load(object->bpf);
+	object_close(object);
+	error = object_open(object);
+	if (error)
+		return error;
+	programs_select(object, dropped);
+	error = bpf_object__load_skeleton(object->skeleton);
 	if (error)
 		return error;
 	zeros_free(object);

@@ -1,4 +1,4 @@
-/* Sizes, configures and loads one back end's object. */
+/* Loads one back end's object, or says why the kernel would not. */
 #ifndef NP_LIVE_PROBE_LOAD_H
 #define NP_LIVE_PROBE_LOAD_H
 
@@ -6,8 +6,5 @@
 
 /* Leaves it with nothing attached. */
 bool object_load(struct object *object, char problem[PROBE_PROBLEM_SIZE]);
-
-/* Runs one of the programs that are never attached, and returns its result or an error. */
-int object_run(const struct object *object, const char *name, uint64_t first, uint64_t second);
 
 #endif

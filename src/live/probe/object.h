@@ -1,4 +1,4 @@
-/* One back end's BPF object, as load.c and programs.c share it. */
+/* One back end's BPF object, in the same shape whichever skeleton it came from. */
 #ifndef NP_LIVE_PROBE_OBJECT_H
 #define NP_LIVE_PROBE_OBJECT_H
 
@@ -6,7 +6,33 @@
 
 #include "live/probe/config.h"
 
-#define MAX_LINKS 32
+/*
+ * In the order of attaching. Whatever ends a hold comes before what starts one, and a return probe
+ * before its entry probe, so that nothing is begun that can't be finished.
+ */
+enum program {
+	PROGRAM_DESTROY,
+	PROGRAM_FORK,
+	PROGRAM_EXEC,
+	PROGRAM_STATE,
+	PROGRAM_TIMER,
+	PROGRAM_PROBE_TIMER,
+	PROGRAM_DEPARTURE,
+	PROGRAM_DEPARTURE6,
+	PROGRAM_ARRIVAL,
+	PROGRAM_ARRIVAL2,
+	PROGRAM_READ,
+	PROGRAM_XMIT,
+	PROGRAM_WAKEUP,
+	PROGRAM_OPTION,
+	PROGRAM_SYSCALL, /* stands in for the one before */
+	PROGRAM_PREPARE,
+	PROGRAM_ACCEPT,
+	PROGRAM_SENDMSG,
+	PROGRAM_WRITE,
+	PROGRAM_WRITE_IN,
+	PROGRAM_COUNT,
+};
 
 /* The runs that the kernel skipped, on whatever socket. */
 struct skips {
@@ -17,16 +43,26 @@ struct object {
 	const struct probe_config *config;
 	struct np_config settings;
 	enum backend backend;
-	struct bpf_object *bpf;
-	struct bpf_link *links[MAX_LINKS]; /* by the program's place in the table */
+
+	void *skeleton_holder;
+	struct bpf_object_skeleton *skeleton;
+	struct bpf_program *programs[PROGRAM_COUNT];   /* NULL where the back end has none */
+	struct bpf_program *flush, *is_open, *indexes; /* which are run, and never attached */
+	struct bpf_map *events, *counters, *sockets, *targets, *cgroups_named, *runtimes, *offers,
+		*offered, *slots;
+	volatile struct np_shared *shared; /* mapped to the same address once it is loaded */
+
+	struct bpf_link *links[PROGRAM_COUNT];
 	uint32_t waiting; /* a bit for each that is loaded, and attached only on demand */
 	struct skips missed_by_links; /* those that have been detached */
 	char missing[PROBE_PROBLEM_SIZE];
 };
 
-static inline int object_map_fd(const struct object *object, const char *name)
-{
-	return bpf_object__find_map_fd_by_name(object->bpf, name);
-}
+/* Opens the back end's skeleton and sizes its maps. Returns 0 or a negative errno. */
+int object_open(struct object *object);
+void object_close(struct object *object);
+
+/* Runs one of the programs that are never attached, and returns its result or an error. */
+int object_run(const struct bpf_program *program, uint64_t first, uint64_t second);
 
 #endif

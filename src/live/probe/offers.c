@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "live/probe/load.h"
+#include "live/probe/object.h"
 #include "util/util.h"
 
 #define BATCH 256
@@ -33,7 +33,7 @@ struct offers *offers_open(struct probe *probe, offer_fn *handle, void *context)
 	struct offers *offers = xalloc(sizeof(*offers));
 
 	*offers =
-		(struct offers){ object, NULL, object_map_fd(object, "offered"), handle, context };
+		(struct offers){ object, NULL, bpf_map__fd(object->offered), handle, context };
 	offers->ring = ring_buffer__new(offers_fd(offers), on_offer, offers, NULL);
 	if (offers->ring)
 		return offers;
@@ -50,14 +50,12 @@ void offers_close(struct offers *offers)
 
 void offers_switch(struct offers *offers, bool on)
 {
-	uint32_t key = 0, value = on;
-
-	bpf_map_update_elem(object_map_fd(offers->object, ".data.offering"), &key, &value, BPF_ANY);
+	offers->object->shared->is_offering = on;
 }
 
 int offers_fd(const struct offers *offers)
 {
-	return object_map_fd(offers->object, "offers");
+	return bpf_map__fd(offers->object->offers);
 }
 
 void offers_take(struct offers *offers)
@@ -80,7 +78,7 @@ bool offer_stands(const struct offers *offers, const struct np_offer *offer)
 
 bool offer_is_open(const struct offers *offers, const struct np_offer *offer)
 {
-	return object_run(offers->object, "np_is_open", offer->address, offer->inode) != 0;
+	return object_run(offers->object->is_open, offer->address, offer->inode) != 0;
 }
 
 void offer_withdraw(struct offers *offers, const struct np_offer *offer)

@@ -34,7 +34,6 @@ struct probe {
 
 	pthread_mutex_t links_lock;
 	uint64_t attached_ns, detached_ns;
-	struct np_spell spell;
 	uint64_t spells_ns; /* of those that are over */
 	bool spell_failed;
 	bool has_new_stall;
@@ -105,17 +104,8 @@ static void backend_stop(struct probe *probe)
 {
 	programs_detach(&probe->object);
 	ring_buffer__free(probe->ring);
-	bpf_object__close(probe->object.bpf);
+	object_close(&probe->object);
 	*probe = (struct probe){ .config = probe->config, .links_lock = PTHREAD_MUTEX_INITIALIZER };
-}
-
-static void spell_publish(struct probe *probe, uint64_t since_ns)
-{
-	uint32_t key = 0;
-
-	probe->spell.since_ns = since_ns;
-	bpf_map_update_elem(object_map_fd(&probe->object, ".data.spell"), &key, &probe->spell,
-			    BPF_ANY);
 }
 
 static bool backend_attach(struct probe *probe, enum backend backend,
@@ -124,18 +114,18 @@ static bool backend_attach(struct probe *probe, enum backend backend,
 	probe->object = (struct object){ .config = &probe->config,
 					 .settings = *settings,
 					 .backend = backend };
-	probe->object.settings.has = features_derive(&probe->config, backend);
+	probe->object.settings.has = features_derive(&probe->config);
 	if (!settings->max_sockets)
 		probe->object.settings.max_sockets =
 			probe_has_sentinels(probe) ? SENTINEL_SOCKETS : DEFAULT_SOCKETS;
 	if (object_load(&probe->object, problem)) {
-		probe->ring = ring_buffer__new(object_map_fd(&probe->object, "events"), on_event,
+		probe->ring = ring_buffer__new(bpf_map__fd(probe->object.events), on_event,
 					       probe, NULL);
 		if (!probe->ring) {
 			problem_set(problem, "can't map its buffer: %s", strerror(errno));
 		} else if (programs_attach(&probe->object, problem)) {
 			if (!probe_has_sentinels(probe))
-				spell_publish(probe, clock_ns(CLOCK_MONOTONIC));
+				probe->object.shared->spell.since_ns = clock_ns(CLOCK_MONOTONIC);
 			return true;
 		}
 	}
@@ -271,7 +261,7 @@ const char *probe_missing(const struct probe *probe)
 
 int probe_events_fd(const struct probe *probe)
 {
-	return object_map_fd(&probe->object, "events");
+	return bpf_map__fd(probe->object.events);
 }
 
 bool probe_drain(struct probe *probe, probe_event_fn *handle, void *context)
@@ -297,7 +287,7 @@ uint64_t probe_detach(struct probe *probe)
 
 void probe_finish(struct probe *probe, probe_event_fn *handle, void *context)
 {
-	int sockets = object_map_fd(&probe->object, "sockets");
+	int sockets = bpf_map__fd(probe->object.sockets);
 	uint64_t now = probe_detach(probe), address, next;
 	bool more;
 
@@ -306,7 +296,7 @@ void probe_finish(struct probe *probe, probe_event_fn *handle, void *context)
 	for (more = !bpf_map_get_next_key(sockets, NULL, &next); more;) {
 		address = next;
 		more = !bpf_map_get_next_key(sockets, &address, &next);
-		if (object_run(&probe->object, "np_flush", address, now)) {
+		if (object_run(probe->object.flush, address, now)) {
 			log_warning("holds that were still open are left out: %s", strerror(errno));
 			return;
 		}
@@ -341,13 +331,13 @@ void probe_health(struct probe *probe, struct probe_health *health)
 	uint32_t key = 0;
 
 	*health = (struct probe_health){ .max_sockets = probe->object.settings.max_sockets,
-					 .attached_ns = now - probe->attached_ns };
+					 .sockets = probe->object.shared->sockets, .skipped = skips_that_matter(probe),
+.attached_ns = now - probe->attached_ns };
 	health->detail_ns = probe_has_sentinels(probe)
-				    ? probe->spells_ns + (now - (probe->spell.since_ns ?: now))
+				    ? probe->spells_ns + (now - (probe->object.shared->spell.since_ns ?: now))
 				    : health->attached_ns;
-	bpf_map_lookup_elem(object_map_fd(&probe->object, ".data.count"), &key, &health->sockets);
 	if (cpus > 0)
-		bpf_map_lookup_elem(object_map_fd(&probe->object, "counters"), &key, counters);
+		bpf_map_lookup_elem(bpf_map__fd(probe->object.counters), &key, counters);
 	for (int cpu = 0; cpu < cpus; cpu++) {
 		health->holds += counters[cpu].holds;
 		health->writes += counters[cpu].writes;
@@ -356,9 +346,8 @@ void probe_health(struct probe *probe, struct probe_health *health)
 		health->unfollowed += counters[cpu].unfollowed;
 		health->lost_buffer += counters[cpu].lost_buffer;
 		health->lost_table += counters[cpu].lost_table;
-		health->lost_runs += counters[cpu].lost_runs;
+		health->abandoned += counters[cpu].abandoned;
 	}
-	health->lost_runs += skips_that_matter(probe);
 	free(counters);
 }
 
@@ -370,14 +359,15 @@ bool probe_has_sentinels(const struct probe *probe)
 /* A spell begins once all its hooks are there, and ends before any goes. */
 void probe_set_spell(struct probe *probe, bool detail, bool hints)
 {
-	uint64_t since_ns = probe->spell.since_ns;
+	volatile struct np_spell *spell = &probe->object.shared->spell;
+	uint64_t since_ns = spell->since_ns;
 
 	detail &= !probe->spell_failed;
 	if (!probe_has_sentinels(probe) ||
-	    (detail == !!since_ns && hints == probe->spell.wants_hints))
+	    (detail == !!since_ns && hints == spell->wants_hints))
 		return;
 	pthread_mutex_lock(&probe->links_lock);
-	probe->spell.wants_hints = hints;
+	spell->wants_hints = hints;
 	if (detail && !since_ns && !programs_switch_detail(&probe->object, true)) {
 		log_warning("can't attach the detailed hooks (%s), so durations will be upper "
 			    "bounds; restart with --detail always",
@@ -385,7 +375,7 @@ void probe_set_spell(struct probe *probe, bool detail, bool hints)
 		probe->spell_failed = true;
 		detail = false;
 	}
-	spell_publish(probe, !detail ? 0 : since_ns ?: clock_ns(CLOCK_MONOTONIC));
+	spell->since_ns = !detail ? 0 : since_ns ?: clock_ns(CLOCK_MONOTONIC);
 	if (!detail)
 		programs_switch_detail(&probe->object, false);
 	if (!detail && since_ns)
@@ -404,11 +394,11 @@ void probe_forget_cgroup(struct probe *probe, enum np_hierarchy hierarchy, uint3
 {
 	uint64_t key = (uint64_t)hierarchy << 32 | id;
 
-	bpf_map_delete_elem(object_map_fd(&probe->object, "cgroups_named"), &key);
+	bpf_map_delete_elem(bpf_map__fd(probe->object.cgroups_named), &key);
 }
 
 void probe_set_runtime(struct probe *probe, const struct np_image *image,
 		       const struct np_runtime *runtime)
 {
-	bpf_map_update_elem(object_map_fd(&probe->object, "runtimes"), image, runtime, BPF_ANY);
+	bpf_map_update_elem(bpf_map__fd(probe->object.runtimes), image, runtime, BPF_ANY);
 }

@@ -1,12 +1,12 @@
-/* Which programs the features need, and the order in which they are attached. */
+/* Which programs the features need, and when they are attached. */
 #ifndef NP_LIVE_PROBE_PROGRAMS_H
 #define NP_LIVE_PROBE_PROGRAMS_H
 
 #include "live/probe/object.h"
 
-void programs_select(struct object *object);
+/* `dropped` has a bit for each optional one that is to be left out. */
+void programs_select(struct object *object, uint32_t dropped);
 bool programs_drop_unloadable(struct object *object, uint32_t *dropped);
-void programs_drop(struct object *object, uint32_t dropped);
 bool programs_attach(struct object *object, char problem[PROBE_PROBLEM_SIZE]);
 void programs_detach(struct object *object);
 

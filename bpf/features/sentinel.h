@@ -2,8 +2,8 @@
  * The agent's sentinels: they find a stall from the state of the socket as it ends, with no hook on
  * the write. They run during spells too, and then take only what the detailed hooks don't have.
  */
-#ifndef NP_BPF_HOOKS_SENTINEL_H
-#define NP_BPF_HOOKS_SENTINEL_H
+#ifndef NP_BPF_FEATURES_SENTINEL_H
+#define NP_BPF_FEATURES_SENTINEL_H
 
 #include "state/receiver.h"
 
@@ -53,7 +53,7 @@ PROCEDURE sighting_follow(struct tcp_sock *tp, const struct sighting *sighting)
 	__u64 address = address_of(tp);
 	struct socket_state *state = socket_find(address);
 
-	if (!state && socket_count < config.max_sockets / 2)
+	if (!state && shared.sockets < config.max_sockets / 2)
 		state = socket_add(tp, address, NEED_HOLD);
 	if (state)
 		state->stall.jiffies = jiffies_stamp();
@@ -168,7 +168,7 @@ PROCEDURE sentinel_release(struct tcp_sock *tp, __u32 released_by, const struct 
 	if (sighting.now - sighting.start_ns < config.min_ns)
 		return 0;
 	/* In a spell, a recent write may be one whose hook has yet to run. */
-	if (spell.since_ns && sighting.start_ns > spell.since_ns &&
+	if (shared.spell.since_ns && sighting.start_ns > shared.spell.since_ns &&
 	    sighting.now - READ(tp, tcp_clock_cache) < config.min_ns)
 		return 0;
 	sighting_follow(tp, &sighting);
@@ -195,7 +195,7 @@ PROCEDURE sentinel_hint(struct tcp_sock *tp)
 	if (READ(tp, first_tx_mstamp) * 1000 < sighting.start_ns + config.min_ns)
 		sighting.sent_ns = sighting.start_ns;
 	state = socket_find(address_of(tp));
-	if ((spell.since_ns && sighting.start_ns > spell.since_ns) ||
+	if ((shared.spell.since_ns && sighting.start_ns > shared.spell.since_ns) ||
 	    (state && state->stall.has_stalled &&
 	     seq_after(state->stall.end_seq, READ(tp, snd_una))))
 		return 0;
@@ -210,7 +210,7 @@ PROCEDURE sentinel_examine(void *sk, struct sk_buff *skb, bool is_first)
 
 	if (!tp)
 		return 0;
-	if (is_first && spell.wants_hints)
+	if (is_first && shared.spell.wants_hints)
 		sentinel_hint(tp);
 	if (has_unsent(tp) &&
 	    jiffies_ns((__u32)bpf_jiffies64() - READ(tp, lsndtime) + 1) > config.min_ns &&

@@ -1,6 +1,6 @@
 /* Names the process of a socket whose writes and reads are not being watched. */
-#ifndef NP_BPF_STATE_OWNER_H
-#define NP_BPF_STATE_OWNER_H
+#ifndef NP_BPF_FEATURES_OWNER_H
+#define NP_BPF_FEATURES_OWNER_H
 
 #include "kernel/waiting.h"
 #include "state/scope.h"

@@ -1,7 +1,7 @@
 /* Notes where a thread is in its Python or PHP program. User space gives the offsets, and the
  * names. */
-#ifndef NP_BPF_STATE_SCRIPT_H
-#define NP_BPF_STATE_SCRIPT_H
+#ifndef NP_BPF_FEATURES_SCRIPT_H
+#define NP_BPF_FEATURES_SCRIPT_H
 
 #include "state/process.h"
 
@@ -125,7 +125,7 @@ static __always_inline void frames_read(struct script_thread *thread, struct np_
 }
 
 /* So that user space can know an interpreter before its first write. */
-static __always_inline void exec_announce(void)
+SEC("raw_tp/sched_process_exec") int BPF_PROG(np_exec)
 {
 	struct task_struct *task = current_task();
 	__u32 pid = current_pid();
@@ -134,12 +134,13 @@ static __always_inline void exec_announce(void)
 
 	bpf_probe_read_kernel_str(name, sizeof(name),
 				  BPF_CORE_READ(task, mm, exe_file, f_path.dentry, d_name.name));
-	if (!pid || name[0] != 'p' ||
+	if (!pid || current_selected() != config.kinds || name[0] != 'p' ||
 	    !((name[1] == 'y' && name[2] == 't') || (name[1] == 'h' && name[2] == 'p')))
-		return;
+		return 0;
 	event = event_open(sizeof(struct np_header), NP_EVENT_EXEC, (struct np_conn_id){}, pid, 0);
 	if (event)
 		event_send(event);
+	return 0;
 }
 
 #endif

@@ -2,8 +2,8 @@
  * For --explain: takes a snapshot of a socket's ACK state at every hook, and reports each that
  * differs from the one before. User space works out why.
  */
-#ifndef NP_BPF_STATE_EXPLAIN_H
-#define NP_BPF_STATE_EXPLAIN_H
+#ifndef NP_BPF_FEATURES_EXPLAIN_H
+#define NP_BPF_FEATURES_EXPLAIN_H
 
 #include "state/receiver.h"
 
@@ -208,6 +208,72 @@ static __always_inline void explain_segment(struct tcp_sock *tp, struct socket_s
 	if (kind != NP_STEP_SEND)
 		step.hints = arrival_hints(tp, skb, segment);
 	explain_step(tp, state, &step);
+}
+
+/*
+ * The two sharper snapshots that function probes add under --explain. They are taken only where
+ * they could show something: sending changes nothing in ping-pong mode, nor does ordinary data.
+ */
+static __always_inline void on_segment_prepare(struct tcp_sock *tp)
+{
+	struct step step = { .kind = NP_STEP_PREPARE };
+	struct socket_state *state;
+
+	if (ICSK(tp, icsk_ack.pingpong) >= pingpong_threshold(tp))
+		return;
+	state = socket_find(address_of(tp));
+	if (state && state->snapshot.taken)
+		explain_step(tp, state, &step);
+}
+
+static __always_inline void on_data_accept(struct tcp_sock *tp)
+{
+	struct step step = { .kind = NP_STEP_ACCEPT, .hints = NP_HINT_DATA | gap_hint(tp) };
+	struct socket_state *state;
+
+	if (step.hints == NP_HINT_DATA && !READ(tp, ecn_flags))
+		return;
+	state = socket_find(address_of(tp));
+	if (!state || !state->snapshot.taken)
+		return;
+	if (state->snapshot.kind == NP_STEP_ARRIVE)
+		step.hints |= state->snapshot.hints & (NP_HINT_ECN | NP_HINT_FIN | NP_HINT_LARGE);
+	explain_step(tp, state, &step);
+}
+
+/* Before a write, so that even the answer to it is followed. Function probes only. */
+static __always_inline void on_write_start(struct tcp_sock *tp)
+{
+	if (HOOKS_ENABLED && !slot_of(address_of(tp))->sockets)
+		explain_use(tp, socket_use(tp, current_selected(), false));
+}
+
+/*
+ * The first data is sent and taken before the first write returns, so --explain has to be there
+ * from the handshake. Only its start runs in the process that connects.
+ */
+static __always_inline void handshake_follow(struct tcp_sock *tp, int to)
+{
+	struct step step = { .kind = NP_STEP_SEEN };
+	struct socket_state *state = NULL;
+	__u64 address = address_of(tp);
+	struct note *note;
+	__u8 by;
+
+	if (to == TCP_SYN_SENT) {
+		by = current_selected();
+		note = by ? note_open(address) : NULL;
+		if (note)
+			note->connector = by;
+		return;
+	}
+	note = bpf_map_lookup_elem(&notes, &address);
+	by = note ? note->connector : 0;
+	if (by)
+		state = socket_enter(tp, by, NEED_HEALTHY);
+	state = explain_adopt(tp, state);
+	if (state)
+		explain_step(tp, state, &step);
 }
 
 #endif

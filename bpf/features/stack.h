@@ -6,11 +6,11 @@
  * the hold begins, while the writer's memory still matches them, if an allowance lasts; and
  * otherwise once the hold has become a stall.
  */
-#ifndef NP_BPF_STATE_STACK_H
-#define NP_BPF_STATE_STACK_H
+#ifndef NP_BPF_FEATURES_STACK_H
+#define NP_BPF_FEATURES_STACK_H
 
 #include "state/scope.h"
-#include "state/script.h"
+#include "features/script.h"
 
 #define PAGE_BYTES 4096
 #define SAVED_REGS 20

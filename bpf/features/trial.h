@@ -1,6 +1,6 @@
 /* For `try`: times exchanges, and keeps the list of the sockets that it may change. */
-#ifndef NP_BPF_STATE_TRIAL_H
-#define NP_BPF_STATE_TRIAL_H
+#ifndef NP_BPF_FEATURES_TRIAL_H
+#define NP_BPF_FEATURES_TRIAL_H
 
 #include "kernel/waiting.h"
 #include "state/scope.h"
@@ -24,8 +24,6 @@ MAP(offered, HASH, __u64, struct np_offer, SIZED_BY_USER);
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 } offers SEC(".maps");
-
-__u32 is_offering SEC(".data.offering") = false;
 
 /* By probed reads: at the end of a trace, the socket may be gone. */
 VERIFIED_ONCE int exchange_end(__u64 address)
@@ -128,7 +126,7 @@ VERIFIED_ONCE int offer_make(__u64 address)
 
 static __always_inline void trial_offer(const struct socket_state *state)
 {
-	if (config.has.trial && is_offering && state->sender.holding &&
+	if (config.has.trial && shared.is_offering && state->sender.holding &&
 	    state->sender.hold.held_by == NP_HELD_NAGLE)
 		offer_make(state->fixed.address);
 }
@@ -140,6 +138,12 @@ static __always_inline void offer_note_option(__u64 address, __u32 value)
 
 	if (offer && value != config.cookie)
 		offer->taken_over = true;
+}
+
+/* Never attached: tells a trial whether a socket that it can't find is still open. */
+SEC("raw_tp") int BPF_PROG(np_is_open, __u64 address, __u64 inode)
+{
+	return socket_inode(address) == inode;
 }
 
 #endif
