@@ -82,7 +82,8 @@ struct np_shared {
 	struct np_calibration calibration;
 	struct np_spell spell;
 	__u64 is_offering;
-	__u64 sockets __attribute__((aligned(64))); /* in the table; the one that is often written */
+	__u64 sockets
+		__attribute__((aligned(64))); /* in the table; the one that is often written */
 };
 
 /* One for each CPU. */

@@ -4,10 +4,11 @@
 
 #include <linux/types.h>
 
+#include "timing.h"
+
 #define NP_COMM_LEN 16
 #define NP_HELD_WRITES 4
 #define NP_TRAFFIC_WRITES 500 /* fewer on a socket are no stream */
-#define NP_LIMITED_US 100000  /* a send buffer that was the limit for less is no finding */
 #define NP_CGROUP_DEPTH 10
 #define NP_CGROUP_NAME_LEN 160
 #define NP_STACK_BYTES 32768

@@ -23,10 +23,11 @@ static __always_inline void owner_find(__u64 address, bool is_current, struct np
 	task_describe(task, owner);
 }
 
-PROCEDURE owner_report(struct tcp_sock *tp, struct np_conn_id id, bool accepted, bool is_current)
+PROCEDURE owner_report(struct tcp_sock *tp, const struct np_conn_id *id, bool accepted,
+		       bool is_current)
 {
 	struct np_owner_event *event =
-		event_open(sizeof(*event), NP_EVENT_OWNER, id, 0, bpf_ktime_get_ns());
+		event_open(sizeof(*event), NP_EVENT_OWNER, *id, 0, bpf_ktime_get_ns());
 
 	if (!event)
 		return 0;
@@ -42,7 +43,7 @@ static __always_inline void owner_supply(struct tcp_sock *tp, struct socket_stat
 {
 	if (config.has.sentinels && state && state->stall.wants_owner) {
 		state->stall.wants_owner = false;
-		owner_report(tp, state->fixed.id, state->fixed.tuple.accepted, true);
+		owner_report(tp, &state->fixed.id, state->fixed.tuple.accepted, true);
 	}
 }
 

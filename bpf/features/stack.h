@@ -9,8 +9,8 @@
 #ifndef NP_BPF_FEATURES_STACK_H
 #define NP_BPF_FEATURES_STACK_H
 
-#include "state/scope.h"
 #include "features/script.h"
+#include "state/scope.h"
 
 #define PAGE_BYTES 4096
 #define SAVED_REGS 20
@@ -18,9 +18,6 @@
 #define SCRIPT_NOTE_BYTES 256 /* the interpreter's frames say more than its stack does */
 #define NOTED_WRITES 4096     /* at first and after a stall; more if stalls are rarer */
 #define SAMPLE_BURST 64
-#define SAMPLE_GAP_NS (40 * NSEC_PER_MSEC)	/* for one process and service */
-#define SAMPLE_HOST_GAP_NS (10 * NSEC_PER_MSEC) /* for all together */
-#define STALL_SAMPLE_GAP_NS (4 * NSEC_PER_MSEC)
 
 /* The start of a struct np_stack_event. `head.seq` is one past the write's last byte. */
 struct call_note {
@@ -240,10 +237,10 @@ static __always_inline bool stacks_allowed(const struct socket_state *state, __u
 	__u64 now = bpf_ktime_get_ns();
 
 	if (is_stall)
-		return sample_allowed((struct sample_key){ .is_stall = true }, STALL_SAMPLE_GAP_NS,
-				      now);
-	return sample_allowed(key, SAMPLE_GAP_NS, now) &&
-	       sample_allowed((struct sample_key){}, SAMPLE_HOST_GAP_NS, now);
+		return sample_allowed((struct sample_key){ .is_stall = true },
+				      NS(STALL_SAMPLE_GAP_US), now);
+	return sample_allowed(key, NS(SAMPLE_GAP_US), now) &&
+	       sample_allowed((struct sample_key){}, NS(HOST_SAMPLE_GAP_US), now);
 }
 
 /* Returns how many notes to send for the socket's present hold: none, its own, or also the one

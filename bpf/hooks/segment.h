@@ -3,8 +3,8 @@
 #define NP_BPF_HOOKS_SEGMENT_H
 
 #include "features/counts.h"
-#include "features/sentinel.h"
 #include "features/explain.h"
+#include "features/sentinel.h"
 
 static __always_inline bool has_short_tail(struct tcp_sock *tp)
 {

@@ -2,8 +2,8 @@
 #ifndef NP_BPF_HOOKS_SOCKET_H
 #define NP_BPF_HOOKS_SOCKET_H
 
-#include "features/sentinel.h"
 #include "features/explain.h"
+#include "features/sentinel.h"
 
 static __always_inline bool option_matters(int level, int name)
 {

@@ -47,8 +47,7 @@ static __always_inline void call_note(struct tcp_sock *tp, struct socket_state *
 	struct socket_writes *writes = &state->writes;
 	bool same_call = FUNCTION_PROBES && writes->goes_on;
 
-	if (writes->call_bytes >= PIPEFUL_BYTES &&
-	    (config.has.counts || state->stall.has_stalled))
+	if (writes->call_bytes >= PIPEFUL_BYTES && (config.has.counts || state->stall.has_stalled))
 		same_call |= writes->call_segments_in == READ(tp, data_segs_in) &&
 			     sendfile_count() >= (__u64)writes->call_bytes + write->bytes;
 	if (!same_call) {

@@ -50,9 +50,6 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
-#define NSEC_PER_MSEC 1000000ULL
-#define NSEC_PER_SEC 1000000000ULL
-
 enum tcp_state {
 	TCP_ESTABLISHED = 1,
 	TCP_SYN_SENT,

@@ -52,7 +52,8 @@ static __always_inline __u32 current_pid(void)
 
 static __always_inline __u32 current_tid(void)
 {
-	return shared.calibration.pid_level ? task_number(current_task()) : bpf_get_current_pid_tgid();
+	return shared.calibration.pid_level ? task_number(current_task())
+					    : bpf_get_current_pid_tgid();
 }
 
 static __always_inline __u8 *target_byte(__u32 pid)

@@ -4,9 +4,6 @@
 
 #include "state/sender.h"
 
-#define FOLLOW_SLACK_NS (100 * NSEC_PER_MSEC)
-#define PROMPT_NS NSEC_PER_MSEC
-
 struct expiry {
 	__u64 timer_ns; /* 0 once reported */
 	struct np_conn_id id;
@@ -112,7 +109,7 @@ static __always_inline void resume_add_sender(struct np_resume_event *event,
 		return;
 	event->flags |= NP_RESUME_SENDER_FREE;
 	/* The timer counted itself as let pass. */
-	if (event->head.time_ns - event->timer_ns < event->min_rtt_us * 1000ULL + PROMPT_NS) {
+	if (event->head.time_ns - event->timer_ns < event->min_rtt_us * 1000ULL + NS(BURST_US)) {
 		pace_count(&peer->pace.prompted, 1);
 		pace_count(&peer->pace.unprompted, -1);
 	}
@@ -232,7 +229,7 @@ PROCEDURE receiver_resumed(struct tcp_sock *tp)
 		/* This much later, or after a request of our own, the data waited for no ACK. */
 		if (!from_stall &&
 		    (READ(tp, data_segs_out) != expiry.segments_out ||
-		     now - expiry.timer_ns > min_rtt_us(tp) * 2000ULL + FOLLOW_SLACK_NS))
+		     now - expiry.timer_ns > min_rtt_us(tp) * 2000ULL + NS(AFTER_ACK_US)))
 			return 0;
 	} else if (socket_selected(tp)) {
 		expiry_describe(tp, &expiry, now);
@@ -241,7 +238,7 @@ PROCEDURE receiver_resumed(struct tcp_sock *tp)
 	}
 	/* Not for the receiver of a local stall, which no metric names. */
 	if (config.has.sentinels && !from_stall)
-		owner_report(tp, expiry.id, was_accepted(tp), false);
+		owner_report(tp, &expiry.id, was_accepted(tp), false);
 	resume_report(tp, &expiry, 0, now);
 	expiry_await_reader(&expiry);
 	expiry_store(address, &expiry);

@@ -2,11 +2,11 @@
 #ifndef NP_BPF_STATE_REPORTS_H
 #define NP_BPF_STATE_REPORTS_H
 
-#include "kernel/segment.h"
-#include "kernel/waiting.h"
 #include "features/owner.h"
 #include "features/stack.h"
 #include "features/trial.h"
+#include "kernel/segment.h"
+#include "kernel/waiting.h"
 
 #define AWAITED_SLOTS 4096
 #define STALL_STEPS 32

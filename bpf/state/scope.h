@@ -310,7 +310,9 @@ static __always_inline struct socket_state *socket_use(struct tcp_sock *tp, __u8
 	if (state || !(by || needed) || !is_connected(tcp_state(tp)))
 		return state;
 	return socket_enter(tp, by,
-			    !needed ? NEED_HEALTHY : by || !config.kinds ? NEED_HOLD : NEED_BYSTANDERS_HOLD);
+			    !needed		  ? NEED_HEALTHY
+			    : by || !config.kinds ? NEED_HOLD
+						  : NEED_BYSTANDERS_HOLD);
 }
 
 static __always_inline struct note *note_open(__u64 address)

@@ -6,7 +6,6 @@
 #include "state/reports.h"
 
 #define UNHELD_WRITES 16 /* this many in a row leave at once, and the socket leaves the table */
-#define SAME_PASS_NS (2 * NSEC_PER_MSEC)
 #define RELEASE_DEPTH 4
 
 /* What a hook knows of why it was called. */
@@ -39,7 +38,8 @@ static __always_inline __u64 sent_ns(struct tcp_sock *tp, __u32 seq, int depth)
 static __always_inline bool is_left_to_sentinels(struct tcp_sock *tp)
 {
 	return config.has.sentinels &&
-	       (!shared.spell.since_ns || sent_ns(tp, READ(tp, snd_nxt), 1) - 1 < shared.spell.since_ns);
+	       (!shared.spell.since_ns ||
+		sent_ns(tp, READ(tp, snd_nxt), 1) - 1 < shared.spell.since_ns);
 }
 
 /* Starts a hold if `view` shows one. */
@@ -140,7 +140,7 @@ static __noinline __u32 hold_releaser(struct tcp_sock *tp, const struct socket_s
 	if (options & NAGLE_PUSH)
 		return NP_RELEASED_NODELAY;
 	if (hold->held_by != NP_HELD_CORK &&
-	    (view->una != state->sender.una || now - state->sender.arrival_ns < SAME_PASS_NS))
+	    (view->una != state->sender.una || now - state->sender.arrival_ns < NS(SAME_PASS_US)))
 		return NP_RELEASED_ACK;
 	if (trigger == TRIGGER_UNKNOWN && timer_by_elimination(tp, hold))
 		return NP_RELEASED_TIMER;

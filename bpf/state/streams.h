@@ -68,7 +68,8 @@ static __always_inline struct tcp_sock *stream_still_held(__u64 address, void *s
 	struct tcp_sock *tp = stream->address == address ? tcp_of(sk) : NULL;
 
 	return tp && stream->seq == READ(tp, snd_nxt) &&
-			       READ(tp, write_seq) - stream->seq < stream->mss && stream_is_sound(stream)
+			       READ(tp, write_seq) - stream->seq < stream->mss &&
+			       stream_is_sound(stream)
 		       ? tp
 		       : NULL;
 }

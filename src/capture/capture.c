@@ -10,9 +10,6 @@
 #include "util/text.h"
 #include "util/util.h"
 
-#define SECOND_NS 1000000000LL
-#define LONGEST_GAP_NS (86400 * SECOND_NS) /* a longer one is another interface's clock */
-#define SHORTEST_STALL_US 15000
 #define FLUSH_EVERY 65536
 
 struct capture {
@@ -57,16 +54,16 @@ static void start_send(const struct capture *capture)
 							.backend = CAPTURE_BACKEND,
 							.host = name,
 							.scope = "a packet capture",
-							.min_us = SHORTEST_STALL_US } });
+							.min_us = CAPTURED_LEAST_US } });
 }
 
 /* Time can run backwards in a capture, and a file can claim any year at all. */
 static int64_t clock_advance(struct capture *capture, const struct timeval *stamp)
 {
-	int64_t time_ns = (uint32_t)stamp->tv_sec * SECOND_NS + (uint32_t)stamp->tv_usec;
+	int64_t time_ns = (uint32_t)stamp->tv_sec * NS(SECOND) + (uint32_t)stamp->tv_usec;
 	int64_t step_ns = time_ns - capture->latest_ns;
-	bool is_jump =
-		step_ns > LONGEST_GAP_NS || step_ns < -LONGEST_GAP_NS || !capture->summary.packets;
+	bool is_jump = step_ns > NS(CLOCK_GAP_US) || step_ns < -NS(CLOCK_GAP_US) ||
+		       !capture->summary.packets;
 
 	if (step_ns > 0 && !is_jump && capture->duration_ns < INT64_MAX / 2)
 		capture->duration_ns += step_ns;

@@ -13,10 +13,6 @@
 
 /* Of each of the things that connections share. One can push out another. */
 #define REMEMBERED 4096
-#define COARSEST_TICK_NS 10000000
-#define IN_USE_NS 1000000000
-#define TIMER_LEAST_NS 30000000 /* a shorter wait may as well have been for a read */
-#define RELAY_NS 250000		/* for a relay to wake up and pass data on */
 #define NEIGHBOURS 16 /* the connections last used, among which a relay's other one is sought */
 #define ETHERNET_MSS 1460
 #define LOOPBACK_MSS 65495
@@ -55,7 +51,7 @@ struct connections *connections_new(struct sink *sink, struct summary *summary)
 
 	all->sink = sink;
 	all->summary = summary;
-	all->tick_ns = COARSEST_TICK_NS;
+	all->tick_ns = NS(LONGEST_TICK_US);
 	return all;
 }
 
@@ -110,7 +106,7 @@ static bool feeds(const struct conversation *other, const struct conversation *t
 		const struct episode *fed = &other->from[from].due;
 
 		if (fed->bytes == due->bytes && fed->frames[2] < due->frames[2] &&
-		    due->released_ns - fed->released_ns <= RELAY_NS &&
+		    due->released_ns - fed->released_ns <= NS(RELEASE_US) &&
 		    !memcmp(other->ends.each[!from].address, sender->address,
 			    sizeof(sender->address)))
 			return true;
@@ -180,7 +176,7 @@ static void stall_send(struct connections *all, const struct conversation *talk,
 	stall->released_by = NP_RELEASED_ACK;
 	stall->cause =
 		path->receiver_loop_ns && due->acked_ns - due->sent_ns - path->receiver_loop_ns >=
-						  TIMER_LEAST_NS
+						  NS(CAPTURED_DELACK_US)
 			? CAUSE_DELAYED_ACK
 			: CAUSE_OTHER;
 	stall->ahead_bytes = due->ahead_bytes;
@@ -264,7 +260,7 @@ static struct conversation *conversation_begin(struct connections *all, const st
 	struct conversation *talk = xalloc(sizeof(*talk));
 
 	if (HASH_COUNT(all->by_ends) == OPEN_CONNECTIONS) {
-		all->summary->lost += packet->time_ns - all->by_use->used_ns < IN_USE_NS;
+		all->summary->lost += packet->time_ns - all->by_use->used_ns < NS(IN_USE_US);
 		conversation_end(all, all->by_use);
 	}
 	talk->ends = *ends;

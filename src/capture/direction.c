@@ -3,15 +3,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define MS_NS ((int64_t)1000000)
-#define SHORTEST_DELAY_NS (15 * MS_NS)
-#define LONGEST_DELAY_NS (520 * MS_NS) /* RFC 9293 allows 500 */
-#define PROMPT_NS (MS_NS / 4)
-#define KERNEL_NS (MS_NS / 10) /* on its own host, a kernel is quicker and a program slower */
-#define BUSY_NS (MS_NS / 2)    /* what a kernel that is short of CPU can add */
-#define LATE_NS (3 * MS_NS)    /* for a program to wake up and write */
-#define BURST_NS MS_NS
-#define COPY_NS (10 * MS_NS) /* a packet is seen again on a bridge long before TCP repeats it */
 #define USUAL_SCALE 7
 #define SMALLEST_BUFFER 2048
 #define USUAL_MSS 1460
@@ -28,7 +19,7 @@ static bool is_new(const struct direction *sender, const struct packet *packet)
 static bool is_in_burst(const struct direction *sender, const struct packet *packet)
 {
 	return sender->due.bytes && !sender->due.is_pushed && sender->una == sender->due.seq &&
-	       packet->time_ns - sender->due.released_ns <= BURST_NS;
+	       packet->time_ns - sender->due.released_ns <= NS(BURST_US);
 }
 
 bool direction_moves_on(const struct direction *sender, const struct packet *packet)
@@ -99,7 +90,7 @@ void direction_send(struct direction *sender, const struct packet *packet, uint3
 	if (is_new(sender, &data)) {
 		data_note(sender, &data, mss);
 	} else if ((packet->bytes || (packet->flags & TCP_SYN)) &&
-		   packet->time_ns - sender->sent_ns > COPY_NS &&
+		   packet->time_ns - sender->sent_ns > NS(COPY_US) &&
 		   (!packet->ip_id || packet->ip_id != sender->ip_id)) {
 		sender->is_troubled |= sender->una != sender->nxt;
 		sender->open = (struct episode){};
@@ -131,12 +122,13 @@ void direction_acknowledge(struct direction *sender, struct direction *receiver,
 		return;
 	sender->is_troubled |= packet->has_sack;
 	/* Of two copies of A, the later is nearer to the sender. */
-	if (sender->open.frames[1] && is_bare && packet->time_ns - sender->open.acked_ns < BURST_NS)
+	if (sender->open.frames[1] && is_bare &&
+	    packet->time_ns - sender->open.acked_ns < NS(BURST_US))
 		sender->open.acked_ns = MAX(sender->open.acked_ns, packet->time_ns);
 	if (!seq_after(packet->ack, sender->una))
 		return;
 	if (packet->ack == sender->nxt && !sender->is_troubled) {
-		bool may_be_late = is_bare && sender->has_data && took_ns >= SHORTEST_DELAY_NS;
+		bool may_be_late = is_bare && sender->has_data && took_ns >= NS(CAPTURED_LEAST_US);
 
 		if (receiver->loop_ns ? took_ns < receiver->loop_ns : !may_be_late)
 			receiver->loop_ns = took_ns;
@@ -166,19 +158,19 @@ static enum judgement release_judge(struct direction *sender, const struct path 
 {
 	const struct episode *due = &sender->due;
 	int64_t gap_ns = due->released_ns - due->acked_ns, after_ns = gap_ns - path->sender_loop_ns;
-	int64_t slack_ns = PROMPT_NS + path->sender_loop_ns / 4 + path->tick_ns;
-	bool is_far = path->sender_loop_ns + path->receiver_loop_ns >= MS_NS;
+	int64_t slack_ns = NS(RELEASE_US) + path->sender_loop_ns / 4 + path->tick_ns;
+	bool is_far = path->sender_loop_ns + path->receiver_loop_ns >= NS(NEAR_RTT_US);
 
-	if (due->echoes_ack && (llabs(after_ns) <= slack_ns || gap_ns <= PROMPT_NS)) {
+	if (due->echoes_ack && (llabs(after_ns) <= slack_ns || gap_ns <= NS(RELEASE_US))) {
 		sender->prompt++;
-		sender->sluggish += path->is_fed || (path->sender_loop_ns < KERNEL_NS / 4 &&
-						     after_ns > KERNEL_NS + path->tick_ns);
+		sender->sluggish += path->is_fed || (path->sender_loop_ns < NS(KERNEL_US) / 4 &&
+						     after_ns > NS(KERNEL_US) + path->tick_ns);
 		if (sender->unrelated > BY_CHANCE * sender->prompt)
 			return JUDGED_NOTHING;
 		return sender->sluggish > MAX(sender->prompt / 2, 1) ? JUDGED_SUSPECT
 								     : JUDGED_STALL;
 	}
-	if (!due->echoes_ack || after_ns < 0 || after_ns > slack_ns + LATE_NS) {
+	if (!due->echoes_ack || after_ns < 0 || after_ns > slack_ns + NS(WAKE_US)) {
 		sender->unrelated++;
 		return JUDGED_NOTHING;
 	}
@@ -186,7 +178,7 @@ static enum judgement release_judge(struct direction *sender, const struct path 
 	if (sender->unrelated > 3 * (sender->late + sender->prompt))
 		return JUDGED_NOTHING;
 	if (sender->late + sender->prompt < A_HABIT)
-		return after_ns <= slack_ns + BUSY_NS ? JUDGED_SUSPECT : JUDGED_NOTHING;
+		return after_ns <= slack_ns + NS(BUSY_KERNEL_US) ? JUDGED_SUSPECT : JUDGED_NOTHING;
 	return is_far && sender->prompt >= sender->late ? JUDGED_STALL : JUDGED_SUSPECT;
 }
 
@@ -196,8 +188,8 @@ enum judgement direction_judge(struct direction *sender, const struct path *path
 	int64_t delay_ns = due->acked_ns - due->sent_ns - path->receiver_loop_ns;
 	enum judgement judgement;
 
-	if (delay_ns < SHORTEST_DELAY_NS + path->receiver_loop_ns / 4 ||
-	    delay_ns > LONGEST_DELAY_NS || !(due->is_pushed || due->is_odd) ||
+	if (delay_ns < NS(CAPTURED_LEAST_US) + path->receiver_loop_ns / 4 ||
+	    delay_ns > NS(ACK_LIMIT_US) || !(due->is_pushed || due->is_odd) ||
 	    due->bytes >= path->mss || due->bytes > due->room)
 		return JUDGED_NOTHING;
 	judgement = release_judge(sender, path);

@@ -1,5 +1,8 @@
 #include "commands/outputs.h"
 
+#include <stdlib.h>
+#include <utlist.h>
+
 #include "commands/values.h"
 #include "findings/stage.h"
 #include "os/file.h"
@@ -9,6 +12,13 @@
 #include "output/text/text.h"
 #include "recording/replay.h"
 #include "util/util.h"
+
+struct output {
+	const char *path;
+	FILE *stream;
+	struct sink *sink;
+	struct output *next;
+};
 
 /* In front of the outputs: empties them when the run starts, and judges --fail-on-stall. */
 struct gate {
@@ -74,36 +84,20 @@ static bool baseline_read(struct outputs *outputs)
 	return is_read;
 }
 
-bool outputs_open(struct outputs *outputs, const struct arguments *arguments, bool live)
+static bool output_add(struct outputs *outputs, const char *path,
+		       struct sink *(*sink_new)(FILE *stream, const struct outputs *outputs))
 {
-	const bool wanted[OUTPUT_COUNT] = { !outputs_page_takes_stdout(arguments),
-					    arguments->html };
+	struct output output = { .path = path, .stream = output_open(path) }, *added;
 
-	check_inputs(arguments);
-	*outputs = (struct outputs){ arguments, live,
-				     .paths = { arguments->output, arguments->html } };
-	if (arguments->baseline && !baseline_read(outputs))
+	if (!output.stream)
 		return false;
-	for (int i = 0; i < OUTPUT_COUNT; i++) {
-		outputs->streams[i] = wanted[i] ? output_open(outputs->paths[i]) : NULL;
-		if (wanted[i] && !outputs->streams[i]) {
-			baseline_free(outputs->baseline);
-			return false;
-		}
-	}
+	output.sink = sink_new(output.stream, outputs);
+	added = xcopy(&output, sizeof(output));
+	LL_APPEND(outputs->list, added);
 	return true;
 }
 
-bool outputs_open_live(struct outputs *outputs, struct arguments *arguments)
-{
-	if (!outputs_open(outputs, arguments, true))
-		return false;
-	arguments->session.stop.outputs[0] = fileno(outputs->streams[OUTPUT_MAIN]);
-	arguments->session.replaces_file = outputs->streams[OUTPUT_MAIN] != stdout;
-	return true;
-}
-
-static struct sink *sink_for(const struct outputs *outputs, int which)
+static struct sink *report_new(FILE *stream, const struct outputs *outputs)
 {
 	const struct arguments *arguments = outputs->arguments;
 	const struct probe_config *probe = &arguments->session.probe;
@@ -114,20 +108,45 @@ static struct sink *sink_for(const struct outputs *outputs, int which)
 					     (outputs->live || arguments->lines),
 				    .quiet = arguments->quiet,
 				    .explain = probe->explain };
-	FILE *stream = outputs->streams[which];
 
-	if (which == OUTPUT_PAGE)
-		return html_sink_new(stream);
 	return arguments->json ? json_sink_new(stream) : text_sink_new(stream, style);
+}
+
+static struct sink *page_new(FILE *stream, const struct outputs *outputs)
+{
+	(void)outputs;
+	return html_sink_new(stream);
+}
+
+bool outputs_open(struct outputs *outputs, const struct arguments *arguments, bool live)
+{
+	check_inputs(arguments);
+	*outputs = (struct outputs){ .arguments = arguments, .live = live };
+	if ((!arguments->baseline || baseline_read(outputs)) &&
+	    (outputs_page_takes_stdout(arguments) ||
+	     output_add(outputs, arguments->output, report_new)) &&
+	    (!arguments->html || output_add(outputs, arguments->html, page_new)))
+		return true;
+	outputs_feed(outputs, NULL);
+	return false;
+}
+
+bool outputs_open_live(struct outputs *outputs, struct arguments *arguments)
+{
+	if (!outputs_open(outputs, arguments, true))
+		return false;
+	arguments->session.stop.outputs[0] = fileno(outputs->list->stream);
+	arguments->session.replaces_file = outputs->list->stream != stdout;
+	return true;
 }
 
 static void gate_put(struct sink *sink, const struct record *record)
 {
 	struct gate *gate = container_of(sink, struct gate, sink);
 
-	for (int i = 0; record->type == RECORD_START && i < OUTPUT_COUNT; i++)
-		if (gate->outputs->streams[i])
-			output_truncate(gate->outputs->streams[i]);
+	for (struct output *each = gate->outputs->list; record->type == RECORD_START && each;
+	     each = each->next)
+		output_truncate(each->stream);
 	gate->stalled |= record->type == RECORD_FINDING && record->finding->stalls &&
 			 record->finding->impact != IMPACT_HARMLESS &&
 			 record->finding->status != STATUS_KNOWN;
@@ -142,27 +161,29 @@ static int gate_flush(struct sink *sink)
 int outputs_feed(struct outputs *outputs, struct source *source)
 {
 	struct fanout fanout = {};
-	struct gate gate = { { gate_put, gate_flush, NULL },
-			     .next = fanout_sink(&fanout),
-			     .outputs = outputs };
+	struct gate gate = {
+		{ .put = gate_put, .flush = gate_flush }, &fanout.sink, outputs, false
+	};
 	int status = EXIT_FAILED;
+	struct output *each, *next;
 
 	if (source) {
 		struct sink *stage = findings_stage_new(&gate.sink, source, outputs->baseline);
 
-		for (int i = 0; i < OUTPUT_COUNT; i++)
-			fanout.each[i] = outputs->streams[i] ? sink_for(outputs, i) : NULL;
+		for (each = outputs->list; each; each = each->next)
+			fanout_add(&fanout, each->sink);
 		status = source->run(source, stage);
 		sink_free(stage);
 		source->close(source);
 	}
-	for (int i = 0; i < OUTPUT_COUNT; i++) {
-		int error = fanout.each[i] ? sink_flush(fanout.each[i]) : 0;
+	for (each = outputs->list; each; each = next) {
+		int error = sink_flush(each->sink);
 
-		sink_free(fanout.each[i]);
-		if (outputs->streams[i] &&
-		    output_close(outputs->streams[i], outputs->paths[i], error))
+		sink_free(each->sink);
+		if (output_close(each->stream, each->path, error))
 			status = EXIT_FAILED;
+		next = each->next;
+		free(each);
 	}
 	baseline_free(outputs->baseline);
 	return !status && gate.stalled && outputs->arguments->fail_on_stall ? EXIT_STALLED : status;

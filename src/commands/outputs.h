@@ -2,18 +2,13 @@
 #ifndef NP_COMMANDS_OUTPUTS_H
 #define NP_COMMANDS_OUTPUTS_H
 
-#include <stdio.h>
-
 #include "commands/commands.h"
-
-enum { OUTPUT_MAIN, OUTPUT_PAGE, OUTPUT_COUNT };
 
 struct outputs {
 	const struct arguments *arguments;
 	bool live;
 	struct baseline *baseline;
-	const char *paths[OUTPUT_COUNT];
-	FILE *streams[OUTPUT_COUNT];
+	struct output *list;
 };
 
 bool outputs_page_takes_stdout(const struct arguments *arguments);

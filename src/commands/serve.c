@@ -46,10 +46,11 @@ static int agent_run(struct pages *pages, const struct arguments *config, int fd
 		backend_names[session_backend(pages->session)],
 		endpoint_format(&config->listen, address));
 
-	fanout.each[0] = &pages->metrics->sink;
-	fanout.each[1] = pages->log ? record_log_sink(pages->log) : NULL;
-	fanout.each[2] = digest_sink(pages->digest);
-	status = session_run(pages->session, fanout_sink(&fanout));
+	fanout_add(&fanout, &pages->metrics->sink);
+	fanout_add(&fanout, digest_sink(pages->digest));
+	if (pages->log)
+		fanout_add(&fanout, record_log_sink(pages->log));
+	status = session_run(pages->session, &fanout.sink);
 
 	if (hangup)
 		event_free(hangup);

@@ -1,6 +1,5 @@
 #include "findings/advice.h"
 
-#include "findings/sentence.h"
 #include "record/names.h"
 
 #define TINY_WRITE_BYTES 256
@@ -8,7 +7,7 @@
 
 enum cause advice_traffic_cause(const struct np_traffic *traffic)
 {
-	if (traffic->sndbuf_limited_us >= NP_LIMITED_US)
+	if (traffic->sndbuf_limited_us >= SNDBUF_LIMITED_US)
 		return CAUSE_SEND_BUFFER;
 	/* Writes that each get an answer are requests, which can't wait for one another. */
 	if (traffic->writes < NP_TRAFFIC_WRITES || traffic->segments_in > traffic->writes / 20)
@@ -23,26 +22,20 @@ enum cause advice_traffic_cause(const struct np_traffic *traffic)
 /* Separate calls, few of them, made one straight after another. */
 static bool can_be_joined(const struct finding *finding)
 {
-	return finding->back_to_back && !finding->one_call && finding->writes &&
-	       finding->writes <= NP_HELD_WRITES;
+	return finding->back_to_back && !finding->pattern.one_call && finding->pattern.writes &&
+	       finding->pattern.writes <= NP_HELD_WRITES;
 }
 
 static bool has_tiny_piece(const struct finding *finding)
 {
-	for (uint32_t i = 1; i < finding->writes; i++)
-		if (finding->write_bytes[i] <= FRAMING_BYTES &&
-		    finding->write_bytes[0] > FRAMING_BYTES)
+	for (uint32_t i = 1; i < finding->pattern.writes; i++)
+		if (finding->pattern.write_bytes[i] <= FRAMING_BYTES &&
+		    finding->pattern.write_bytes[0] > FRAMING_BYTES)
 			return true;
-	return finding->ahead_bytes && finding->ahead_bytes <= FRAMING_BYTES;
+	return finding->pattern.ahead_bytes && finding->pattern.ahead_bytes <= FRAMING_BYTES;
 }
 
-/* TCP_QUICKACK acts when the receiver reads, so it does nothing for one that has not. */
-static bool quickack_would_help(const struct finding *finding)
-{
-	return finding->peer.ack_delay_us && !finding->peer.unread_bytes;
-}
-
-static enum advice advice_choose(const struct finding *finding, bool has_setting, bool contested)
+static enum advice advice_for(const struct finding *finding, bool contested)
 {
 	enum advice usual = cause_table[finding->cause].advice;
 
@@ -55,31 +48,17 @@ static enum advice advice_choose(const struct finding *finding, bool has_setting
 	if (usual != ADVICE_NODELAY)
 		return usual;
 	if (finding->peer.quickack && finding->peer.reason == REASON_PROMPT_REPLY &&
-	    quickack_would_help(finding))
+	    finding->quickack_helps)
 		return ADVICE_QUICKACK_EVERY_READ;
 	if (!can_be_joined(finding))
 		return ADVICE_NODELAY;
-	return has_tiny_piece(finding) && !has_setting ? ADVICE_JOIN_WRITES
-						       : ADVICE_JOIN_OR_NODELAY;
+	return has_tiny_piece(finding) && !finding->setting ? ADVICE_JOIN_WRITES
+							    : ADVICE_JOIN_OR_NODELAY;
 }
 
-void advice_write(struct finding *finding, const char *setting, bool contested)
+void advice_choose(struct finding *finding, bool contested)
 {
-	char *others = finding->alternatives;
-
-	finding->advice = advice_choose(finding, setting, contested);
-	sentence_add(finding->fix, advice_table[finding->advice].fix, finding);
-	if (finding->impact == IMPACT_HARMLESS)
-		return;
-	if (setting)
-		SAY(finding->one_liner, "%s", setting);
-	sentence_add(others, advice_table[finding->advice].alternatives, finding);
-	if (finding->cause == CAUSE_DELAYED_ACK && finding->advice != ADVICE_QUICKACK_EVERY_READ &&
-	    quickack_would_help(finding)) {
-		SAY(others, "%s", *others ? " " : "");
-		sentence_add(
-			others,
-			"If only {peer} can change, have it set TCP_QUICKACK before every read.",
-			finding);
-	}
+	/* It acts when the receiver reads, so it does nothing for one that has not. */
+	finding->quickack_helps = finding->peer.ack_delay_us && !finding->peer.unread_bytes;
+	finding->advice = advice_for(finding, contested);
 }

@@ -10,11 +10,9 @@
 #include <uthash.h>
 
 #include "findings/advice.h"
-#include "findings/explanation.h"
 #include "findings/settings.h"
 #include "findings/tally.h"
 #include "record/names.h"
-#include "util/text.h"
 #include "util/util.h"
 
 #define MAX_FINDINGS 2048
@@ -70,21 +68,8 @@ struct findings *findings_new(void)
 
 void findings_free(struct findings *findings)
 {
-	struct exchanges *exchanges = findings->exchanges;
-	struct entry *entry = findings->entries;
-	void *next;
-
-	HASH_CLEAR(hh, findings->entries);
-	HASH_CLEAR(hh, findings->exchanges);
-	for (; entry; entry = next) {
-		next = entry->hh.next;
-		tally_clear(&entry->tally);
-		free(entry);
-	}
-	for (; exchanges; exchanges = next) {
-		next = exchanges->hh.next;
-		free(exchanges);
-	}
+	HASH_DRAIN(findings->entries, entry, tally_clear(&entry->tally));
+	HASH_DRAIN(findings->exchanges, exchanges, );
 	free(findings);
 }
 
@@ -350,8 +335,7 @@ void findings_get(const struct findings *findings, size_t rank, struct finding *
 		finding->peer = (struct peer){};
 	}
 	finding->exchanges = exchanges_of(findings, finding);
-	text_append(finding->stack_note, sizeof(finding->stack_note), "%s",
-		    setting_for_names(finding));
-	explanation_write(finding);
-	advice_write(finding, setting_find(finding), has_harmful_twin(findings, entry));
+	finding->stack_note = finding->stack_note ?: setting_for_names(finding);
+	finding->setting = setting_find(finding);
+	advice_choose(finding, has_harmful_twin(findings, entry));
 }

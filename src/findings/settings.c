@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "record/names.h"
-#include "record/stack.h"
 #include "util/util.h"
 
 #define EITHER ROLE_COUNT
@@ -50,30 +49,31 @@ static const struct setting {
 
 /* By a part of a frame. Those that call others come first. */
 static const struct library {
-	const char *frame;
+	const char *file, *function, *module; /* one of them */
 	enum role role; /* a server's handler may itself be a client of something else */
 	const char *line;
 } libraries[] = {
-	{ "/pymemcache/", ROLE_CLIENT, "pymemcache: Client(..., no_delay=True)" },
-	{ "/redis/connection.py", ROLE_CLIENT,
+	{ "/pymemcache/", NULL, NULL, ROLE_CLIENT, "pymemcache: Client(..., no_delay=True)" },
+	{ "/redis/connection.py", NULL, NULL, ROLE_CLIENT,
 	  "redis-py sets it in Connection._connect; a class that replaces that method must too" },
-	{ "/urllib3/", ROLE_CLIENT,
+	{ "/urllib3/", NULL, NULL, ROLE_CLIENT,
 	  "urllib3: socket_options=HTTPConnection.default_socket_options + [your own], "
 	  "since a list of your own, or a proxy, replaces the default that sets it" },
-	{ "/http/client.py", ROLE_CLIENT,
+	{ "/http/client.py", NULL, NULL, ROLE_CLIENT,
 	  "http.client sets it only in its own connect(). For a socket that you make: "
 	  "conn.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)" },
-	{ "/uvicorn/", ROLE_SERVER, "uvicorn with --workers: --loop uvloop" },
-	{ "/socketserver.py", ROLE_SERVER,
+	{ "/uvicorn/", NULL, NULL, ROLE_SERVER, "uvicorn with --workers: --loop uvloop" },
+	{ "/socketserver.py", NULL, NULL, ROLE_SERVER,
 	  "In the http.server or socketserver handler: disable_nagle_algorithm = True" },
-	{ "/asyncio/selector_events.py", EITHER,
+	{ "/asyncio/selector_events.py", NULL, NULL, EITHER,
 	  "asyncio: transport.get_extra_info('socket').setsockopt(socket.IPPROTO_TCP, "
 	  "socket.TCP_NODELAY, 1)" },
-	{ "Memcached::", ROLE_CLIENT,
+	{ NULL, "Memcached::", NULL, ROLE_CLIENT,
 	  "php-memcached: $cache->setOption(Memcached::OPT_TCP_NODELAY, true)" },
-	{ "fwrite (php)", EITHER,
+	{ NULL, "fwrite", NULL, EITHER,
 	  "PHP: stream_context_create(['socket' => ['tcp_nodelay' => true]])" },
-	{ "(libcurl", ROLE_CLIENT, "libcurl: set CURLOPT_TCP_NODELAY to 1, which is its default" },
+	{ NULL, NULL, "libcurl", ROLE_CLIENT,
+	  "libcurl: set CURLOPT_TCP_NODELAY to 1, which is its default" },
 };
 
 /* What makes a JIT write a perf map. */
@@ -86,13 +86,22 @@ static const char *const naming[][2] = {
 	  "For Ruby frames, start ruby 3.3 or later with --yjit-perf --yjit-call-threshold=1." },
 };
 
+static bool is_in(const struct frame *frame, const struct library *library)
+{
+	if (library->function)
+		return frame->runtime == RUNTIME_PHP && strstr(frame->function, library->function);
+	return library->file ? strstr(frame->file, library->file)
+			     : strstr(frame->module, library->module);
+}
+
 static const char *library_setting(const struct finding *finding)
 {
 	for (const struct library *library = libraries; library < libraries + ARRAY_SIZE(libraries);
 	     library++)
-		if (stack_has(finding->stack, library->frame) &&
-		    (library->role == EITHER || library->role == finding->role))
-			return library->line;
+		for (size_t i = 0; finding->stack && i < finding->stack->count; i++)
+			if (is_in(&finding->stack->frames[i], library) &&
+			    (library->role == EITHER || library->role == finding->role))
+				return library->line;
 	return NULL;
 }
 
@@ -127,9 +136,11 @@ const char *setting_find(const struct finding *finding)
 
 const char *setting_for_names(const struct finding *finding)
 {
+	for (size_t i = 0; finding->stack && i < finding->stack->count; i++)
+		if (finding->stack->frames[i].runtime == RUNTIME_JIT)
+			return NULL;
 	for (size_t i = 0; finding->stack && i < ARRAY_SIZE(naming); i++)
-		if (is_named(finding->process.exe, naming[i][0]) &&
-		    !stack_has(finding->stack, "(perf map)"))
+		if (is_named(finding->process.exe, naming[i][0]))
 			return naming[i][1];
-	return "";
+	return NULL;
 }

@@ -7,7 +7,7 @@
 /* NULL if none is known for this writer and cause. */
 const char *setting_find(const struct finding *finding);
 
-/* What to run so that the frames of its stacks get names; "" if nothing is needed or known. */
+/* What to run so that the frames of its stacks get names; NULL if nothing is needed or known. */
 const char *setting_for_names(const struct finding *finding);
 
 #endif

@@ -1,6 +1,5 @@
 #include "findings/sites.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -102,24 +101,15 @@ static int site_compare(const void *left, const void *right)
 
 void sites_report(const struct sites *sites, struct finding *finding)
 {
-	struct write_pattern pattern = pattern_elect(&sites->patterns);
-
 	for (size_t i = 0; i < sites->count; i++) {
 		finding->sites[i] = sites->each[i].site;
 		finding->sites[i].pattern = pattern_elect(&sites->each[i].patterns);
 	}
 	finding->site_count = sites->count;
 	qsort(finding->sites, sites->count, sizeof(*finding->sites), site_compare);
-	if (sites->count) {
-		pattern = finding->sites[0].pattern;
-		finding->stack = finding->sites[0].stack;
-		finding->previous_stack = finding->sites[0].previous_stack;
-	}
-	finding->ahead_bytes = pattern.ahead_bytes;
-	finding->previous_write_bytes = pattern.previous_write_bytes;
-	finding->one_call = pattern.one_call;
-	finding->writes = pattern.writes;
-	memcpy(finding->write_bytes, pattern.write_bytes, sizeof(finding->write_bytes));
-	snprintf(finding->stack_note, sizeof(finding->stack_note), "%s",
-		 sites->note ? sites->note : "");
+	finding->pattern =
+		sites->count ? finding->sites[0].pattern : pattern_elect(&sites->patterns);
+	finding->stack = finding->sites[0].stack;
+	finding->previous_stack = finding->sites[0].previous_stack;
+	finding->stack_note = sites->note;
 }

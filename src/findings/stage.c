@@ -128,7 +128,7 @@ struct sink *findings_stage_new(struct sink *next, const struct source *source,
 {
 	struct stage *stage = xalloc(sizeof(*stage));
 
-	stage->sink = (struct sink){ stage_put, stage_flush, stage_free };
+	stage->sink = (struct sink){ .put = stage_put, .flush = stage_flush, .free = stage_free };
 	stage->next = next;
 	stage->source = source;
 	stage->baseline = baseline;

@@ -6,11 +6,9 @@
 
 #include "record/names.h"
 #include "record/round.h"
-#include "util/text.h"
 #include "util/util.h"
 
 #define FEWEST_WAITS 3 /* one or two can be chance */
-#define BACK_TO_BACK_US 2000
 
 /* The first that is known stands for them all. */
 static void process_keep(struct process *kept, const struct process *process)
@@ -295,10 +293,8 @@ void tally_report(const struct tally *tally, struct finding *finding)
 	finding->back_to_back = tally->back_to_back * 2 > tally->durations.count;
 	sites_report(&tally->sites, finding);
 	finding->sender = tally->sender;
-	for (size_t i = 0; i < tally->frame_count; i++)
-		text_append(finding->filter, sizeof(finding->filter), "%s%u%s",
-			    i ? "," : "frame.number in {", tally->frames[i],
-			    i + 1 < tally->frame_count ? "" : "}");
+	finding->frames = tally->frames;
+	finding->frame_count = tally->frame_count;
 	for (size_t i = 0; i < FINDING_ROUNDS && tally->rounds[i].round; i++)
 		finding->rounds[finding->round_count++] =
 			(struct finding_round){ tally->rounds[i].round, tally->rounds[i].repeats };

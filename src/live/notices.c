@@ -70,7 +70,8 @@ void warn_of_gaps(const struct probe_health *health, struct probe_health *warned
 		log_warning("the kernel skipped %" PRIu64 " probe run%s, so stalls may be missing",
 			    health->skipped, words_plural(health->skipped));
 	if (health->abandoned > warned->abandoned)
-		log_warning("left out %" PRIu64 " hold%s that could not be followed from start to end",
+		log_warning("left out %" PRIu64
+			    " hold%s that could not be followed from start to end",
 			    health->abandoned, words_plural(health->abandoned));
 	if (health->unfollowed && !warned->unfollowed)
 		log_warning("the table has no room for every healthy connection, so requests are "

@@ -18,8 +18,6 @@ struct pipeline {
 	struct correlator *correlator;
 	struct workloads *workloads;
 	struct unwinder *unwinder;
-	exchange_fn *on_exchange;
-	void *exchange_context;
 	uint64_t latest_ns; /* of any event; 0 if this batch had none */
 };
 
@@ -88,34 +86,12 @@ void pipeline_free(struct pipeline *pipeline)
 	free(pipeline);
 }
 
-void pipeline_on_exchange(struct pipeline *pipeline, exchange_fn *handle, void *context)
-{
-	pipeline->on_exchange = handle;
-	pipeline->exchange_context = context;
-}
-
 void pipeline_identify(const struct pipeline *pipeline, const struct np_offer *offer,
 		       struct exchange *exchange, struct workload *workload)
 {
 	exchange->connection = connection_of(&offer->tuple, offer->id);
 	emit_identify(correlator_emitter(pipeline->correlator), &offer->writer, &exchange->process,
 		      workload);
-}
-
-static void exchange_send(const struct pipeline *pipeline, const struct np_exchange_event *event)
-{
-	const struct emitter *emitter = correlator_emitter(pipeline->correlator);
-	struct exchange exchange = { .connection = connection_of(&event->tuple, event->head.id),
-				     .took_us = (event->took_ns + 500) / 1000,
-				     .segments = event->segments,
-				     .bytes = event->bytes };
-	struct workload workload;
-
-	emit_identify(emitter, &event->writer, &exchange.process, &workload);
-	pipeline->on_exchange(
-		pipeline->exchange_context,
-		((int64_t)(event->head.time_ns - event->took_ns) + emitter->epoch_ns) / 1000,
-		&exchange);
 }
 
 static void on_event(void *context, const struct np_header *event)
@@ -129,8 +105,6 @@ static void on_event(void *context, const struct np_header *event)
 		workloads_learn(pipeline->workloads, (const void *)event);
 	else if (event->type == NP_EVENT_EXEC)
 		unwinder_expect(pipeline->unwinder, event->seq);
-	else if (event->type == NP_EVENT_EXCHANGE)
-		exchange_send(pipeline, (const void *)event);
 	else if (event->type == NP_EVENT_STACK)
 		correlator_add_stack(pipeline->correlator, event, sample->call.previous,
 				     unwinder_unwind(pipeline->unwinder, sample));

@@ -7,15 +7,9 @@
 
 struct pipeline;
 
-/* `began_us` is since the Unix epoch. */
-typedef void exchange_fn(void *context, int64_t began_us, const struct exchange *exchange);
-
 struct pipeline *pipeline_new(struct probe *probe, const struct probe_config *config,
 			      struct sink *sink);
 void pipeline_free(struct pipeline *pipeline);
-
-/* For a trial, which must call this before the first batch. */
-void pipeline_on_exchange(struct pipeline *pipeline, exchange_fn *handle, void *context);
 
 /* Fills in who uses an offered socket. `workload` is the storage that the process may point to. */
 void pipeline_identify(const struct pipeline *pipeline, const struct np_offer *offer,

@@ -18,7 +18,6 @@
 #include "util/util.h"
 #include "version.h"
 
-#define BATCH_US 10000 /* events gather this long, so that the kernel seldom has to wake us */
 #define LOSS_CHECK_US 250000
 #define AGENT_LOSS_CHECK_NS 1000000000ULL
 #define LOSS_QUIET_NS 60000000000ULL /* between two warnings */

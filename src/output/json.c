@@ -1,6 +1,5 @@
 #include "output/json.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <json_object.h>
@@ -9,6 +8,8 @@
 #include <string.h>
 #include <unistr.h>
 
+#include "output/sentences.h"
+#include "record/frame.h"
 #include "record/names.h"
 #include "record/schema.h"
 #include "record/timestamp.h"
@@ -19,6 +20,17 @@ struct json_sink {
 	struct sink sink;
 	FILE *stream;
 	int error;
+};
+
+#define SENTENCE(member)                                                                           \
+	{                                                                                          \
+		.key = #member, .kind = FIELD_TEXT, .offset = offsetof(struct sentences, member)   \
+	}
+
+static const struct field sentence_fields[] = {
+	SENTENCE(pattern),    SENTENCE(why),	      SENTENCE(cost),
+	SENTENCE(fix),	      SENTENCE(alternatives), SENTENCE(one_liner),
+	SENTENCE(stack_note), SENTENCE(filter),	      { 0 },
 };
 
 static bool is_zero(const void *value, size_t size)
@@ -88,10 +100,12 @@ static json_object *array_of(const struct field *field, const void *value)
 	const struct stack *stack = value;
 	const uint32_t *sizes = value;
 	size_t count = field->size / sizeof(*sizes);
+	char text[FRAME_SIZE];
 
 	if (field->kind == FIELD_STACK) {
 		for (size_t i = 0; i < stack->count; i++)
-			json_object_array_add(array, json_object_new_string(stack->frames[i]));
+			json_object_array_add(array, json_object_new_string(frame_format(
+							     &stack->frames[i], text)));
 	} else if (field->kind == FIELD_LIST) {
 		for (size_t i = 0; i < list_length(field, value); i++)
 			json_object_array_add(
@@ -157,9 +171,7 @@ static json_object *fields_add(json_object *json, const struct field *fields, co
 	return json;
 }
 
-/*
- * JSON lets DEL, C1 controls, line separators and direction marks stand, but a terminal obeys them.
- * json-c's own escapes are written in capitals, as recordings have always had them.
+/* JSON lets DEL, C1 controls, line separators and direction marks stand, but a terminal obeys them.
  */
 static void write_line(FILE *stream, const char *line, size_t length)
 {
@@ -167,17 +179,12 @@ static void write_line(FILE *stream, const char *line, size_t length)
 
 	for (const char *at = line; at < end;) {
 		uint32_t code = (unsigned char)*at;
-		int step = code < 0x80 ? 1 + (code == '\\')
-				       : u8_mbtouc(&code, (const uint8_t *)at, end - at);
-		bool is_escape = code == '\\' && at[1] == 'u';
+		int step = code < 0x80 ? 1 : u8_mbtouc(&code, (const uint8_t *)at, end - at);
 
-		if (is_escape || (code >= 0x7f && text_steers_terminal(code))) {
+		if (code >= 0x7f && text_steers_terminal(code)) {
 			fwrite(unwritten, 1, at - unwritten, stream);
-			if (is_escape)
-				fprintf(stream, "\\u00%c%c", at[4], toupper(at[5]));
-			else
-				fprintf(stream, "\\u%04x", code);
-			unwritten = at + (is_escape ? 6 : step);
+			fprintf(stream, "\\u%04x", code);
+			unwritten = at + step;
 		}
 		at += step;
 	}
@@ -191,6 +198,14 @@ static void note_error(struct json_sink *json)
 		json->error = errno ? -errno : -EIO;
 }
 
+static void sentences_add(json_object *object, const struct finding *finding)
+{
+	struct sentences said;
+
+	sentences_write(finding, &said);
+	fields_add(object, sentence_fields, &said);
+}
+
 static void json_put(struct sink *sink, const struct record *record)
 {
 	struct json_sink *json = container_of(sink, struct json_sink, sink);
@@ -202,6 +217,8 @@ static void json_put(struct sink *sink, const struct record *record)
 	member_add(object, "type", json_object_new_string(record_names[record->type]));
 	member_add(object, "time", json_object_new_string(timestamp_format(record->time_us, time)));
 	fields_add(object, record_fields[record->type], record);
+	if (record->type == RECORD_FINDING)
+		sentences_add(object, record->finding);
 	line = must((char *)json_object_to_json_string_length(
 		object, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, &length));
 	write_line(json->stream, line, length);

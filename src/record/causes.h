@@ -1,6 +1,6 @@
 /*
  * Every cause, with all that belongs to it. The enum and each array are made from this table, so an
- * entry that lacks a column does not compile. findings/sentence.c fills in the {facts}.
+ * entry that lacks a column does not compile. output/template.c fills in the {facts}.
  */
 #ifndef NP_RECORD_CAUSES_H
 #define NP_RECORD_CAUSES_H

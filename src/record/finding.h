@@ -88,26 +88,18 @@ struct finding {
 
 	/* The most common end of a hold, and the most common write pattern. */
 	enum np_released_by released_by;
-	uint32_t ahead_bytes;
-	uint32_t previous_write_bytes;
-	bool one_call;
-	bool back_to_back; /* in most stalls, so that the writes could be joined */
-	uint32_t writes;
-	uint32_t write_bytes[NP_HELD_WRITES];
+	struct write_pattern pattern;
+	bool back_to_back;	   /* in most stalls, so that the writes could be joined */
 	struct np_traffic traffic; /* of the causes that count writes */
 
 	enum advice advice;
+	bool quickack_helps; /* set at the receiver before every read */
 	enum status status;
 	struct figures before;
-	char pattern[SENTENCE_SIZE];
-	char why[SENTENCE_SIZE];  /* what the peer or the kernel did; may be empty */
-	char cost[SENTENCE_SIZE]; /* the basis of the impact */
-	char fix[SENTENCE_SIZE];
-	char alternatives[SENTENCE_SIZE];
-	char one_liner[SENTENCE_SIZE]; /* the fix in the writer's runtime, if it is recognised */
-
-	char stack_note[SENTENCE_SIZE]; /* why frames have no names, and what would give them */
-	char filter[12 * FINDING_FRAMES + 32]; /* Wireshark's, for its first stalls in a capture */
+	const char *setting; /* the fix in the writer's own program or library, if that is known */
+	const char *stack_note; /* why frames have no names, or what would give them */
+	size_t frame_count;	/* of its first stalls, if it is from a capture */
+	const uint32_t *frames;
 	size_t site_count;
 	struct site sites[FINDING_SITES]; /* most time first */
 	const struct stack *stack;	  /* of the first site, as is the next */

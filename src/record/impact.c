@@ -2,11 +2,6 @@
 
 #include "record/names.h"
 
-#define AT_ONCE_US 3000	   /* for a program that was waiting to be woken and to act */
-#define SOON_US 10000	   /* for a remote one to answer, on top of the round trip */
-#define NEGLIGIBLE_US 5000 /* as the default --min has it */
-#define NEAR_RTT_US 1000
-#define DENSE_WRITE_US 2500 /* a mean gap this short is a stream, not messages that each matter */
 #define STREAM_STALLS 2
 
 static bool is_dense(const struct stall *stall)
@@ -56,7 +51,7 @@ static bool is_stream(const struct stall *stall)
 /* Only unread bytes prove it: one that has read all might have had the rest at that same read. */
 static bool reader_was_busy(const struct stall *stall, const struct peer *peer)
 {
-	bool read_at_once = peer->read_us && peer->read_us <= AT_ONCE_US;
+	bool read_at_once = peer->read_us && peer->read_us <= WAKE_US;
 
 	/* Where the write was not watched, neither was the read. */
 	if (peer->unread_bytes)
@@ -71,8 +66,8 @@ static bool reader_waited(const struct stall *stall, const struct peer *peer)
 	if (!peer->read_us)
 		return false;
 	if (peer->asleep)
-		return peer->read_us <= AT_ONCE_US + stall->held_us / 4;
-	return peer->read_us <= AT_ONCE_US && !peer->unread_bytes;
+		return peer->read_us <= WAKE_US + stall->held_us / 4;
+	return peer->read_us <= WAKE_US && !peer->unread_bytes;
 }
 
 /* With the receiver known to have waited. */

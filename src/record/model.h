@@ -78,11 +78,32 @@ struct process {
 	const struct workload *workload;
 };
 
+/* RUNTIME_JIT is code that a perf map names, and RUNTIME_GENERATED such code with no name. */
+enum runtime {
+	RUNTIME_NATIVE,
+	RUNTIME_PYTHON,
+	RUNTIME_PHP,
+	RUNTIME_JIT,
+	RUNTIME_GENERATED,
+	RUNTIME_COUNT
+};
+
+/* One call. Its text is never NULL. */
+struct frame {
+	const char *function;
+	const char *file;   /* a library's script has the path from the folder of libraries */
+	const char *module; /* of native code, as are `address` and `inlined` */
+	uint64_t address;   /* in the module, where the function has no name */
+	uint32_t line;
+	enum runtime runtime;
+	bool inlined;
+	bool own; /* the user's code, and not a runtime's or a library's */
+};
+
 struct stack {
 	size_t count;
-	const char *frames[STACK_FRAMES]; /* innermost first */
-	const char *
-		note; /* from the unwinder: why there are no more; a stall has it as `stack_note` */
+	const struct frame *frames; /* innermost first */
+	const char *note;	    /* why there are no more; a stall has it as `stack_note` */
 };
 
 enum side { SIDE_WRITER, SIDE_PEER, SIDE_COUNT };
@@ -223,7 +244,7 @@ struct activity {
 	uint64_t exchanges; /* 0: it wrote, and nothing was counted */
 };
 
-/* One turn of request and reply, which a trial times. Outputs never get it. */
+/* One turn of request and reply. The record's time is its start. */
 struct exchange {
 	struct process process;
 	struct connection connection;
@@ -294,6 +315,7 @@ enum record_type {
 	RECORD_ACTIVITY,
 	RECORD_LOST,
 	RECORD_TRIAL,
+	RECORD_EXCHANGE, /* only a trial makes these, and it passes none on */
 	RECORD_COUNT,
 };
 
@@ -310,6 +332,7 @@ struct record {
 		struct traffic traffic;
 		struct activity activity;
 		struct trial trial;
+		struct exchange exchange;
 		uint64_t lost; /* events, since the last such record */
 		const struct finding *finding;
 		struct summary summary;

@@ -274,14 +274,21 @@ static const struct field finding_round_fields[] = {
 };
 #undef OWNER
 
+#define OWNER struct write_pattern
+static const struct field pattern_fields[] = {
+	{ NUMBER(ahead_bytes) },
+	{ NUMBER(previous_write_bytes) },
+	{ VALUE(SIZES, "write_bytes", write_bytes) },
+	{ 0 },
+};
+#undef OWNER
+
 #define OWNER struct site
 static const struct field site_fields[] = {
 	{ NAME(status, status_names) },
 	{ NUMBER(stalls) },
 	{ NUMBER(stalled_us) },
-	{ VALUE(UNSIGNED, "ahead_bytes", pattern.ahead_bytes) },
-	{ VALUE(UNSIGNED, "previous_write_bytes", pattern.previous_write_bytes) },
-	{ VALUE(SIZES, "write_bytes", pattern.write_bytes) },
+	{ MERGED(pattern, pattern_fields) },
 	{ STACK(stack) },
 	{ STACK(previous_stack) },
 	{ 0 },
@@ -324,22 +331,12 @@ static const struct field finding_fields[] = {
 	{ NUMBER(min_rtt_us) },
 	{ VALUE(UNSIGNED, "sender_sndbuf", sndbuf) },
 	{ VALUE(NAME, "sender_awaited", awaited), .names = awaited_names, .count = AWAITED_COUNT },
-	{ NUMBER(previous_write_bytes) },
-	{ FLAG(one_call) },
 	{ NAME(released_by, released_by_names) },
-	{ NUMBER(ahead_bytes) },
-	{ VALUE(UNSIGNED, "held_writes", writes) },
-	{ VALUE(SIZES, "write_bytes", write_bytes) },
+	{ MERGED(pattern, pattern_fields) },
+	{ VALUE(FLAG, "one_call", pattern.one_call) },
+	{ VALUE(UNSIGNED, "held_writes", pattern.writes) },
 	{ MERGED(traffic, counts_fields) },
 	{ NAME(advice, advice_names) },
-	{ TEXT(pattern) },
-	{ TEXT(why) },
-	{ TEXT(cost) },
-	{ TEXT(fix) },
-	{ TEXT(alternatives) },
-	{ TEXT(one_liner) },
-	{ TEXT(stack_note) },
-	{ TEXT(filter) },
 	{ KEY("sites"), .kind = FIELD_LIST, .size = sizeof(struct site), .count = FINDING_SITES,
 	  .fields = site_fields, .length_offset = offsetof(OWNER, site_count),
 	  .items_offset = offsetof(OWNER, sites) },

@@ -1,67 +1,53 @@
 #include "record/stack.h"
 
 #include <ctype.h>
-#include <string.h>
 
 #include "util/text.h"
 #include "util/util.h"
 
-#define STARTS(text, prefix) (!strncmp(text, prefix, sizeof(prefix) - 1))
-#define ADD(text, ...) text_append(text, PHRASE_SIZE, __VA_ARGS__)
+#define ADD(...) text_append(text, PHRASE_SIZE, __VA_ARGS__)
+#define TIER_MARKS "~^+*" /* by which a JIT shows how far a function has been optimised */
 
-/* "FUNCTION at FILE:LINE (MODULE)" */
-struct frame {
-	const char *text;
-	int length; /* up to the module */
-	const char *file, *module;
-};
+static const char *text_move(char **room, const char *text)
+{
+	char *copy = *room;
+
+	*room = stpcpy(copy, text) + 1;
+	return copy;
+}
 
 struct stack *stack_copy(const struct stack *stack)
 {
 	size_t size = sizeof(*stack);
+	struct frame *frames;
 	struct stack *copy;
-	char *text;
+	char *room;
 
 	if (!stack)
 		return NULL;
-	for (size_t i = 0; i < stack->count; i++)
-		size += strlen(stack->frames[i]) + 1;
+	for (const struct frame *each = stack->frames; each < stack->frames + stack->count; each++)
+		size += sizeof(*each) + strlen(each->function) + strlen(each->file) +
+			strlen(each->module) + 3;
 	copy = xalloc(size + (stack->note ? strlen(stack->note) + 1 : 0));
-	text = (char *)(copy + 1);
-	for (; copy->count < stack->count; copy->count++) {
-		copy->frames[copy->count] = text;
-		text = stpcpy(text, stack->frames[copy->count]) + 1;
+	frames = (struct frame *)(copy + 1);
+	room = (char *)(frames + stack->count);
+	*copy = (struct stack){ stack->count, frames,
+				stack->note ? text_move(&room, stack->note) : NULL };
+	for (size_t i = 0; i < stack->count; i++) {
+		frames[i] = stack->frames[i];
+		frames[i].function = text_move(&room, frames[i].function);
+		frames[i].file = text_move(&room, frames[i].file);
+		frames[i].module = text_move(&room, frames[i].module);
 	}
-	if (stack->note)
-		copy->note = memcpy(text, stack->note, strlen(stack->note));
 	return copy;
 }
 
-static struct frame frame_parse(const char *text)
+static bool is_managed(const struct frame *frame)
 {
-	const char *bracket = strrchr(text, '('), *at = strstr(text, " at ");
-	bool has_module = bracket && bracket > text && bracket[-1] == ' ';
-
-	return (struct frame){ text, (int)(has_module ? bracket - 1 - text : (long)strlen(text)),
-			       at ? at + strlen(" at ") : "", has_module ? bracket + 1 : "" };
+	return frame_is_script(frame) || frame->runtime == RUNTIME_JIT;
 }
 
-static bool is_script(struct frame frame)
-{
-	return !strcmp(frame.module, "python)") || !strcmp(frame.module, "php)");
-}
-
-static bool is_managed(struct frame frame)
-{
-	return is_script(frame) || !strcmp(frame.module, "perf map)");
-}
-
-static bool is_shared_library(struct frame frame)
-{
-	return strstr(frame.module, ".so");
-}
-
-static bool is_system(struct frame frame)
+static bool is_system(const struct frame *frame)
 {
 	static const char *const modules[] = { "libc.so",   "libc-",	 "libpthread", "ld-",
 					       "libstdc++", "libpython", "libphp",     "libjvm",
@@ -69,108 +55,88 @@ static bool is_system(struct frame frame)
 					       "libjli",    "libruby" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(modules); i++)
-		if (!strncmp(frame.module, modules[i], strlen(modules[i])))
+		if (text_starts(frame->module, modules[i]))
 			return true;
 	return false;
 }
 
 /* A stub or a built-in of a JIT has a name with no source. */
-static bool is_jit_stub(struct frame frame)
+static bool is_jit_stub(const struct frame *frame)
 {
-	return !strcmp(frame.module, "perf map)") && !strstr(frame.text, "JS:") &&
-	       !strstr(frame.text, "LazyCompile:") && !strstr(frame.text, "Function:") &&
-	       !memchr(frame.text, '.', frame.length);
+	const char *name = frame->function;
+
+	return frame->runtime == RUNTIME_JIT && !strstr(name, "JS:") &&
+	       !strstr(name, "LazyCompile:") && !strstr(name, "Function:") && !strchr(name, '.');
 }
 
 /* Which of several like frames an interpreter's own stack has changes as its code warms up. */
-void stack_fold(const struct stack *stack, struct stack *folded)
+struct excerpt stack_fold(const struct stack *stack)
 {
+	struct excerpt folded = {}, whole = {};
 	bool has_managed = false;
-	const char *last_module = "";
 
-	folded->count = 0;
-	for (size_t i = 0; i < stack->count; i++)
-		has_managed |= is_managed(frame_parse(stack->frames[i]));
-	for (size_t i = 0; i < stack->count; i++) {
-		struct frame frame = frame_parse(stack->frames[i]);
-		bool shown = !is_system(frame);
-
-		if (has_managed)
-			shown = is_managed(frame) && !is_jit_stub(frame);
-		else if (STARTS(frame.text, "0x") && is_shared_library(frame))
-			shown &= strcmp(frame.module, last_module) != 0;
-		if (shown)
-			folded->frames[folded->count++] = frame.text;
-		last_module = frame.module;
+	for (; stack && whole.count < stack->count; whole.count++) {
+		whole.frames[whole.count] = &stack->frames[whole.count];
+		has_managed |= is_managed(&stack->frames[whole.count]);
 	}
-	if (!folded->count)
-		*folded = *stack;
+	for (size_t i = 0; i < whole.count; i++) {
+		const struct frame *frame = whole.frames[i];
+		bool repeats = i && frame->address && frame_is_library(frame) &&
+			       !strcmp(frame->module, frame[-1].module);
+
+		if (has_managed ? is_managed(frame) && !is_jit_stub(frame)
+				: !is_system(frame) && !repeats)
+			folded.frames[folded.count++] = frame;
+	}
+	return folded.count ? folded : whole;
 }
 
-/* A JIT marks a function's name with how far it has been optimised. */
-static bool frames_match(const char *one, const char *other)
+static bool frames_match(const struct frame *a, const struct frame *b)
 {
-	for (;; one++, other++) {
-		one += strspn(one, "~^+*");
-		other += strspn(other, "~^+*");
+	if (a->line != b->line || a->address != b->address || strcmp(a->file, b->file) != 0 ||
+	    strcmp(a->module, b->module) != 0)
+		return false;
+	for (const char *one = a->function, *other = b->function;; one++, other++) {
+		one += strspn(one, TIER_MARKS);
+		other += strspn(other, TIER_MARKS);
 		if (*one != *other || !*one)
 			return *one == *other;
 	}
 }
 
-bool stack_has(const struct stack *stack, const char *text)
+bool stack_has(const struct stack *stack, const struct frame *frame)
 {
 	for (size_t i = 0; stack && i < stack->count; i++)
-		if (strstr(stack->frames[i], text))
+		if (frames_match(&stack->frames[i], frame))
 			return true;
 	return false;
 }
 
-static bool is_own(struct frame frame)
-{
-	static const char *const runtimes[] = { "node:", " java.", " sun.", " jdk.", "<internal:" };
-
-	if (is_script(frame))
-		return *frame.file && !strchr(frame.file, '/') && !STARTS(frame.file, "<frozen");
-	for (size_t i = 0; is_managed(frame) && i < ARRAY_SIZE(runtimes); i++)
-		if (strstr(frame.text, runtimes[i]))
-			return false;
-	return !is_shared_library(frame) && !STARTS(frame.text, "0x") &&
-	       !STARTS(frame.text, "??") && !STARTS(frame.text, "std::") &&
-	       !STARTS(frame.text, "<std::") && !STARTS(frame.text, "<&std::") &&
-	       !STARTS(frame.text, "_");
-}
-
 /* Returns the count if there is none. */
-static size_t own_find(const struct stack *folded, size_t from)
+static size_t own_find(const struct excerpt *folded, size_t from)
 {
-	while (from < folded->count && !is_own(frame_parse(folded->frames[from])))
+	while (from < folded->count && !folded->frames[from]->own)
 		from++;
 	return from;
 }
 
 /* In a script, the user's own frames. Unnamed JIT frames come and go, so they end the rest. */
-static void stack_reduce(const struct stack *stack, struct stack *reduced)
+static struct excerpt stack_reduce(const struct stack *stack)
 {
-	struct stack folded;
-	size_t own;
-	bool own_only;
+	struct excerpt folded = stack_fold(stack), reduced = {};
+	size_t own = own_find(&folded, 0);
+	bool own_only = own < folded.count && is_managed(folded.frames[own]);
 
-	stack_fold(stack, &folded);
-	own = own_find(&folded, 0);
-	own_only = own < folded.count && is_managed(frame_parse(folded.frames[own]));
-	reduced->count = 0;
-	for (size_t i = 0; i < folded.count && !STARTS(folded.frames[i], "?? (gen"); i++)
-		if (!own_only || is_own(frame_parse(folded.frames[i])))
-			reduced->frames[reduced->count++] = folded.frames[i];
+	for (size_t i = 0; i < folded.count && folded.frames[i]->runtime != RUNTIME_GENERATED; i++)
+		if (!own_only || folded.frames[i]->own)
+			reduced.frames[reduced.count++] = folded.frames[i];
+	return reduced;
 }
 
 bool stack_is_same(const struct stack *one, const struct stack *other)
 {
-	struct stack a, b;
+	struct excerpt a = stack_reduce(one), b = stack_reduce(other);
 
-	stack_reduce(one, &a);
-	stack_reduce(other, &b);
 	for (size_t i = 0; i < a.count && i < b.count; i++)
 		if (!frames_match(a.frames[i], b.frames[i]))
 			return false;
@@ -178,67 +144,57 @@ bool stack_is_same(const struct stack *one, const struct stack *other)
 }
 
 /* What the user's own code called: a package, a module, a built-in function or a shared library. */
-static void library_add(struct frame frame, char text[PHRASE_SIZE])
+static void library_add(const struct frame *frame, char text[PHRASE_SIZE])
 {
-	const char *name = strchr(frame.file, '/');
-	size_t start = strlen(text) + strlen(", through ");
+	const char *name = strchr(frame->file, '/');
+	size_t start = strlen(text);
 
-	if (is_shared_library(frame)) {
-		ADD(text, ", through %.*s", (int)strcspn(frame.module, "."), frame.module);
-	} else if (is_script(frame) && !*frame.file) {
-		ADD(text, ", through %.*s", frame.length, frame.text);
-	} else if (is_script(frame) && name++) {
-		ADD(text, ", through %.*s",
-		    (int)strcspn(name, STARTS(frame.file, "python3") ? "." : "./"), name);
-		for (size_t i = start; i < strlen(text); i++)
-			if (text[i] == '/')
-				text[i] = '.';
+	if (frame_is_library(frame)) {
+		ADD(", through %.*s", (int)strcspn(frame->module, "."), frame->module);
+	} else if (frame_is_script(frame) && !*frame->file) {
+		ADD(", through %s", frame->function);
+	} else if (frame_is_script(frame) && name++) {
+		ADD(", through %.*s",
+		    (int)strcspn(name, text_starts(frame->file, "python3") ? "." : "./"), name);
+		for (char *slash; (slash = strchr(text + start, '/'));)
+			*slash = '.';
 	}
 }
 
 const char *stack_place(const struct stack *stack, char text[PHRASE_SIZE])
 {
-	struct frame frame;
-	struct stack folded;
-	size_t own, caller;
+	struct excerpt folded = stack_fold(stack);
+	size_t own = own_find(&folded, 0), caller = own_find(&folded, own + 1);
+	char part[FRAME_SIZE];
 
-	stack_fold(stack, &folded);
-	own = own_find(&folded, 0);
 	*text = '\0';
 	if (own == folded.count) {
-		ADD(text, "%s", folded.count ? folded.frames[0] : "");
+		ADD("%s", folded.count ? frame_format(folded.frames[0], part) : "");
 		return text;
 	}
-	frame = frame_parse(folded.frames[own]);
-	ADD(text, "%.*s", frame.length, frame.text);
-	caller = own_find(&folded, own + 1);
-	if (caller < folded.count) {
-		frame = frame_parse(folded.frames[caller]);
-		ADD(text, ", in %.*s", frame.length, frame.text);
-	}
+	ADD("%s", frame_place(folded.frames[own], part));
+	if (caller < folded.count)
+		ADD(", in %s", frame_place(folded.frames[caller], part));
 	if (own)
-		library_add(frame_parse(folded.frames[own - 1]), text);
+		library_add(folded.frames[own - 1], text);
 	return text;
 }
 
+/* With the caller, since one helper often makes the writes of many sites. */
 const char *stack_landmark(const struct stack *stack, char text[PHRASE_SIZE])
 {
-	struct stack folded;
-	size_t own;
+	struct excerpt folded = stack_fold(stack);
+	size_t own = own_find(&folded, 0);
 
-	stack_fold(stack, &folded);
 	*text = '\0';
-	/* With the caller, since one helper often makes the writes of many sites. */
-	own = own_find(&folded, 0);
 	for (int i = 0; i < 2 && own < folded.count; i++, own = own_find(&folded, own + 1)) {
-		struct frame frame = frame_parse(folded.frames[own]);
-
-		for (int at = 0; at < frame.length; at++)
-			if (frame.text[at] == ':' && isdigit((unsigned char)frame.text[at + 1]))
-				at += (int)strspn(frame.text + at + 1, "0123456789");
-			else if (!strchr("~^+*", frame.text[at]))
-				ADD(text, "%c", frame.text[at]);
-		ADD(text, ";");
+		/* A perf map has the line in the name. */
+		for (const char *at = folded.frames[own]->function; *at; at++)
+			if (*at == ':' && isdigit((unsigned char)at[1]))
+				at += strspn(at + 1, "0123456789");
+			else if (!strchr(TIER_MARKS, *at))
+				ADD("%c", *at);
+		ADD(" %s;", folded.frames[own]->file);
 	}
 	return text;
 }

@@ -1,20 +1,27 @@
-/* Reads the frames of a stack, which are text, as a traceback. */
+/* Reads the frames of a stack as a traceback. */
 #ifndef NP_RECORD_STACK_H
 #define NP_RECORD_STACK_H
 
-#include "record/model.h"
+#include "record/frame.h"
 #include "record/words.h"
+
+/* Some of a stack's frames. */
+struct excerpt {
+	size_t count;
+	const struct frame *frames[STACK_FRAMES];
+};
 
 /* A copy with its text, in one block for free(). NULL for NULL. */
 struct stack *stack_copy(const struct stack *stack);
 
 /* The frames worth a reader's time: not libc's, nor an interpreter's around a script's. */
-void stack_fold(const struct stack *stack, struct stack *folded);
+struct excerpt stack_fold(const struct stack *stack);
 
 /* Whether two stacks, of which one may be cut shorter, tell of the same calls. */
 bool stack_is_same(const struct stack *one, const struct stack *other);
 
-bool stack_has(const struct stack *stack, const char *text);
+/* Whether it has that very call. NULL has none. */
+bool stack_has(const struct stack *stack, const struct frame *frame);
 
 /* "save_cart at cart.py:41, in checkout at views.py:88, through pymemcache" */
 const char *stack_place(const struct stack *stack, char text[PHRASE_SIZE]);

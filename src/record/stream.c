@@ -1,5 +1,7 @@
 #include "record/stream.h"
 
+#include <utlist.h>
+
 #include "util/util.h"
 
 int sink_flush(struct sink *sink)
@@ -15,31 +17,25 @@ void sink_free(struct sink *sink)
 
 static void fanout_put(struct sink *sink, const struct record *record)
 {
-	struct sink **each = container_of(sink, struct fanout, sink)->each;
-
-	for (size_t i = 0; i < FANOUT_SINKS; i++)
-		if (each[i])
-			each[i]->put(each[i], record);
+	for (sink = container_of(sink, struct fanout, sink)->first; sink; sink = sink->beside)
+		sink->put(sink, record);
 }
 
 /* `report --html FILE | head` must still finish the page, and a full disk not end the metrics. */
 static int fanout_flush(struct sink *sink)
 {
-	struct sink **each = container_of(sink, struct fanout, sink)->each;
 	bool any_well = false;
 	int error = 0;
 
-	for (size_t i = 0; i < FANOUT_SINKS; i++) {
-		if (each[i]) {
-			error = sink_flush(each[i]);
-			any_well |= !error;
-		}
+	for (sink = container_of(sink, struct fanout, sink)->first; sink; sink = sink->beside) {
+		error = sink_flush(sink);
+		any_well |= !error;
 	}
 	return any_well ? 0 : error;
 }
 
-struct sink *fanout_sink(struct fanout *fanout)
+void fanout_add(struct fanout *fanout, struct sink *sink)
 {
 	fanout->sink = (struct sink){ .put = fanout_put, .flush = fanout_flush };
-	return &fanout->sink;
+	LL_APPEND2(fanout->first, sink, beside);
 }

@@ -11,6 +11,7 @@ struct sink {
 	int (*flush)(struct sink *sink);
 	/* A file that the sink was given stays open. */
 	void (*free)(struct sink *sink);
+	struct sink *beside; /* the next in a fanout */
 };
 
 struct source {
@@ -24,15 +25,13 @@ struct source {
 	uint64_t (*traced_us)(const struct source *source, const char *host);
 };
 
-#define FANOUT_SINKS 3
-
 /* Feeds several sinks, which it does not own. It fails only once all of them have. */
 struct fanout {
 	struct sink sink;
-	struct sink *each[FANOUT_SINKS]; /* any may be NULL */
+	struct sink *first;
 };
 
-struct sink *fanout_sink(struct fanout *fanout);
+void fanout_add(struct fanout *fanout, struct sink *sink);
 
 int sink_flush(struct sink *sink);
 void sink_free(struct sink *sink);

@@ -5,18 +5,18 @@
 #include <string.h>
 #include <time.h>
 
-#define SECOND_US 1000000
+#include "timing.h"
 #define LAST_SECOND 253402300799 /* of the year 9999 */
 
 const char *timestamp_format(int64_t time_us, char text[TIMESTAMP_SIZE])
 {
 	uint64_t since = time_us < 0 ? 0 : time_us;
-	time_t seconds = (time_t)(since / SECOND_US);
+	time_t seconds = (time_t)(since / SECOND);
 	struct tm parts;
 	size_t used;
 
 	used = strftime(text, TIMESTAMP_SIZE, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
-	snprintf(text + used, TIMESTAMP_SIZE - used, ".%06uZ", (unsigned int)(since % SECOND_US));
+	snprintf(text + used, TIMESTAMP_SIZE - used, ".%06uZ", (unsigned int)(since % SECOND));
 	return text;
 }
 
@@ -32,7 +32,7 @@ bool timestamp_parse(const char *text, int64_t *time_us)
 		return false;
 	/* strptime() knows no fractions. */
 	if (*text == '.')
-		for (int64_t worth = SECOND_US / 10; isdigit((unsigned char)*++text); worth /= 10)
+		for (int64_t worth = SECOND / 10; isdigit((unsigned char)*++text); worth /= 10)
 			fraction += worth * (*text - '0');
 	text = strptime(strcmp(text, "z") ? text : "Z", "%z", &parts);
 	day = parts.tm_mday;
@@ -40,6 +40,6 @@ bool timestamp_parse(const char *text, int64_t *time_us)
 		  parts.tm_gmtoff; /* apart, so that a leap second can't move the day */
 	parts.tm_sec = 0;
 	seconds += timegm(&parts);
-	*time_us = seconds * SECOND_US + fraction;
+	*time_us = seconds * SECOND + fraction;
 	return text && !*text && parts.tm_mday == day && seconds >= 0 && seconds <= LAST_SECOND;
 }

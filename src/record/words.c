@@ -79,7 +79,7 @@ const char *words_writer(const struct finding *finding, char text[PHRASE_SIZE])
 		endpoint_format(&finding->sender, address);
 		*strrchr(address, ':') = '\0';
 		snprintf(text, PHRASE_SIZE, "the client at %s", address);
-	} else if (*finding->filter) {
+	} else if (finding->frames) {
 		snprintf(text, PHRASE_SIZE, "the server");
 	}
 	if (count > 1)
@@ -211,28 +211,21 @@ const char *words_totals(const struct finding *finding, char text[PHRASE_SIZE])
 	return text;
 }
 
-const char *words_impact(const struct finding *finding, char text[PHRASE_SIZE])
+const char *words_share(const struct finding *finding, uint64_t stalls, char text[PHRASE_SIZE])
 {
-	static const char *const titles[IMPACT_COUNT] = { NULL, "Blocking", "Unknown", "Harmless" };
-
 	*text = '\0';
-	if (!finding->stalls)
-		return text;
-	ADD(text, "%s", titles[finding->impact]);
-	if (finding->impact_stalls < finding->stalls)
-		ADD(text, " in %" PRIu64 " of %" PRIu64 " stalls", finding->impact_stalls,
-		    finding->stalls);
-	ADD(text, ": %s", finding->cost);
+	if (stalls < finding->stalls)
+		ADD(text, " in %" PRIu64 " of %" PRIu64 " stalls", stalls, finding->stalls);
 	return text;
 }
 
 const char *words_cause(const struct finding *finding, char text[PHRASE_SIZE])
 {
+	char share[PHRASE_SIZE];
+
 	*text = '\0';
-	ADD(text, "%s", cause_table[finding->cause].title);
-	if (finding->cause_stalls < finding->stalls)
-		ADD(text, " in %" PRIu64 " of %" PRIu64 " stalls", finding->cause_stalls,
-		    finding->stalls);
+	ADD(text, "%s%s", cause_table[finding->cause].title,
+	    words_share(finding, finding->cause_stalls, share));
 	return text;
 }
 

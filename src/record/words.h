@@ -31,8 +31,8 @@ const char *words_stalls(const struct finding *finding, char text[PHRASE_SIZE]);
 /* "16 of 400 requests stalled, 43.8 ms each, 0.70 s in all" */
 const char *words_totals(const struct finding *finding, char text[PHRASE_SIZE]);
 
-/* "Blocking: memcached was waiting...", or "" for a finding with no stall. */
-const char *words_impact(const struct finding *finding, char text[PHRASE_SIZE]);
+/* " in 28 of 30 stalls", or "" for all of them. */
+const char *words_share(const struct finding *finding, uint64_t stalls, char text[PHRASE_SIZE]);
 
 /* "Nagle + delayed ACK in 28 of 30 stalls" */
 const char *words_cause(const struct finding *finding, char text[PHRASE_SIZE]);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "record/names.h"
 #include "record/schema.h"
@@ -144,10 +145,16 @@ static bool read_sizes(json_object *array, uint32_t *sizes, size_t count)
 
 static bool read_stack(struct parcel *parcel, json_object *array, struct stack *stack)
 {
-	for (size_t i = 0; i < STACK_FRAMES && i < length_of(array); stack->count = ++i)
-		if (!read_string(parcel, string_of(json_object_array_get_idx(array, i)),
-				 &stack->frames[i]))
+	size_t count = MIN(length_of(array), STACK_FRAMES);
+	struct frame *frames = parcel_alloc(parcel, count * sizeof(*frames));
+	const char *text;
+
+	for (stack->frames = frames; stack->count < count; stack->count++) {
+		if (!read_string(parcel, string_of(json_object_array_get_idx(array, stack->count)),
+				 &text))
 			return false;
+		frames[stack->count] = frame_parse((char *)text);
+	}
 	return json_object_is_type(array, json_type_array);
 }
 

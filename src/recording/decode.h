@@ -2,10 +2,10 @@
 #ifndef NP_RECORDING_DECODE_H
 #define NP_RECORDING_DECODE_H
 
-#include "record/model.h"
+#include "record/frame.h"
 
 #define DECODE_PROBLEM_SIZE 200
-#define STRING_LIMIT 4096 /* longer text is cut */
+#define STRING_LIMIT FRAME_SIZE /* longer text is cut */
 
 struct json_object;
 

@@ -5,7 +5,6 @@
 #include "record/impact.h"
 
 /* Two tracers on one host read one clock, but each ties it to the calendar at its own start. */
-#define SAME_MOMENT_US 1000000
 
 static uint8_t stall_detail(const struct stall *stall)
 {

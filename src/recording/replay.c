@@ -87,7 +87,7 @@ static int captured_flush(struct sink *sink)
 static bool read_any(struct replay *replay, struct reader *reader, const char *name)
 {
 	struct captured captured = {
-		{ captured_put, captured_flush, NULL }, replay, reader, .failed = false
+		{ .put = captured_put, .flush = captured_flush }, replay, reader, .failed = false
 	};
 	enum reader_status status;
 

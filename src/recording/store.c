@@ -9,8 +9,6 @@
 #include "util/util.h"
 
 #define CACHE_BYTES (4 << 20) /* as in the schema; what fits needs no file */
-#define WORD sizeof(uint64_t)
-#define GROUP (8 * WORD) /* as many words as one byte has bits to mark */
 
 static const char schema[] =
 	"PRAGMA page_size = 16384; PRAGMA cache_size = -4096; PRAGMA journal_mode = OFF; BEGIN;"
@@ -59,7 +57,6 @@ struct store {
 	struct join join;
 	struct join_action due; /* the next action, once `playing` */
 	bool playing;
-	uint8_t packed[sizeof(struct parcel) + sizeof(struct parcel) / GROUP + 1];
 };
 
 static void fail(struct store *store, const char *cause)
@@ -131,39 +128,17 @@ bool store_failed(const struct store *store)
 	return store->failed;
 }
 
-/* Leaves out the zero words, which are three quarters of a parcel and would be of the file. */
-static int pack(const struct parcel *parcel, uint8_t *packed)
-{
-	size_t size = offsetof(struct parcel, words) + parcel->used * WORD;
-	uint8_t *out = packed, *marks = packed;
-
-	for (size_t at = 0; at < size; at += WORD) {
-		if (at % GROUP == 0)
-			*(marks = out++) = 0;
-		if (memcmp((const char *)parcel + at, &(uint64_t){ 0 }, WORD) != 0) {
-			*marks |= 1 << (at % GROUP / WORD);
-			out = mempcpy(out, (const char *)parcel + at, WORD);
-		}
-	}
-	return (int)(out - packed);
-}
-
 static void unpack(sqlite3_stmt *row, struct parcel *parcel, uint32_t *host)
 {
-	const uint8_t *packed = sqlite3_column_blob(row, 2),
-		      *end = packed + sqlite3_column_bytes(row, 2);
+	const void *bytes = sqlite3_column_blob(row, 2);
 
+	memcpy(parcel, bytes, sqlite3_column_bytes(row, 2));
 	*host = COLUMN(1);
-	for (char *group = (char *)parcel; packed < end; group += GROUP) {
-		memset(group, 0, GROUP);
-		for (unsigned int marks = *packed++; marks; marks &= marks - 1, packed += WORD)
-			memcpy(group + __builtin_ctz(marks) * WORD, packed, WORD);
-	}
 }
 
 void store_add(struct store *store, const struct parcel *parcel, struct join_origin origin)
 {
-	int size = pack(parcel, store->packed);
+	int size = (int)((const char *)&parcel->words[parcel->used] - (const char *)parcel);
 	bool outgrows_cache = store->bytes < CACHE_BYTES && store->bytes + size >= CACHE_BYTES;
 	const char *folder = outgrows_cache ? getenv("TMPDIR") : NULL;
 	struct join_key key;
@@ -179,7 +154,7 @@ void store_add(struct store *store, const struct parcel *parcel, struct join_ori
 	store->has_runs |= origin.run > 1;
 	store->lacks_connections |= !key.detail && !key.id.send;
 	sqlite3_bind_int64(store->statements[ADD], 8, key.ports);
-	sqlite3_bind_blob(store->statements[ADD], 7, store->packed, size, SQLITE_STATIC);
+	sqlite3_bind_blob(store->statements[ADD], 7, parcel, size, SQLITE_STATIC);
 	INSERT(store, ADD, (uint64_t)key.id.send << 32 | key.id.recv,
 	       (int64_t)key.seq << 8 | key.type, origin.host, key.time_us, origin.run, key.detail);
 }

@@ -1,4 +1,5 @@
 #include "selftest/checks.h"
+#include "timing.h"
 
 #include <linux/rtnetlink.h>
 #include <stdint.h>
@@ -9,8 +10,8 @@
 #include <unistd.h>
 
 #include "selftest/checklist.h"
+#include "timing.h"
 
-#define DELAYED_ACK_MS 40
 #define MAX_ROUTES 100000 /* a router's full table would take seconds */
 
 struct routes {
@@ -37,8 +38,8 @@ static void check_tick(void)
 	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
 	tick_ms = (double)tick.tv_nsec / 1e6;
 	checklist_print(GRADE_OK, "Timer tick",
-			"%.3g ms (HZ=%.0f): a delayed ACK takes %d to %.0f ms", tick_ms,
-			1000 / tick_ms, DELAYED_ACK_MS, DELAYED_ACK_MS + tick_ms);
+			"%.3g ms (HZ=%.0f): a delayed ACK takes %ld to %.0f ms", tick_ms,
+			1000 / tick_ms, DELACK_US / MS, (double)DELACK_US / MS + tick_ms);
 }
 
 static void check_pingpong(void)
@@ -63,7 +64,7 @@ static void check_minimum_rto(void)
 {
 	long rto_us = tcp_setting("tcp_rto_min_us");
 
-	if (rto_us > 0 && rto_us <= DELAYED_ACK_MS * 1000L)
+	if (rto_us > 0 && rto_us <= DELACK_US)
 		checklist_print(GRADE_NOTE, "Minimum RTO",
 				"net.ipv4.tcp_rto_min_us is %ld, which caps the ACK delay too. "
 				"Lower --min to see the shorter stalls.",
@@ -91,7 +92,7 @@ static void routes_add_metrics(struct routes *routes, const struct rtattr *metri
 		if (metric->rta_type == RTAX_QUICKACK)
 			routes->quickack += *value != 0;
 		if (metric->rta_type == RTAX_RTO_MIN)
-			routes->short_rto += *value <= DELAYED_ACK_MS;
+			routes->short_rto += *value <= DELACK_US / MS;
 	}
 }
 

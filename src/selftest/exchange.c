@@ -15,13 +15,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "timing.h"
 #include "util/util.h"
 
 #define REQUEST_BYTES (EXCHANGE_HEADER_BYTES + EXCHANGE_BODY_BYTES)
 #define REPLY_BYTES 2
 #define TIMEOUT_SECONDS 5
 #define LOOK_AFTER_MS (EXCHANGE_STALL_US / 1000 + 2)
-#define LONGEST_TICK_US 10000
 
 static bool option_set(int fd, int option)
 {

@@ -22,7 +22,7 @@
 
 struct description {
 	uint64_t address;
-	char *text;
+	struct stack *calls;
 };
 
 struct image {
@@ -109,7 +109,7 @@ static void images_evict(struct images *images)
 	HASH_DEL(images->table, image);
 	images->bytes -= image_bytes(image);
 	for (size_t i = 0; i < ARRAY_SIZE(image->descriptions); i++)
-		free(image->descriptions[i].text);
+		free(image->descriptions[i].calls);
 	elf_tables_free(&image->file);
 	elf_tables_free(&image->debug);
 	elf_tables_free(&image->shared);
@@ -189,16 +189,16 @@ Dwarf_Frame *image_rules(const struct image *image, uint64_t address)
 	return NULL;
 }
 
-const char *image_describe(struct image *image, uint64_t address)
+const struct stack *image_describe(struct image *image, uint64_t address)
 {
 	uint64_t hash = address * UINT64_C(0x9e3779b97f4a7c15);
 	struct description *slot = &image->descriptions[hash >> (64 - DESCRIPTION_BITS)];
 
-	if (!slot->text || slot->address != address) {
-		free(slot->text);
+	if (!slot->calls || slot->address != address) {
+		free(slot->calls);
 		slot->address = address;
-		slot->text = names_describe(image->debug.symbols ? &image->debug : &image->file,
-					    image->dwarf, address);
+		slot->calls = names_describe(image->debug.symbols ? &image->debug : &image->file,
+					     image->dwarf, address);
 	}
-	return slot->text;
+	return slot->calls;
 }

@@ -39,6 +39,6 @@ bool image_address(const struct image *image, uint64_t offset, uint64_t *address
 Dwarf_Frame *image_rules(const struct image *image, uint64_t address);
 
 /* What names_describe() says of an address. Lasts until the next call. */
-const char *image_describe(struct image *image, uint64_t address);
+const struct stack *image_describe(struct image *image, uint64_t address);
 
 #endif

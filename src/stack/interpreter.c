@@ -116,23 +116,16 @@ static const char *path_shorten(const char *path)
 	return basename(path);
 }
 
-enum place_status interpreter_word(const struct interpreter *interpreter, pid_t pid,
-				   const struct np_script_frame *frame, char *text, size_t size)
+enum place_status interpreter_place(const struct interpreter *interpreter, pid_t pid,
+				    const struct np_script_frame *frame, struct script_place *place)
 {
 	const struct script *script = &interpreter->script;
 	struct process_memory process = { { process_read }, pid };
-	struct script_place place = {};
-	enum place_status status = script->language->place(script, &process.memory, frame, &place);
-	char file[PATH_SHOWN];
+	struct script_place raw = {};
+	enum place_status status = script->language->place(script, &process.memory, frame, &raw);
 
-	text_from_bytes(status == PLACE_NAMED ? place.function : "??", SIZE_MAX, text,
-			SCRIPT_NAME_SIZE);
-	if (status == PLACE_NAMED && *place.file)
-		text_append(
-			text, size, " at %s",
-			text_from_bytes(path_shorten(place.file), SIZE_MAX, file, sizeof(file)));
-	if (status == PLACE_NAMED && place.line)
-		text_append(text, size, ":%u", place.line);
-	text_append(text, size, " (%s)", script->language->name);
+	text_from_bytes(raw.function, SIZE_MAX, place->function, sizeof(place->function));
+	text_from_bytes(path_shorten(raw.file), SIZE_MAX, place->file, PATH_SHOWN);
+	place->line = raw.line;
 	return status;
 }

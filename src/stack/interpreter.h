@@ -1,4 +1,4 @@
-/* Finds the interpreter in a process, and words its frames. */
+/* Finds the interpreter in a process, and reads its frames. */
 #ifndef NP_STACK_INTERPRETER_H
 #define NP_STACK_INTERPRETER_H
 
@@ -20,11 +20,9 @@ bool interpreter_is_named(const char *name);
 void interpreter_find(struct interpreter *interpreter, pid_t pid, const struct maps *maps, int proc,
 		      int root);
 
-/*
- * Words the frame as "send_invoice at billing.py:41 (python)". A library's file keeps its path,
- * from the folder that holds the libraries.
- */
-enum place_status interpreter_word(const struct interpreter *interpreter, pid_t pid,
-				   const struct np_script_frame *frame, char *text, size_t size);
+/* A library's file keeps its path, from the folder that holds the libraries. */
+enum place_status interpreter_place(const struct interpreter *interpreter, pid_t pid,
+				    const struct np_script_frame *frame,
+				    struct script_place *place);
 
 #endif

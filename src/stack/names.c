@@ -6,6 +6,7 @@
 #include <setjmp.h>
 #include <string.h>
 
+#include "record/stack.h"
 #include "util/text.h"
 #include "util/util.h"
 
@@ -15,7 +16,6 @@
 #define MAX_ENTRIES 2000000 /* looked at for one address */
 #define FUNCTION_SIZE 160
 #define FILE_SIZE 64
-#define LINE_SIZE (FUNCTION_SIZE + FILE_SIZE + 24)
 
 struct position {
 	const char *file;
@@ -133,20 +133,29 @@ static struct position position_of_call(Dwarf_Die *unit, Dwarf_Die *inlined)
 	return position;
 }
 
-static void line_append(char *text, size_t size, const char *function, struct position position)
+struct naming {
+	size_t count;
+	struct frame frames[MAX_INLINED];
+	char functions[MAX_INLINED][FUNCTION_SIZE], files[MAX_INLINED][FILE_SIZE];
+};
+
+/* Without a symbol's version. */
+static void frame_add(struct naming *naming, const char *function, struct position position,
+		      bool inlined)
 {
-	char name[FUNCTION_SIZE], file[FILE_SIZE];
+	const char *name = function ? function : "??";
+	bool is_placed = position.file && position.line;
+	size_t at = naming->count++;
 
-	/* Neither a symbol's version nor a newline, which would pass for another frame. */
-	text_from_bytes(function, strcspn(function, "@\n"), name, sizeof(name));
-	text_append(text, size, "%s", name);
-	if (position.file && position.line) {
-		const char *base = basename(position.file);
-
-		text_from_bytes(base, strcspn(base, "\n"), file, sizeof(file));
-		text_append(text, size, " at %s:%lu", file, position.line);
-	}
-	text_append(text, size, "\n");
+	naming->frames[at] = (struct frame){
+		.function = text_from_bytes(name, strcspn(name, "@"), naming->functions[at],
+					    FUNCTION_SIZE),
+		.file = text_from_bytes(is_placed ? basename(position.file) : "", SIZE_MAX,
+					naming->files[at], FILE_SIZE),
+		.module = "",
+		.line = is_placed ? position.line : 0,
+		.inlined = inlined,
+	};
 }
 
 struct demangled {
@@ -186,11 +195,11 @@ static const char *name_choose(const char *in_dwarf, const char *symbol)
 	return strspn(symbol, "_") < strspn(in_dwarf, "_") ? symbol : in_dwarf;
 }
 
-char *names_describe(const struct elf_tables *tables, Dwarf *dwarf, uint64_t address)
+struct stack *names_describe(const struct elf_tables *tables, Dwarf *dwarf, uint64_t address)
 {
 	const char *symbol = symbol_find(tables, address);
 	struct calls calls = { .address = address };
-	char text[MAX_INLINED * LINE_SIZE] = "";
+	struct naming naming = {};
 	struct position position = { 0 };
 	struct demangled demangled;
 	const char *name;
@@ -201,14 +210,13 @@ char *names_describe(const struct elf_tables *tables, Dwarf *dwarf, uint64_t add
 		calls_find(&calls, &unit);
 	}
 	for (size_t i = calls.count; i > 1; i--) {
-		name = dwarf_diename(&calls.functions[i - 1]);
-		line_append(text, sizeof(text), name ? name : "??", position);
+		frame_add(&naming, dwarf_diename(&calls.functions[i - 1]), position, true);
 		position = position_of_call(&unit, &calls.functions[i - 1]);
 	}
 	name = symbol ? demangle(symbol, &demangled) : NULL;
 	if (!name)
 		name = name_choose(calls.count ? dwarf_diename(&calls.functions[0]) : NULL, symbol);
 	if (name || position.file)
-		line_append(text, sizeof(text), name ? name : "??", position);
-	return xstrdup(text);
+		frame_add(&naming, name, position, false);
+	return stack_copy(&(struct stack){ .count = naming.count, .frames = naming.frames });
 }

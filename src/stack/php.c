@@ -118,8 +118,5 @@ static enum place_status php_place(const struct script *script, const struct mem
 }
 
 const struct language php_language = {
-	"php",
-	{ "module_registry", "executor_globals" },
-	php_identify,
-	php_place,
+	"php", RUNTIME_PHP, { "module_registry", "executor_globals" }, php_identify, php_place,
 };

@@ -271,8 +271,6 @@ static enum place_status python_place(const struct script *script, const struct 
 }
 
 const struct language python_language = {
-	"python",
-	{ "_PyRuntime", "PyCode_Type", "Py_Version" },
-	python_identify,
-	python_place,
+	"python",	 RUNTIME_PYTHON, { "_PyRuntime", "PyCode_Type", "Py_Version" },
+	python_identify, python_place,
 };

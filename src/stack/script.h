@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #include "control.h"
-#include "events.h"
+#include "record/model.h"
 
 #define SCRIPT_NAME_SIZE 160
 #define SCRIPT_PATH_SIZE 512
@@ -54,6 +54,7 @@ enum place_status { PLACE_NAMED, PLACE_NO_CALL, PLACE_UNREADABLE };
 
 struct language {
 	const char *name;
+	enum runtime runtime;
 	/* A file that defines the first is this language's interpreter. */
 	const char *symbols[SCRIPT_SYMBOLS];
 	/* Fills in the rest of `script`, or else `note`. `file` is the name of that file. */

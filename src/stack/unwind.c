@@ -13,9 +13,9 @@
 #include "util/util.h"
 
 #define MAX_STARTING 32
-#define STARTING_NS 4000000000ULL
 #define NATIVE_FRAMES (STACK_FRAMES - NP_SCRIPT_FRAMES)
-#define FRAME_SIZE 384
+#define FUNCTION_SIZE 368
+#define FILE_SIZE 128
 #define MODULE_SIZE 96
 #define MISS_PAUSE_NS 1000000000
 
@@ -34,15 +34,12 @@ struct trace {
 	struct unwinder *unwinder;
 	struct target *target;
 	uint64_t time_ns;
-	bool reached_main;
-	size_t count;
-	char frames[NATIVE_FRAMES][FRAME_SIZE];
-	size_t script_count;
-	char script[NP_SCRIPT_FRAMES][FRAME_SIZE];
-	/* Frames that no ELF file names, and that a perf map may. */
-	size_t unnamed_count;
-	size_t unnamed_frames[STACK_FRAMES];
-	uint64_t unnamed_addresses[STACK_FRAMES];
+	size_t count, script_count; /* a script's frames come first here */
+	struct frame frames[STACK_FRAMES];
+	uint64_t addresses[STACK_FRAMES]; /* of those that no file names, and that a perf map may */
+	struct {
+		char function[FUNCTION_SIZE], file[FILE_SIZE], module[MODULE_SIZE];
+	} texts[STACK_FRAMES];
 };
 
 /* An unknown address is in code that was mapped since the last look, or it is no address. */
@@ -76,40 +73,23 @@ static struct image *trace_find_image(struct trace *trace, struct mapping *mappi
 	return fd < 0 ? NULL : images_load(images, fd, trace->target->root, &mapping->image);
 }
 
-static void trace_add_named(struct trace *trace, const char *lines, const char *module)
+static void trace_set(struct trace *trace, size_t at, struct frame frame)
 {
-	while (*lines && trace->count < NATIVE_FRAMES) {
-		int length = (int)strcspn(lines, "\n");
-		const char *next = lines + length + (lines[length] != '\0');
+	__auto_type text = &trace->texts[at];
 
-		snprintf(trace->frames[trace->count++], FRAME_SIZE, "%.*s (%s%s)", length, lines,
-			 module, *next ? ", inlined" : "");
-		trace->reached_main = strncmp(lines, "main", 4) == 0 && strchr(" \n", lines[4]);
-		lines = next;
-	}
+	frame.function = text_from_bytes(frame.function, SIZE_MAX, text->function, FUNCTION_SIZE);
+	frame.file = text_from_bytes(frame.file, SIZE_MAX, text->file, FILE_SIZE);
+	frame.module = text_from_bytes(
+		frame.module,
+		(strstr(frame.module, " (deleted)") ?: strchr(frame.module, 0)) - frame.module,
+		text->module, MODULE_SIZE);
+	frame.own = frame_is_own(&frame);
+	trace->frames[at] = frame;
 }
 
-static void trace_add_unnamed(struct trace *trace, uint64_t address, const char *module,
-			      uint64_t in_module)
+static bool trace_has_room(const struct trace *trace)
 {
-	trace->unnamed_frames[trace->unnamed_count] = trace->count;
-	trace->unnamed_addresses[trace->unnamed_count++] = address;
-	if (*module)
-		snprintf(trace->frames[trace->count++], FRAME_SIZE, "0x%lx (%s)", in_module,
-			 module);
-	else
-		snprintf(trace->frames[trace->count++], FRAME_SIZE, "?? (generated code)");
-}
-
-static void module_name(const struct mapping *mapping, char name[MODULE_SIZE])
-{
-	const char *base = mapping->path ? basename(mapping->path) : "";
-	const char *deleted = strstr(base, " (deleted)");
-
-	text_from_bytes(base, deleted ? (size_t)(deleted - base) : strlen(base), name, MODULE_SIZE);
-	/* Those two mark the frames of a script. */
-	if (!strcmp(name, "python") || !strcmp(name, "php"))
-		text_append(name, MODULE_SIZE, ", native");
+	return trace->count - trace->script_count < NATIVE_FRAMES;
 }
 
 /*
@@ -121,85 +101,106 @@ static bool trace_step(struct trace *trace, struct cursor *cursor)
 	uint64_t address = cursor_address(cursor), in_module;
 	struct mapping *mapping = trace_find_mapping(trace, address);
 	Dwarf_Frame *rules = NULL;
-	char module[MODULE_SIZE];
-	const char *lines = "";
+	const struct stack *calls = &(struct stack){};
+	struct frame frame = {
+		.function = "??", .file = "", .module = "", .runtime = RUNTIME_GENERATED
+	};
 	struct image *image;
 	bool moved;
 
 	if (!mapping)
 		return false;
-	module_name(mapping, module);
 	in_module = address - mapping->start + mapping->offset;
 	image = trace_find_image(trace, mapping);
 	if (image && image_address(image, in_module, &in_module)) {
-		lines = image_describe(image, in_module);
+		calls = image_describe(image, in_module);
 		rules = image_rules(image, in_module);
 	}
-	if (*lines)
-		trace_add_named(trace, lines, module);
-	else
-		trace_add_unnamed(trace, address, module, in_module);
+	if (mapping->path)
+		frame = (struct frame){ "", "", basename(mapping->path), .address = in_module };
+	for (size_t i = 0; i < calls->count && trace_has_room(trace); i++) {
+		frame = calls->frames[i];
+		frame.module = basename(mapping->path);
+		trace_set(trace, trace->count++, frame);
+	}
+	if (!calls->count) {
+		trace->addresses[trace->count] = address;
+		trace_set(trace, trace->count++, frame);
+	}
 	moved = cursor_step(cursor, rules);
 	free(rules);
-	return moved;
+	return moved && strcmp(frame.function, "main") != 0;
 }
 
 static void trace_name_generated_code(struct trace *trace)
 {
 	struct target *target = trace->target;
+	uint64_t unnamed[STACK_FRAMES];
+	size_t count = 0;
 
-	if (!trace->unnamed_count)
+	for (size_t i = 0; i < trace->count; i++)
+		if (trace->addresses[i])
+			unnamed[count++] = trace->addresses[i];
+	if (!count)
 		return;
 	if (!target->jit)
 		target->jit = jit_names_new();
-	jit_names_update(target->jit, trace->target->proc, trace->target->root,
-			 trace->unnamed_addresses, trace->unnamed_count);
-	for (size_t i = 0; i < trace->unnamed_count; i++) {
-		const char *name = jit_names_find(target->jit, trace->unnamed_addresses[i]);
+	jit_names_update(target->jit, target->proc, target->root, unnamed, count);
+	for (size_t i = 0; i < trace->count; i++) {
+		const char *name = trace->addresses[i]
+					   ? jit_names_find(target->jit, trace->addresses[i])
+					   : NULL;
 
 		if (name)
-			snprintf(trace->frames[trace->unnamed_frames[i]], FRAME_SIZE,
-				 "%s (perf map)", name);
+			trace_set(trace, i, (struct frame){ name, "", "", .runtime = RUNTIME_JIT });
 	}
 }
 
-static bool runs_script(const char *frame)
+static bool runs_script(const struct frame *frame)
 {
-	return !strncmp(frame, "_PyEval_EvalFrame", strlen("_PyEval_EvalFrame")) ||
-	       !strncmp(frame, "execute_ex ", strlen("execute_ex ")) ||
-	       !strncmp(frame, "zend_execute", strlen("zend_execute"));
+	return text_starts(frame->function, "_PyEval_EvalFrame") ||
+	       !strcmp(frame->function, "execute_ex") ||
+	       text_starts(frame->function, "zend_execute");
 }
 
 /* Returns false if their memory is gone: the rest would then pass for a place of its own. */
-static bool trace_word_script(struct trace *trace, const struct np_call *call)
+static bool trace_add_script(struct trace *trace, const struct np_call *call)
 {
+	const struct interpreter *interpreter = &trace->target->interpreter;
+	struct script_place place;
+
 	for (size_t i = 0; i < call->frame_count && i < NP_SCRIPT_FRAMES; i++) {
-		enum place_status status = interpreter_word(
-			&trace->target->interpreter, (pid_t)call->pid, &call->frames[i],
-			trace->script[trace->script_count], FRAME_SIZE);
+		enum place_status status =
+			interpreter_place(interpreter, (pid_t)call->pid, &call->frames[i], &place);
 
 		if (status == PLACE_UNREADABLE)
 			return false;
-		trace->script_count += status == PLACE_NAMED;
+		if (status == PLACE_NAMED)
+			trace_set(
+				trace, trace->count++,
+				(struct frame){ place.function, place.file, "", .line = place.line,
+						.runtime = interpreter->script.language->runtime });
 	}
+	trace->script_count = trace->count;
 	return true;
 }
 
 /* The script's frames go before the interpreter's innermost loop. */
-static struct stack *trace_pack(const struct trace *trace)
+static struct stack *trace_pack(struct trace *trace)
 {
 	const struct interpreter *interpreter = &trace->target->interpreter;
-	struct stack stack = { .note = interpreter->status == INTERPRETER_UNKNOWN
-					       ? interpreter->note
-					       : NULL };
-	size_t at = 0;
+	struct stack stack = { trace->count, trace->frames,
+			       interpreter->status == INTERPRETER_UNKNOWN ? interpreter->note
+									  : NULL };
 
-	while (at < trace->count && !runs_script(trace->frames[at]))
-		stack.frames[stack.count++] = trace->frames[at++];
-	for (size_t i = 0; i < trace->script_count; i++)
-		stack.frames[stack.count++] = trace->script[i];
-	while (at < trace->count)
-		stack.frames[stack.count++] = trace->frames[at++];
+	for (size_t at = trace->script_count; at < trace->count && !runs_script(&trace->frames[at]);
+	     at++) {
+		struct frame native = trace->frames[at],
+			     *script = &trace->frames[at - trace->script_count];
+
+		memmove(script + 1, script, trace->script_count * sizeof(*script));
+		*script = native;
+	}
 	return stack.count ? stack_copy(&stack) : NULL;
 }
 
@@ -216,10 +217,9 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct np_stack_e
 	is_known = trace.target->interpreter.status == INTERPRETER_KNOWN;
 	if (is_known && !call->interpreted)
 		target_examine(&unwinder->targets, trace.target);
-	is_whole = is_known == call->interpreted && trace_word_script(&trace, call);
+	is_whole = is_known == call->interpreted && trace_add_script(&trace, call);
 	cursor_start(&cursor, event);
-	while (is_whole && trace.count < NATIVE_FRAMES && !trace.reached_main &&
-	       trace_step(&trace, &cursor))
+	while (is_whole && trace_has_room(&trace) && trace_step(&trace, &cursor))
 		;
 	trace_name_generated_code(&trace);
 	target_close(trace.target);
@@ -265,7 +265,7 @@ bool unwinder_poll(struct unwinder *unwinder)
 
 		if (entry->pid && now >= entry->next_ns) {
 			entry->next_ns = now + (now - entry->since_ns) / 4;
-			if (now - entry->since_ns > STARTING_NS ||
+			if (now - entry->since_ns > NS(STARTING_US) ||
 			    unwinder_examine(unwinder, entry->pid))
 				entry->pid = 0;
 		}

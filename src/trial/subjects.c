@@ -45,7 +45,8 @@ static struct half *half_of(struct subjects *subjects, struct subject *subject, 
 	return began_us >= subjects->changed_us ? &subject->halves[1] : NULL;
 }
 
-void subjects_add_exchange(void *subjects, int64_t began_us, const struct exchange *exchange)
+void subjects_add_exchange(struct subjects *subjects, int64_t began_us,
+			   const struct exchange *exchange)
 {
 	struct half *half =
 		half_of(subjects, subject_of(subjects, &exchange->process, &exchange->connection),
@@ -115,20 +116,8 @@ int subjects_choose(struct subjects *subjects, const struct process *process,
 
 void subjects_clear(struct subjects *subjects)
 {
-	struct seen_socket *socket = subjects->sockets;
-	struct subject *subject = subjects->by_key;
-	void *next;
-
-	HASH_CLEAR(hh, subjects->by_key);
-	HASH_CLEAR(hh, subjects->sockets);
-	for (; subject; subject = next) {
-		next = subject->hh.next;
-		spread_clear(&subject->halves[0].times);
-		spread_clear(&subject->halves[1].times);
-		free(subject);
-	}
-	for (; socket; socket = next) {
-		next = socket->hh.next;
-		free(socket);
-	}
+	HASH_DRAIN(
+		subjects->by_key, subject,
+		(spread_clear(&subject->halves[0].times), spread_clear(&subject->halves[1].times)));
+	HASH_DRAIN(subjects->sockets, socket, );
 }

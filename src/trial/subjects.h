@@ -25,7 +25,8 @@ struct subjects {
 	struct subject *tried[MOST_TRIALS];
 };
 
-void subjects_add_exchange(void *subjects, int64_t began_us, const struct exchange *exchange);
+void subjects_add_exchange(struct subjects *subjects, int64_t began_us,
+			   const struct exchange *exchange);
 void subjects_add_stall(struct subjects *subjects, int64_t began_us, const struct stall *stall);
 
 /* Puts a finding on trial. Returns false if there is no room for another. */

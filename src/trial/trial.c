@@ -14,7 +14,6 @@
 #include "util/text.h"
 #include "util/util.h"
 
-#define DEFAULT_HALF_US 5000000
 #define TICK_US 100000
 #define GRACE_US 2000000 /* past the end of the second half, for a tracer that is held up */
 #define MOST_PIDS (MOST_TRIALS * FINDING_PIDS)
@@ -215,7 +214,6 @@ static void run_begin(struct run *run, const struct record *start)
 
 	run->began_us = start->time_us;
 	run->half_began_ns = clock_ns(CLOCK_MONOTONIC);
-	pipeline_on_exchange(session_pipeline(run->session), subjects_add_exchange, &run->subjects);
 	event_active(run->tick, EV_TIMEOUT, 0);
 	say(run, "Measuring %s as it is, for %s. Ctrl-C to stop.", start->start.scope,
 	    words_duration(run->half_us, time));
@@ -225,8 +223,10 @@ static void run_put(struct sink *sink, const struct record *record)
 {
 	struct run *run = container_of(sink, struct run, sink);
 
+	if (record->type == RECORD_EXCHANGE)
+		subjects_add_exchange(&run->subjects, record->time_us, &record->exchange);
 	/* Counts over both halves would pass for those of the program as it is. */
-	if (record->type == RECORD_ACTIVITY ||
+	if (record->type == RECORD_EXCHANGE || record->type == RECORD_ACTIVITY ||
 	    (record->type == RECORD_TRAFFIC && run->subjects.changed_us))
 		return;
 	if (record->type == RECORD_START) {
@@ -295,7 +295,7 @@ struct source *trial_open(const struct session_config *config, bool keep, FILE *
 	run->sink = (struct sink){ .put = run_put, .flush = run_flush };
 	run->session = session;
 	run->said = said;
-	run->half_us = config->stop.duration_us ? config->stop.duration_us : DEFAULT_HALF_US;
+	run->half_us = config->stop.duration_us ? config->stop.duration_us : HALF_TRIAL_US;
 	run->keep = keep;
 	/* A listener would pass the option on to peers that the scope leaves out. */
 	run->keeps_listeners = !scope->selects.peer_count;

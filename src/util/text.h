@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* C0 and C1 controls, line separators and the marks that change the direction of text. */
 bool text_steers_terminal(uint32_t code);
@@ -14,6 +15,11 @@ const char *text_from_bytes(const char *bytes, size_t length, char *out, size_t 
 
 /* The same, and also spells out whatever would steer a terminal or reorder its line. */
 const char *text_for_terminal(const char *text, char *out, size_t size);
+
+static inline bool text_starts(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
 
 /* Adds to the string in `out`. */
 void text_append(char *out, size_t size, const char *format, ...)

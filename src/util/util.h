@@ -11,6 +11,18 @@
 #endif
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
+/* Empties a uthash table, and runs `statement` on each `item` before it is freed. */
+#define HASH_DRAIN(table, item, statement)                                                         \
+	do {                                                                                       \
+		__typeof__(table) item = (table), next_;                                           \
+		HASH_CLEAR(hh, table);                                                             \
+		for (; (item); (item) = next_) {                                                   \
+			next_ = (item)->hh.next;                                                   \
+			statement;                                                                 \
+			free(item);                                                                \
+		}                                                                                  \
+	} while (0)
+
 enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_STALLED };
 
 /* One line on standard error. Control characters in it are escaped. */

@@ -103,15 +103,9 @@ struct workloads *workloads_new(void)
 
 void workloads_free(struct workloads *workloads)
 {
-	struct cgroup *cgroup, *next;
-
 	if (!workloads)
 		return;
-	HASH_CLEAR(hh, workloads->by_key);
-	for (cgroup = workloads->by_use; cgroup; cgroup = next) {
-		next = cgroup->next;
-		free(cgroup);
-	}
+	HASH_DRAIN(workloads->by_key, cgroup, );
 	free(workloads);
 }
 

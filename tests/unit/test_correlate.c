@@ -8,7 +8,7 @@
 #include "live/correlate/ackmode.h"
 #include "live/correlate/correlate.h"
 
-#define MS 1000000ULL
+#define MSEC 1000000ULL
 #define SEQ 5000
 
 struct fixture {
@@ -17,6 +17,7 @@ struct fixture {
 	size_t counts[RECORD_COUNT];
 	struct stall stall;
 	struct peer peer;
+	size_t joined; /* which stall last had a peer, from 1 */
 };
 
 static void keep(struct sink *sink, const struct record *record)
@@ -26,6 +27,8 @@ static void keep(struct sink *sink, const struct record *record)
 	fixture->counts[record->type]++;
 	if (record->type != RECORD_STALL)
 		return;
+	if (record->stall.peer)
+		fixture->joined = fixture->counts[RECORD_STALL];
 	fixture->stall = record->stall;
 	fixture->peer = record->stall.peer ? *record->stall.peer : (struct peer){};
 }
@@ -51,8 +54,8 @@ static int tear_down(void **state)
 static void add_hold(struct fixture *fixture, uint32_t send, uint32_t recv)
 {
 	struct np_hold_event event = {
-		.head = { 1044 * MS, { send, recv }, NP_EVENT_HOLD, SEQ },
-		.hold = { .start_ns = 1000 * MS,
+		.head = { 1044 * MSEC, { send, recv }, NP_EVENT_HOLD, SEQ },
+		.hold = { .start_ns = 1000 * MSEC,
 			  .writer = { .pid = 7, .comm = "bad\xff" },
 			  .seq = SEQ,
 			  .end_seq = SEQ + 8,
@@ -67,8 +70,8 @@ static void add_hold(struct fixture *fixture, uint32_t send, uint32_t recv)
 static void add_timer(struct fixture *fixture, uint32_t send, uint32_t recv, uint32_t flags)
 {
 	struct np_resume_event event = {
-		.head = { 1044 * MS, { send, recv }, NP_EVENT_RESUME, SEQ },
-		.timer_ns = 1044 * MS - 20000,
+		.head = { 1044 * MSEC, { send, recv }, NP_EVENT_RESUME, SEQ },
+		.timer_ns = 1044 * MSEC - 20000,
 		.ack_delay_us = 44000,
 		.ack.flags = NP_ACK_PINGPONG | NP_ACK_REPLIED | NP_ACK_SHORT,
 		.flags = flags,
@@ -82,7 +85,7 @@ static void add_timer(struct fixture *fixture, uint32_t send, uint32_t recv, uin
 
 static void assert_one_joined_stall(struct fixture *fixture)
 {
-	assert_false(correlator_advance(fixture->correlator, 2000 * MS));
+	assert_false(correlator_advance(fixture->correlator, 2000 * MSEC));
 	assert_int_equal(fixture->counts[RECORD_STALL], 1);
 	assert_int_equal(fixture->counts[RECORD_SUSPECTED_STALL], 0);
 	assert_int_equal(fixture->stall.evidence, EVIDENCE_OBSERVED);
@@ -113,9 +116,9 @@ static void same_addresses_and_position_on_another_connection_do_not_join(void *
 
 	add_hold(fixture, 100, 200);
 	add_timer(fixture, 201, 100, NP_RESUME_IN_SCOPE);
-	assert_true(correlator_advance(fixture->correlator, 1100 * MS));
+	assert_true(correlator_advance(fixture->correlator, 1100 * MSEC));
 	assert_int_equal(fixture->counts[RECORD_STALL], 0);
-	correlator_advance(fixture->correlator, 2000 * MS);
+	correlator_advance(fixture->correlator, 2000 * MSEC);
 	assert_int_equal(fixture->stall.evidence, EVIDENCE_INFERRED);
 	assert_int_equal(fixture->counts[RECORD_SUSPECTED_STALL], 1);
 }
@@ -141,6 +144,21 @@ static void flood_is_sent_on_early_and_none_is_dropped(void **state)
 	assert_true(fixture->counts[RECORD_STALL] > 40000);
 	correlator_advance(fixture->correlator, UINT64_MAX);
 	assert_int_equal(fixture->counts[RECORD_STALL], 50000);
+}
+
+/* Whatever the size of the table, which grows in between and then reorders equal keys. */
+static void bytes_held_twice_join_the_timer_to_their_second_hold(void **state)
+{
+	struct fixture *fixture = *state;
+
+	for (uint32_t others = 0; others < 4000; others += 250) {
+		for (uint32_t i = 0; i < 2 + others; i++)
+			add_hold(fixture, i < 2 ? 100 : 1000 + i, 200);
+		add_timer(fixture, 200, 100, NP_RESUME_IN_SCOPE);
+		fixture->counts[RECORD_STALL] = 0;
+		correlator_advance(fixture->correlator, UINT64_MAX);
+		assert_int_equal(fixture->joined, 2);
+	}
 }
 
 static void changes_that_cancel_between_two_looks_are_both_found(void **state)
@@ -187,6 +205,7 @@ int main(void)
 		WITH_FIXTURE(same_addresses_and_position_on_another_connection_do_not_join),
 		WITH_FIXTURE(sender_in_sight_is_never_suspected),
 		WITH_FIXTURE(flood_is_sent_on_early_and_none_is_dropped),
+		WITH_FIXTURE(bytes_held_twice_join_the_timer_to_their_second_hold),
 		cmocka_unit_test(changes_that_cancel_between_two_looks_are_both_found),
 		cmocka_unit_test(unexplained_change_is_unknown),
 	};

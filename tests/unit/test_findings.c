@@ -132,9 +132,9 @@ static void runtime_is_told_by_its_executable(void **state)
 		snprintf(record.stall.writer.exe, NAME_SIZE, "%s", cases[i][0]);
 		finding = finding_of(&record);
 		if (cases[i][1])
-			assert_non_null(strstr(finding.one_liner, cases[i][1]));
+			assert_non_null(strstr(finding.setting, cases[i][1]));
 		else
-			assert_string_equal(finding.one_liner, "");
+			assert_null(finding.setting);
 	}
 }
 
@@ -147,7 +147,7 @@ static void cork_is_never_told_to_set_nodelay(void **state)
 	record.stall.cause = CAUSE_CORK;
 	finding = finding_of(&record);
 	assert_int_equal(finding.advice, ADVICE_UNCORK);
-	assert_string_equal(finding.one_liner, "");
+	assert_null(finding.setting);
 }
 
 static void names_stay_text_in_a_terminal(void **state)

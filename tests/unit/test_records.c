@@ -19,7 +19,9 @@
 
 /* Static, so that their padding is zero and whole structs can be compared. */
 static const struct workload workload = { "a.service", "c0ffee", "web-1", "shop", "app" };
-static const struct stack stack = { .count = 2, .frames = { "send \"x\"", "main" } };
+static const struct frame frames[] = { { "send \"x\"", "", "", .own = true },
+				       { "main", "shop.c", "python", .line = 9, .inlined = true } };
+static const struct stack stack = { .count = 2, .frames = frames };
 static const struct round steps = {
 	2,
 	{ { -50, STEP_MODE, SIDE_PEER, EVIDENCE_OBSERVED, 0, REASON_IDLE, true, 14 },
@@ -116,8 +118,8 @@ static void a_stall_loses_nothing(void **state)
 	assert_memory_equal(stall->round, &steps, sizeof(steps));
 	assert_memory_equal(stall->first_round, &steps, sizeof(steps));
 	assert_int_equal(stall->stack->count, 2);
-	assert_string_equal(stall->stack->frames[0], stack.frames[0]);
-	assert_string_equal(stall->previous_stack->frames[1], stack.frames[1]);
+	assert_string_equal(stall->stack->frames[0].function, frames[0].function);
+	assert_string_equal(stall->previous_stack->frames[1].module, frames[1].module);
 
 	stall->writer.workload = &workload;
 	stall->peer = &peer;
@@ -195,9 +197,39 @@ static void times_are_read_in_every_rfc_3339_form(void **state)
 	assert_int_equal(time_us, 1483228800000000);
 }
 
+static void any_text_of_a_frame_comes_out_as_it_went_in(void **state)
+{
+	static const char *const texts[] = {
+		"save at cart.py:41 (python)",
+		"put at a.c:7 (shop, inlined)",
+		"0x1f (libc.so.6)",
+		"main (php, native)",
+		"?? (generated code)",
+		"JS:*a at b /c.js:1:2 (perf map)",
+		"f(int) at x:y.cc:07 (a (b))",
+		"0x0 (x)",
+		"0xZ",
+		"",
+		" ()",
+		"a at  (python, inlined)",
+	};
+	char text[FRAME_SIZE], again[FRAME_SIZE];
+	struct frame frame;
+
+	(void)state;
+	for (size_t i = sizeof(texts) / sizeof(*texts); i--;) {
+		snprintf(text, sizeof(text), "%s", texts[i]);
+		frame = frame_parse(text);
+		assert_string_equal(frame_format(&frame, again), texts[i]);
+	}
+	assert_string_equal(frame.file, "cart.py");
+	assert_true(frame.line == 41 && frame.runtime == RUNTIME_PYTHON && frame.own);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(any_text_of_a_frame_comes_out_as_it_went_in),
 		cmocka_unit_test(a_stall_loses_nothing),
 		cmocka_unit_test(the_other_records_lose_nothing),
 		cmocka_unit_test(unknowns_are_left_out_and_controls_are_escaped),

@@ -17,6 +17,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "record/frame.h"
 #include "stack/file.h"
 #include "stack/unwind.h"
 #include "util/text.h"
@@ -81,7 +82,8 @@ static const char *unwind(struct unwinder *unwinder)
 
 	text[0] = '\0';
 	for (size_t i = 0; stack && i < stack->count; i++)
-		text_append(text, sizeof(text), "%s\n", stack->frames[i]);
+		text_append(text, sizeof(text), "%s\n",
+			    frame_format(&stack->frames[i], (char[FRAME_SIZE]){}));
 	free(stack);
 	return text;
 }

@@ -6,8 +6,8 @@
 
 #include "live/correlate/verdict.h"
 
-#define MS 1000000ULL
-#define BEGAN (1000 * MS)
+#define MSEC 1000000ULL
+#define BEGAN (1000 * MSEC)
 
 static const struct kernel_traits kernel = { .tick_us = 4000, .function_probes = true };
 
@@ -17,7 +17,7 @@ static struct sequels after;
 static struct np_hold_event hold_for(uint64_t held_ms, uint32_t min_rtt_us)
 {
 	return (struct np_hold_event){
-		.head.time_ns = BEGAN + held_ms * MS,
+		.head.time_ns = BEGAN + held_ms * MSEC,
 		.hold = { .start_ns = BEGAN,
 			  .blocker_sent_ns = BEGAN - 1000,
 			  .held_by = NP_HELD_NAGLE },
@@ -28,7 +28,7 @@ static struct np_hold_event hold_for(uint64_t held_ms, uint32_t min_rtt_us)
 
 static struct np_resume_event timer_at(uint64_t ms)
 {
-	return (struct np_resume_event){ .timer_ns = BEGAN + ms * MS, .ack_delay_us = ms * 1000 };
+	return (struct np_resume_event){ .timer_ns = BEGAN + ms * MSEC, .ack_delay_us = ms * 1000 };
 }
 
 #define assert_verdict(hold, peer, wanted_cause, wanted_evidence)                                  \
@@ -69,10 +69,10 @@ static void wait_runs_from_the_blocking_segment(void **state)
 	struct np_hold_event hold = hold_for(24, 10);
 
 	(void)state;
-	hold.hold.blocker_sent_ns = BEGAN - 20 * MS;
+	hold.hold.blocker_sent_ns = BEGAN - 20 * MSEC;
 	assert_verdict(hold, NULL, CAUSE_DELAYED_ACK, EVIDENCE_INFERRED);
 	hold = hold_for(60, 10);
-	hold.hold.blocker_sent_ns = BEGAN + 59 * MS; /* fq kept it that long */
+	hold.hold.blocker_sent_ns = BEGAN + 59 * MSEC; /* fq kept it that long */
 	assert_verdict(hold, NULL, CAUSE_OTHER, EVIDENCE_INFERRED);
 }
 
@@ -81,7 +81,7 @@ static void draining_queue_is_no_timer(void **state)
 	struct np_hold_event hold = hold_for(60, 1000);
 
 	(void)state;
-	hold.hold.progress_ns = BEGAN + 59 * MS;
+	hold.hold.progress_ns = BEGAN + 59 * MSEC;
 	assert_verdict(hold, NULL, CAUSE_ROUND_TRIP, EVIDENCE_INFERRED);
 }
 
@@ -131,7 +131,7 @@ static void loss_probe_is_a_loss_only_if_its_ack_shows_one(void **state)
 	(void)state;
 	early.released_by = late.released_by = NP_RELEASED_TIMER;
 	assert_verdict(late, NULL, CAUSE_OTHER, EVIDENCE_INFERRED);
-	after = (struct sequels){ .ack_ns = BEGAN + 209 * MS };
+	after = (struct sequels){ .ack_ns = BEGAN + 209 * MSEC };
 	assert_verdict(early, NULL, CAUSE_OTHER, EVIDENCE_INFERRED);
 	assert_verdict(late, NULL, CAUSE_OTHER, EVIDENCE_INFERRED);
 	after.loss = true;
@@ -144,9 +144,9 @@ static void short_timer_is_blamed_only_on_a_clear_path(void **state)
 	struct np_hold_event hold = hold_for(10, 10);
 
 	(void)state;
-	after = (struct sequels){ .data_ns = BEGAN + 20 * MS };
+	after = (struct sequels){ .data_ns = BEGAN + 20 * MSEC };
 	assert_verdict(hold, NULL, CAUSE_OTHER, EVIDENCE_INFERRED);
-	after.data_ns = BEGAN + 11 * MS;
+	after.data_ns = BEGAN + 11 * MSEC;
 	assert_verdict(hold, NULL, CAUSE_DELAYED_ACK, EVIDENCE_INFERRED);
 	after = (struct sequels){};
 }
@@ -154,8 +154,8 @@ static void short_timer_is_blamed_only_on_a_clear_path(void **state)
 static void short_timer_is_not_blamed_on_a_path_that_jitters(void **state)
 {
 	struct np_hold_event hold = hold_for(10, 10);
-	const struct sequels soon = { .data_ns = BEGAN + 11 * MS };
-	const struct sequels late = { .data_ns = BEGAN + 20 * MS };
+	const struct sequels soon = { .data_ns = BEGAN + 11 * MSEC };
+	const struct sequels late = { .data_ns = BEGAN + 20 * MSEC };
 	struct habits steady = {}, jittery = {};
 
 	(void)state;
@@ -172,7 +172,7 @@ static void lone_timeout_is_never_put_down_to_a_timer(void **state)
 {
 	struct np_hold_event hold = hold_for(205, 10);
 	struct habits habits = { .withholds = true, .has_timer = true };
-	const struct sequels reply = { .data_ns = BEGAN + 206 * MS };
+	const struct sequels reply = { .data_ns = BEGAN + 206 * MSEC };
 
 	(void)state;
 	hold.hold.flags = NP_HOLD_LOSS;
@@ -186,7 +186,7 @@ static void lone_loss_probe_may_be_a_lost_ack(void **state)
 {
 	struct np_hold_event hold = hold_for(208, 10);
 	struct habits slow = { .withholds = true, .has_timer = true }, prompt = {};
-	const struct sequels ack = { .ack_ns = BEGAN + 209 * MS };
+	const struct sequels ack = { .ack_ns = BEGAN + 209 * MSEC };
 
 	(void)state;
 	hold.released_by = NP_RELEASED_TIMER;
@@ -199,8 +199,8 @@ static void lone_loss_probe_may_be_a_lost_ack(void **state)
 static void lost_acks_of_a_quicker_timer_are_not_a_slow_one(void **state)
 {
 	struct np_hold_event usual = hold_for(44, 10), probed = hold_for(208, 10);
-	const struct sequels reply = { .data_ns = BEGAN + 45 * MS };
-	const struct sequels ack = { .ack_ns = BEGAN + 209 * MS };
+	const struct sequels reply = { .data_ns = BEGAN + 45 * MSEC };
+	const struct sequels ack = { .ack_ns = BEGAN + 209 * MSEC };
 	struct habits habits = {};
 
 	(void)state;
@@ -235,7 +235,7 @@ static void sender_waited_only_if_data_came_one_round_trip_later(void **state)
 	(void)state;
 	event.min_rtt_us = 20000;
 	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
-		event.head.time_ns = event.timer_ns + cases[i].gap_ms * MS;
+		event.head.time_ns = event.timer_ns + cases[i].gap_ms * MSEC;
 		assert_int_equal(verdict_sender_waited(&event), cases[i].waited);
 	}
 }

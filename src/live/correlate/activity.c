@@ -43,13 +43,5 @@ void activities_add(struct activities **table, const struct emitter *emitter,
 
 void activities_flush(struct activities **table, const struct emitter *emitter)
 {
-	struct activities *entry = *table, *next;
-
-	HASH_CLEAR(hh, *table);
-	for (; entry; entry = next) {
-		next = entry->hh.next;
-		if (emitter)
-			emit_activity(emitter, &entry->sum);
-		free(entry);
-	}
+	HASH_DRAIN(*table, entry, if (emitter) emit_activity(emitter, &entry->sum));
 }

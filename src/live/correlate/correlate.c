@@ -7,15 +7,12 @@
 #include "live/correlate/activity.h"
 #include "util/util.h"
 
-#define WAIT_NS 250000000ULL /* for the other end's events, on top of two round trips */
-#define LONGEST_RTT_US 1000000
 #define MAX_PENDING 8192
 #define MAX_PARKED 1024
 #define PARKED_NS 1500000000ULL /* for a spell to show what a sentinel could not */
 #define STACK_SAMPLES 1024
 #define READERS 64
 #define CONNECTIONS 4096
-#define RELAY_NS 2000000 /* from a relay's read to its write */
 
 struct pending {
 	struct pending *next;
@@ -154,8 +151,10 @@ static void pending_drop_oldest(struct correlator *correlator)
 	if (!--correlator->pending_count)
 		correlator->end = &correlator->oldest;
 	if (pending->kind == PENDING_INCIDENT) {
-		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the table */
-		HASH_DEL(correlator->incidents, &pending->incident);
+		if (!pending->incident.is_replaced)
+			/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the table
+			 */
+			HASH_DEL(correlator->incidents, &pending->incident);
 		free(pending->incident.round);
 		free(pending->incident.first_round);
 	}
@@ -197,7 +196,7 @@ static struct pending *pending_add(struct correlator *correlator, int kind, uint
 	if (correlator->pending_count == (correlator->precedents ? MAX_PENDING / 2 : MAX_PENDING))
 		pending_send_oldest(correlator);
 	pending->kind = kind;
-	pending->deadline_ns = time_ns + WAIT_NS + 2000ULL * MIN(rtt_us, LONGEST_RTT_US);
+	pending->deadline_ns = time_ns + NS(OTHER_END_US) + 2000ULL * MIN(rtt_us, LONGEST_RTT_US);
 	*correlator->end = pending;
 	correlator->end = &pending->next;
 	correlator->pending_count++;
@@ -217,9 +216,12 @@ static struct incident *incident_add(struct correlator *correlator, struct posit
 {
 	struct incident *incident =
 		&pending_add(correlator, PENDING_INCIDENT, time_ns, rtt_us)->incident;
+	struct incident *earlier;
 
 	incident->position = position;
-	HASH_ADD(hh, correlator->incidents, position, sizeof(position), incident);
+	HASH_REPLACE(hh, correlator->incidents, position, sizeof(position), incident, earlier);
+	if (earlier)
+		earlier->is_replaced = true;
 	return incident;
 }
 
@@ -257,7 +259,7 @@ static void add_resume(struct correlator *correlator, const struct np_resume_eve
 	incident->resume = *event;
 	incident->relayed =
 		reader->pid == event->sender_pid &&
-		event->head.time_ns - reader->time_ns < RELAY_NS + event->min_rtt_us * 1000ULL;
+		event->head.time_ns - reader->time_ns < NS(RELAY_US) + event->min_rtt_us * 1000ULL;
 }
 
 static void add_reader(struct correlator *correlator, const struct np_reader_event *event)
@@ -300,7 +302,7 @@ static void add_traffic(struct correlator *correlator, const struct np_traffic_e
 	if (event->traffic.exchanges || !event->traffic.sndbuf)
 		activities_add(&correlator->activities, &correlator->emitter, event);
 	if (event->traffic.writes >= NP_TRAFFIC_WRITES ||
-	    event->traffic.sndbuf_limited_us >= NP_LIMITED_US)
+	    event->traffic.sndbuf_limited_us >= SNDBUF_LIMITED_US)
 		pending_add(correlator, PENDING_TRAFFIC, event->head.time_ns, 0)->traffic = *event;
 }
 
@@ -344,6 +346,9 @@ void correlator_add(struct correlator *correlator, const struct np_header *event
 		break;
 	case NP_EVENT_TRAFFIC:
 		add_traffic(correlator, (const void *)event);
+		break;
+	case NP_EVENT_EXCHANGE:
+		emit_exchange(&correlator->emitter, (const void *)event);
 		break;
 	default:
 		break;

@@ -237,3 +237,17 @@ void emit_activity(const struct emitter *emitter, const struct np_traffic_event 
 	record.activity.process.tid = 0;
 	send_record(emitter, &record, event->head.time_ns);
 }
+
+void emit_exchange(const struct emitter *emitter, const struct np_exchange_event *event)
+{
+	struct record record = { .type = RECORD_EXCHANGE };
+	struct workload workload;
+
+	record.exchange =
+		(struct exchange){ .connection = connection_of(&event->tuple, event->head.id),
+				   .took_us = (event->took_ns + 500) / 1000,
+				   .segments = event->segments,
+				   .bytes = event->bytes };
+	emit_identify(emitter, &event->writer, &record.exchange.process, &workload);
+	send_record(emitter, &record, event->head.time_ns - event->took_ns);
+}

@@ -33,7 +33,8 @@ struct incident {
 	bool has_hold;
 	bool has_resume;
 	bool has_reader;
-	bool relayed; /* the sender had just read what a delayed ACK kept from it in turn */
+	bool is_replaced; /* by a later hold of the same bytes, which gets what is heard next */
+	bool relayed;	  /* the sender had just read what a delayed ACK kept from it in turn */
 	uint64_t read_ns;
 	struct sequels sequels;
 	struct np_hold_event hold;
@@ -61,6 +62,7 @@ void emit_suspect(const struct emitter *emitter, const struct incident *incident
 void emit_mode(const struct emitter *emitter, const struct np_step_event *step,
 	       const struct ack_change *change);
 void emit_traffic(const struct emitter *emitter, const struct np_traffic_event *event);
+void emit_exchange(const struct emitter *emitter, const struct np_exchange_event *event);
 
 /* Who uses a socket. `workload` is the storage that the process may point to. */
 void emit_identify(const struct emitter *emitter, const struct np_process *raw,

@@ -54,13 +54,7 @@ struct precedents *precedents_new(void)
 
 void precedents_free(struct precedents *precedents)
 {
-	struct precedent *precedent = precedents->by_kind, *next;
-
-	HASH_CLEAR(hh, precedents->by_kind);
-	for (; precedent; precedent = next) {
-		next = precedent->hh.next;
-		free(precedent);
-	}
+	HASH_DRAIN(precedents->by_kind, precedent, );
 	free(precedents);
 }
 

@@ -11,7 +11,6 @@
 #define FIRST_STEPS 16
 #define RECENT_STEPS 16
 #define EARLIER_CHANGES 3
-#define LEAD_IN_US 1000000
 
 /* Here a step's time is in nanoseconds on the kernel's clock. */
 struct history {
@@ -46,8 +45,7 @@ static void history_drop_oldest(struct timelines *timelines)
 
 void timelines_free(struct timelines *timelines)
 {
-	while (timelines->histories)
-		history_drop_oldest(timelines);
+	HASH_DRAIN(timelines->histories, history, );
 	free(timelines);
 }
 

@@ -2,19 +2,8 @@
 
 #include <sys/param.h>
 
-/* Most delayed-ACK timers run from 40 ms (Linux) to 200 ms (Windows), plus a tick. */
-#define TIMER_SHORTEST_US 38000
-#define TIMER_LONGEST_US 220000
-/* Windows in a datacenter takes 10 ms, and lwIP up to its tick of 250. */
-#define QUICK_TIMER_SHORTEST_US 9000
-#define QUICK_TIMER_LONGEST_US 17000
-#define SLOW_TIMER_LONGEST_US 270000
-#define ANY_ACK_WITHIN_US 500000 /* RFC 9293, 3.8.6.3 */
-#define LOSS_PROBE_US 200000
 #define RECENT_STALLS 0x7
 #define STEADINESS_MOST 8
-#define JITTER_LEAST_US 2000
-#define JITTER_MOST_US 20000
 
 static int64_t us_between(uint64_t from_ns, uint64_t to_ns)
 {
@@ -84,7 +73,7 @@ static bool read_sent_ack(const struct np_resume_event *peer, int64_t excess, ui
 
 	/* One that is running, and not waiting, has only just come. */
 	return (delaying || !(peer->flags & NP_RESUME_ASLEEP)) && !peer->unread_bytes &&
-	       excess < TIMER_SHORTEST_US && peer->ack_delay_us + tick_us >= excess;
+	       excess < DELACK_LEAST_US && peer->ack_delay_us + tick_us >= excess;
 }
 
 /* The held bytes' own round trip was short, so no queue on the path explains such an excess. */
@@ -101,11 +90,11 @@ static bool is_remote_timer(const struct np_hold_event *event, const struct sequ
 {
 	int64_t excess = excess_us(event);
 
-	if (excess >= TIMER_SHORTEST_US && excess <= TIMER_LONGEST_US)
+	if (excess >= DELACK_LEAST_US && excess <= DELACK_MOST_US)
 		return true;
-	return path_was_clear(event, after, excess) && excess >= QUICK_TIMER_SHORTEST_US &&
-	       (excess <= QUICK_TIMER_LONGEST_US ||
-		(excess > TIMER_LONGEST_US && excess <= SLOW_TIMER_LONGEST_US));
+	return path_was_clear(event, after, excess) && excess >= SHORT_DELACK_LEAST_US &&
+	       (excess <= SHORT_DELACK_MOST_US ||
+		(excess > DELACK_MOST_US && excess <= LONG_DELACK_MOST_US));
 }
 
 /* The loss probe sent the held bytes. Their ACK shows whether any data had been lost. */
@@ -135,7 +124,7 @@ static enum cause cause_by_timing(const struct np_hold_event *event,
 		return CAUSE_OTHER;
 	if (excess <= jitter_us(event->min_rtt_us))
 		return CAUSE_ROUND_TRIP;
-	if (event->released_by != NP_RELEASED_ACK || excess > ANY_ACK_WITHIN_US ||
+	if (event->released_by != NP_RELEASED_ACK || excess > ACK_LIMIT_US ||
 	    (peer && peer->timer_ns))
 		return CAUSE_OTHER;
 	/* A peer that replied at once is not to blame for a queue on the way. */
@@ -189,7 +178,7 @@ enum cause verdict_by_habits(const struct np_hold_event *event, const struct seq
 	uint8_t flags = event->hold.flags;
 	bool is_late = event->hold.held_by == NP_HELD_NAGLE &&
 		       event->released_by == NP_RELEASED_ACK && !(flags & NP_HOLD_ACK_HAD_DATA) &&
-		       excess >= QUICK_TIMER_SHORTEST_US && excess <= SLOW_TIMER_LONGEST_US &&
+		       excess >= SHORT_DELACK_LEAST_US && excess <= LONG_DELACK_MOST_US &&
 		       path_was_clear(event, after, excess);
 	bool resent = is_late && cause == CAUSE_LOSS && (flags & NP_HOLD_NO_SACK);
 	bool probed =
@@ -203,9 +192,9 @@ enum cause verdict_by_habits(const struct np_hold_event *event, const struct seq
 		cause = is_slow ? CAUSE_DELAYED_ACK : CAUSE_OTHER;
 	else if (is_late && cause == CAUSE_OTHER && habits->has_timer)
 		cause = CAUSE_DELAYED_ACK;
-	if (cause == CAUSE_DELAYED_ACK && excess < TIMER_SHORTEST_US && habits->steadiness < 0)
+	if (cause == CAUSE_DELAYED_ACK && excess < DELACK_LEAST_US && habits->steadiness < 0)
 		cause = CAUSE_OTHER;
-	if (is_late && path_was_clear(event, after, QUICK_TIMER_SHORTEST_US))
+	if (is_late && path_was_clear(event, after, SHORT_DELACK_LEAST_US))
 		habits->steadiness += habits->steadiness < STEADINESS_MOST;
 	else if (!timed_out && event->released_by == NP_RELEASED_ACK)
 		habits->steadiness -= habits->steadiness > -STEADINESS_MOST;

@@ -17,38 +17,38 @@
 #define SIZE(map, entries) bpf_map__set_max_entries(skeleton->maps.map, entries)
 
 /* What every skeleton has. A macro, since each is a type of its own. */
-#define OPEN(backend) \
-	const struct np_config *settings = &object->settings; \
-	const struct np_features *has = &settings->has; \
-	uint32_t sockets = settings->max_sockets; \
-	struct backend##_bpf *skeleton = backend##_bpf__open_opts(options); \
-	if (!skeleton) \
-		return -errno; \
-	object->skeleton_holder = skeleton, object->skeleton = skeleton->skeleton; \
-	skeleton->rodata_config->config = *settings; \
-	BIND(DESTROY, destroy), BIND(FORK, fork), BIND(EXEC, exec), BIND(STATE, state); \
-	BIND(TIMER, timer), BIND(PROBE_TIMER, probe_timer), BIND(DEPARTURE, departure); \
-	BIND(ARRIVAL, arrival), BIND(ARRIVAL2, arrival2), BIND(READ, read); \
-	BIND(OPTION, option), BIND(WRITE, write); \
-	object->flush = skeleton->progs.np_flush, object->is_open = skeleton->progs.np_is_open; \
-	object->indexes = skeleton->progs.np_indexes, object->slots = skeleton->maps.bss; \
-	object->events = skeleton->maps.events, object->counters = skeleton->maps.counters; \
-	object->sockets = skeleton->maps.sockets, object->targets = skeleton->maps.targets; \
-	object->offers = skeleton->maps.offers, object->offered = skeleton->maps.offered; \
-	object->runtimes = skeleton->maps.runtimes; \
-	object->cgroups_named = skeleton->maps.cgroups_named; \
-	object->shared = &skeleton->data->shared; \
-	SIZE(events, object->config->buffer_bytes); \
-	SIZE(sockets, sockets), SIZE(states, sockets), SIZE(free_indexes, sockets); \
-	SIZE(expiries, MAX(sockets, has->sentinels ? SENTINEL_EXPIRIES : SMALL_MAP)); \
-	SIZE(claims, settings->kinds ? sockets : 1); \
-	SIZE(targets, settings->kinds & NP_BY_PID ? NP_PID_LIMIT / NP_PID_PAGE : 1); \
-	SIZE(unclaimed, settings->kinds & NP_BY_PID ? SMALL_MAP : 1); \
-	SIZE(notes, has->counts ? 8 * SMALL_MAP : 1); \
-	SIZE(presences, has->counts ? 1 << NP_PRESENCE_BITS : 1); \
+#define OPEN(backend)                                                                              \
+	const struct np_config *settings = &object->settings;                                      \
+	const struct np_features *has = &settings->has;                                            \
+	uint32_t sockets = settings->max_sockets;                                                  \
+	struct backend##_bpf *skeleton = backend##_bpf__open_opts(options);                        \
+	if (!skeleton)                                                                             \
+		return -errno;                                                                     \
+	object->skeleton_holder = skeleton, object->skeleton = skeleton->skeleton;                 \
+	skeleton->rodata_config->config = *settings;                                               \
+	BIND(DESTROY, destroy), BIND(FORK, fork), BIND(EXEC, exec), BIND(STATE, state);            \
+	BIND(TIMER, timer), BIND(PROBE_TIMER, probe_timer), BIND(DEPARTURE, departure);            \
+	BIND(ARRIVAL, arrival), BIND(ARRIVAL2, arrival2), BIND(READ, read);                        \
+	BIND(OPTION, option), BIND(WRITE, write);                                                  \
+	object->flush = skeleton->progs.np_flush, object->is_open = skeleton->progs.np_is_open;    \
+	object->indexes = skeleton->progs.np_indexes, object->slots = skeleton->maps.bss;          \
+	object->events = skeleton->maps.events, object->counters = skeleton->maps.counters;        \
+	object->sockets = skeleton->maps.sockets, object->targets = skeleton->maps.targets;        \
+	object->offers = skeleton->maps.offers, object->offered = skeleton->maps.offered;          \
+	object->runtimes = skeleton->maps.runtimes;                                                \
+	object->cgroups_named = skeleton->maps.cgroups_named;                                      \
+	object->shared = &skeleton->data->shared;                                                  \
+	SIZE(events, object->config->buffer_bytes);                                                \
+	SIZE(sockets, sockets), SIZE(states, sockets), SIZE(free_indexes, sockets);                \
+	SIZE(expiries, MAX(sockets, has->sentinels ? SENTINEL_EXPIRIES : SMALL_MAP));              \
+	SIZE(claims, settings->kinds ? sockets : 1);                                               \
+	SIZE(targets, settings->kinds &NP_BY_PID ? NP_PID_LIMIT / NP_PID_PAGE : 1);                \
+	SIZE(unclaimed, settings->kinds &NP_BY_PID ? SMALL_MAP : 1);                               \
+	SIZE(notes, has->counts ? 8 * SMALL_MAP : 1);                                              \
+	SIZE(presences, has->counts ? 1 << NP_PRESENCE_BITS : 1);                                  \
 	SIZE(notebooks, has->stack ? NP_NOTEBOOKS : 1), SIZE(samples, has->stack ? SMALL_MAP : 1); \
-	SIZE(runtimes, has->stack ? 8 * SMALL_MAP : 1); \
-	SIZE(meters, has->trial ? sockets : 1), SIZE(offered, has->trial ? sockets : 1); \
+	SIZE(runtimes, has->stack ? 8 * SMALL_MAP : 1);                                            \
+	SIZE(meters, has->trial ? sockets : 1), SIZE(offered, has->trial ? sockets : 1);           \
 	SIZE(offers, has->trial ? OFFERS_BYTES : getpagesize())
 
 static int fentry_open(struct object *object, const struct bpf_object_open_opts *options)

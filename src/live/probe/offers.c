@@ -32,8 +32,7 @@ struct offers *offers_open(struct probe *probe, offer_fn *handle, void *context)
 	const struct object *object = probe_object(probe);
 	struct offers *offers = xalloc(sizeof(*offers));
 
-	*offers =
-		(struct offers){ object, NULL, bpf_map__fd(object->offered), handle, context };
+	*offers = (struct offers){ object, NULL, bpf_map__fd(object->offered), handle, context };
 	offers->ring = ring_buffer__new(offers_fd(offers), on_offer, offers, NULL);
 	if (offers->ring)
 		return offers;

@@ -119,8 +119,8 @@ static bool backend_attach(struct probe *probe, enum backend backend,
 		probe->object.settings.max_sockets =
 			probe_has_sentinels(probe) ? SENTINEL_SOCKETS : DEFAULT_SOCKETS;
 	if (object_load(&probe->object, problem)) {
-		probe->ring = ring_buffer__new(bpf_map__fd(probe->object.events), on_event,
-					       probe, NULL);
+		probe->ring =
+			ring_buffer__new(bpf_map__fd(probe->object.events), on_event, probe, NULL);
 		if (!probe->ring) {
 			problem_set(problem, "can't map its buffer: %s", strerror(errno));
 		} else if (programs_attach(&probe->object, problem)) {
@@ -331,11 +331,13 @@ void probe_health(struct probe *probe, struct probe_health *health)
 	uint32_t key = 0;
 
 	*health = (struct probe_health){ .max_sockets = probe->object.settings.max_sockets,
-					 .sockets = probe->object.shared->sockets, .skipped = skips_that_matter(probe),
-.attached_ns = now - probe->attached_ns };
-	health->detail_ns = probe_has_sentinels(probe)
-				    ? probe->spells_ns + (now - (probe->object.shared->spell.since_ns ?: now))
-				    : health->attached_ns;
+					 .sockets = probe->object.shared->sockets,
+					 .skipped = skips_that_matter(probe),
+					 .attached_ns = now - probe->attached_ns };
+	health->detail_ns =
+		probe_has_sentinels(probe)
+			? probe->spells_ns + (now - (probe->object.shared->spell.since_ns ?: now))
+			: health->attached_ns;
 	if (cpus > 0)
 		bpf_map_lookup_elem(bpf_map__fd(probe->object.counters), &key, counters);
 	for (int cpu = 0; cpu < cpus; cpu++) {
@@ -363,8 +365,7 @@ void probe_set_spell(struct probe *probe, bool detail, bool hints)
 	uint64_t since_ns = spell->since_ns;
 
 	detail &= !probe->spell_failed;
-	if (!probe_has_sentinels(probe) ||
-	    (detail == !!since_ns && hints == spell->wants_hints))
+	if (!probe_has_sentinels(probe) || (detail == !!since_ns && hints == spell->wants_hints))
 		return;
 	pthread_mutex_lock(&probe->links_lock);
 	spell->wants_hints = hints;

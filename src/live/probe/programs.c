@@ -28,8 +28,8 @@ static const char *const optional[PROGRAM_COUNT] = {
 };
 
 /* Where there are sentinels, these are attached only in spells. */
-#define DETAILED \
-	(1 << PROGRAM_DEPARTURE | 1 << PROGRAM_ARRIVAL2 | 1 << PROGRAM_READ | 1 << PROGRAM_XMIT | \
+#define DETAILED                                                                                   \
+	(1 << PROGRAM_DEPARTURE | 1 << PROGRAM_ARRIVAL2 | 1 << PROGRAM_READ | 1 << PROGRAM_XMIT |  \
 	 1 << PROGRAM_WAKEUP | 1 << PROGRAM_WRITE | 1 << PROGRAM_WRITE_IN)
 
 static bool is_needed(const struct object *object, enum program which)
@@ -84,8 +84,9 @@ void programs_select(struct object *object, uint32_t dropped)
 		bool stands_in = i == PROGRAM_SYSCALL && (dropped & 1 << PROGRAM_OPTION);
 
 		if (object->programs[i])
-			bpf_program__set_autoload(object->programs[i],
-						  stands_in || (is_needed(object, i) && !(dropped & 1 << i)));
+			bpf_program__set_autoload(
+				object->programs[i],
+				stands_in || (is_needed(object, i) && !(dropped & 1 << i)));
 		if ((dropped & 1 << i) && i != PROGRAM_OPTION)
 			note_missing(object, i);
 	}
@@ -108,8 +109,9 @@ static bool function_takes_trampoline(const struct btf *btf, const char *functio
 /* One fentry program on an inlined function fails the whole load. Finds the optional ones. */
 bool programs_drop_unloadable(struct object *object, uint32_t *dropped)
 {
-	struct btf *btf =
-		object->backend == BACKEND_FENTRY && object->skeleton ? btf__load_vmlinux_btf() : NULL;
+	struct btf *btf = object->backend == BACKEND_FENTRY && object->skeleton
+				  ? btf__load_vmlinux_btf()
+				  : NULL;
 
 	for (enum program i = 0; btf && i < PROGRAM_COUNT; i++) {
 		struct bpf_program *program = program_if_selected(object, i);
@@ -176,14 +178,14 @@ static bool calibrate(const struct object *object, char problem[PROBE_PROBLEM_SI
 	return true;
 }
 
-static bool after_attach(struct object *object, enum program which, char problem[PROBE_PROBLEM_SIZE])
+static bool after_attach(struct object *object, enum program which,
+			 char problem[PROBE_PROBLEM_SIZE])
 {
 	if (which == PROGRAM_DESTROY)
 		return calibrate(object, problem);
 	/* Only now, so that no fork falls between the scan and the hook. */
 	if (which == PROGRAM_FORK)
-		return targets_mark(&object->config->scope, bpf_map__fd(object->targets),
-				    problem);
+		return targets_mark(&object->config->scope, bpf_map__fd(object->targets), problem);
 	return true;
 }
 
@@ -199,7 +201,8 @@ static bool attach_refused(const struct object *object, const struct bpf_program
 				   : "");
 }
 
-/* A hook on every system call taxes the whole host, so it waits for a stall that it could explain. */
+/* A hook on every system call taxes the whole host, so it waits for a stall that it could explain.
+ */
 static bool is_late(const struct object *object, const struct bpf_program *program)
 {
 	return !strcmp(program_hook(program), "sys_enter") && !object->settings.has.explain &&

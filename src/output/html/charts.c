@@ -14,13 +14,11 @@
 #define SHORTEST_BAR 2.0
 
 /* Hold times are in quarter octaves, with an edge at the delayed-ACK timer's least value. */
-#define TIMER_US 40000.0
 #define OCTAVE 4
 #define TIMER_BAR (16 * OCTAVE)
 #define MOST_TICKS 6
 
-#define SECOND_US ((int64_t)1000000)
-#define DAY_US (86400 * SECOND_US)
+#define DAY_US (86400 * SECOND)
 
 struct plot {
 	const struct bar *bars;
@@ -57,7 +55,7 @@ static int64_t clamp(int64_t value, int64_t low, int64_t high)
 void charts_add(struct charts *charts, const struct record *record)
 {
 	const struct stall *stall = &record->stall;
-	double octaves = log2(fmax((double)stall->held_us, 1) / TIMER_US);
+	double octaves = log2(fmax((double)stall->held_us, 1) / (double)DELACK_US);
 	int64_t hold = TIMER_BAR + (int)floor(octaves * OCTAVE);
 	int64_t moment = (record->time_us - charts->first_us) / charts->step_us;
 
@@ -146,7 +144,7 @@ static void plot_tick(FILE *out, const struct plot *plot, int edge, const char *
 
 static double hold_edge_us(int bar)
 {
-	return TIMER_US * exp2((double)(bar - TIMER_BAR) / OCTAVE);
+	return (double)DELACK_US * exp2((double)(bar - TIMER_BAR) / OCTAVE);
 }
 
 static const char *round_duration(double us, char text[DURATION_SIZE])
@@ -208,7 +206,7 @@ static const char *moment_label(const struct charts *charts, int edge, char text
 	if (charts->step_us * (int64_t)charts->time_count >= DAY_US)
 		return html_time(time_us, strlen("2026-"), strlen("01-31 12:00"), text);
 	return html_time(time_us, strlen("2026-01-31 "),
-			 charts->step_us < SECOND_US ? strlen("12:00:01.11") : strlen("12:00:01"),
+			 charts->step_us < SECOND ? strlen("12:00:01.11") : strlen("12:00:01"),
 			 text);
 }
 

@@ -4,6 +4,7 @@
 
 #include "output/html/diagram.h"
 #include "output/html/text.h"
+#include "output/sentences.h"
 #include "record/names.h"
 #include "record/stack.h"
 #include "record/words.h"
@@ -12,7 +13,7 @@
 void finding_headline(const struct finding *finding, char text[SENTENCE_SIZE])
 {
 	const char *name = finding->process.comm[0] ? finding->process.comm
-			   : *finding->filter	    ? "A sender"
+			   : finding->frames	    ? "A sender"
 						    : "A process";
 	char stalls[PHRASE_SIZE], count[HTML_COUNT_SIZE];
 
@@ -49,11 +50,11 @@ static void print_evidence(FILE *out, const struct finding *finding)
 		fputs("<span class=\"tag\">not a stall</span>", out);
 }
 
-static void print_fix(FILE *out, const struct finding *finding)
+static void print_fix(FILE *out, const struct sentences *said)
 {
-	html_print(out, "<div class=\"fix\"><h4>Fix</h4><p><b>$</b></p>", finding->fix);
-	if (finding->one_liner[0])
-		html_print(out, "<pre><code>$</code></pre>", finding->one_liner);
+	html_print(out, "<div class=\"fix\"><h4>Fix</h4><p><b>$</b></p>", said->fix);
+	if (said->one_liner[0])
+		html_print(out, "<pre><code>$</code></pre>", said->one_liner);
 	fputs("</div>\n", out);
 }
 
@@ -72,18 +73,19 @@ static void print_where(FILE *out, const struct finding *finding)
 void finding_print_verdict(FILE *out, const struct finding *finding)
 {
 	char who[PHRASE_SIZE], totals[PHRASE_SIZE];
+	struct sentences said;
 
+	sentences_write(finding, &said);
 	html_print(out, "<p class=\"lead\"><a href=\"#finding-1\">$</a>: $. ",
 		   words_finding(finding, who), words_totals(finding, totals));
 	print_evidence(out, finding);
 	print_where(out, finding);
 	fputs("</p>\n", out);
-	print_fix(out, finding);
+	print_fix(out, &said);
 	if (finding->stack)
 		html_print(out, "<p class=\"story\">Where: <code>$</code></p>\n",
 			   stack_place(finding->stack, totals));
-	html_print(out, "<p class=\"story\">$ $ $</p>\n", words_impact(finding, totals),
-		   finding->pattern, finding->why);
+	html_print(out, "<p class=\"story\">$ $ $</p>\n", said.impact, said.pattern, said.why);
 }
 
 static void print_duration_cell(FILE *out, const char *label, uint64_t us)
@@ -125,16 +127,19 @@ static void print_fact(FILE *out, const char *term, const char *text)
 static void print_facts(FILE *out, const struct finding *finding)
 {
 	char text[PHRASE_SIZE], median[DURATION_SIZE], p99[DURATION_SIZE], most[DURATION_SIZE];
+	struct sentences said;
 
+	sentences_write(finding, &said);
+	print_fix(out, &said);
 	fputs("<dl>\n", out);
-	print_fact(out, "Impact", words_impact(finding, text));
-	print_fact(out, "Pattern", finding->pattern);
-	print_fact(out, "Why", finding->why);
-	print_fact(out, "Also", finding->alternatives);
-	print_fact(out, "Stacks", finding->stack_note);
-	print_fact(out, *finding->filter ? "Capture" : "Host", finding->host);
-	if (*finding->filter)
-		html_print(out, "<dt>Filter</dt><dd><code>$</code></dd>\n", finding->filter);
+	print_fact(out, "Impact", said.impact);
+	print_fact(out, "Pattern", said.pattern);
+	print_fact(out, "Why", said.why);
+	print_fact(out, "Also", said.alternatives);
+	print_fact(out, "Stacks", said.stack_note);
+	print_fact(out, finding->frames ? "Capture" : "Host", finding->host);
+	if (finding->frames)
+		html_print(out, "<dt>Filter</dt><dd><code>$</code></dd>\n", said.filter);
 	print_fact(out, "Runs in", words_workload(finding->process.workload, text));
 	print_fact(out, "Peer host", finding->peer.host);
 	print_fact(out, "Peer in", words_workload(finding->peer.process.workload, text));
@@ -149,14 +154,14 @@ static void print_facts(FILE *out, const struct finding *finding)
 
 static void print_stack(FILE *out, const char *title, const struct stack *stack)
 {
-	struct stack folded;
+	struct excerpt folded = stack_fold(stack);
+	char text[FRAME_SIZE];
 
-	if (!stack || !stack->count)
+	if (!folded.count)
 		return;
-	stack_fold(stack, &folded);
 	html_print(out, "<div class=\"stack\"><h4>$</h4><ol start=\"0\">\n", title);
 	for (size_t i = 0; i < folded.count; i++)
-		html_print(out, "<li>$</li>\n", folded.frames[i]);
+		html_print(out, "<li>$</li>\n", frame_format(folded.frames[i], text));
 	fputs("</ol></div>\n", out);
 }
 
@@ -213,7 +218,6 @@ void finding_print_card(FILE *out, const struct finding *finding, size_t rank)
 		   words_cause(finding, cause), words_totals(finding, totals));
 	print_evidence(out, finding);
 	fputs("</p></div></header>\n<div class=\"columns\"><div>\n", out);
-	print_fix(out, finding);
 	print_facts(out, finding);
 	print_sites(out, finding);
 	fputs("</div>\n", out);

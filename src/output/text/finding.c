@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "output/sentences.h"
 #include "output/text/text.h"
 #include "record/comparison.h"
 #include "record/names.h"
@@ -68,15 +69,14 @@ static void print_field(FILE *stream, const char *label, const char *text, int w
 static void print_stack(FILE *stream, const char *label, const struct stack *stack,
 			const struct stack *shown)
 {
-	char safe[SAFE_SIZE];
-	struct stack folded = {};
+	char text[FRAME_SIZE], safe[SAFE_SIZE];
+	struct excerpt folded = stack_fold(stack);
 	bool has_joined = false;
 
-	if (stack)
-		stack_fold(stack, &folded);
 	for (size_t i = 0; i < folded.count && !has_joined; i++) {
 		fprintf(stream, "  %-*s%s\n", LABEL_WIDTH - 2, i ? "" : label,
-			text_for_terminal(folded.frames[i], safe, sizeof(safe)));
+			text_for_terminal(frame_format(folded.frames[i], text), safe,
+					  sizeof(safe)));
 		has_joined = i && !stack_has(shown, folded.frames[i - 1]) &&
 			     stack_has(shown, folded.frames[i]);
 	}
@@ -97,7 +97,7 @@ static void print_places(FILE *stream, const struct finding *finding, int width)
 		 finding->stalls - placed);
 	if (placed && placed < finding->stalls)
 		print_field(stream, "", line, width);
-	print_field(stream, placed ? "" : "Where", finding->stack_note, width);
+	print_field(stream, placed ? "" : "Where", finding->stack_note ?: "", width);
 }
 
 static void print_stacks(FILE *stream, const struct finding *finding)
@@ -166,7 +166,7 @@ static void print_where(FILE *stream, const struct finding *finding, int width)
 {
 	char where[SENTENCE_SIZE] = "", workload[PHRASE_SIZE];
 
-	if (*finding->filter) {
+	if (finding->frames) {
 		print_field(stream, "Capture", finding->host ? finding->host : "", width);
 		return;
 	}
@@ -233,7 +233,8 @@ static void print_proof(FILE *stream, const struct finding *finding, int width)
 	print_field(stream, "Prove", line, width);
 }
 
-static void print_title(FILE *stream, const struct finding *finding, int width)
+static void print_title(FILE *stream, const struct finding *finding, const struct sentences *said,
+			int width)
 {
 	static const char *const marks[STATUS_COUNT] = { "", "New: ", "Known: ", "Gone: " };
 	char title[2 * SENTENCE_SIZE] = "", who[PHRASE_SIZE], text[PHRASE_SIZE];
@@ -245,35 +246,36 @@ static void print_title(FILE *stream, const struct finding *finding, int width)
 		    is_gone ? cause_table[finding->cause].title : words_totals(finding, text));
 	if (is_harmless && !is_gone)
 		text_append(title, sizeof(title), ": %s %s",
-			    finding->stalls ? finding->cost : finding->pattern, finding->fix);
+			    finding->stalls ? said->cost : said->pattern, said->fix);
 	print_wrapped(stream, title, 0, 4, width);
 }
 
 void text_print_finding(FILE *stream, const struct finding *finding, unsigned int extras, int width)
 {
 	struct comparison comparison;
-	char text[PHRASE_SIZE];
+	struct sentences said;
 
-	print_title(stream, finding, width);
+	sentences_write(finding, &said);
+	print_title(stream, finding, &said, width);
 	if (finding->impact == IMPACT_HARMLESS)
 		return;
-	print_field(stream, "Fix", finding->fix, width);
-	print_field(stream, "", finding->one_liner, width);
+	print_field(stream, "Fix", said.fix, width);
+	print_field(stream, "", said.one_liner, width);
 	if (extras & TEXT_ONLY_FIX)
-		print_field(stream, "Also", finding->alternatives, width);
+		print_field(stream, "Also", said.alternatives, width);
 	comparison_of_finding(finding, &comparison);
 	print_comparison(stream, "Baseline", &comparison);
 	if (finding->status == STATUS_GONE || (extras & TEXT_ONLY_FIX))
 		return;
 	print_places(stream, finding, width);
 	print_where(stream, finding, width);
-	print_field(stream, "Impact", words_impact(finding, text), width);
+	print_field(stream, "Impact", said.impact, width);
 	print_cause(stream, finding, width);
-	print_field(stream, "Pattern", finding->pattern, width);
-	print_field(stream, "Why", finding->why, width);
-	print_field(stream, "Also", finding->alternatives, width);
-	if (*finding->filter) /* on one line, to be pasted into Wireshark */
-		fprintf(stream, "  %-*s%s\n", LABEL_WIDTH - 2, "Filter", finding->filter);
+	print_field(stream, "Pattern", said.pattern, width);
+	print_field(stream, "Why", said.why, width);
+	print_field(stream, "Also", said.alternatives, width);
+	if (finding->frames) /* on one line, to be pasted into Wireshark */
+		fprintf(stream, "  %-*s%s\n", LABEL_WIDTH - 2, "Filter", said.filter);
 	if (extras & TEXT_PROOF)
 		print_proof(stream, finding, width);
 	print_stacks(stream, finding);

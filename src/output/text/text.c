@@ -197,7 +197,7 @@ struct sink *text_sink_new(FILE *stream, struct text_style style)
 	struct text_sink *text = xalloc(sizeof(*text));
 	struct winsize window = {};
 
-	text->sink = (struct sink){ text_put, text_flush, text_free };
+	text->sink = (struct sink){ .put = text_put, .flush = text_flush, .free = text_free };
 	text->stream = stream;
 	text->style = style;
 	text->table.stream = stream;

@@ -1,4 +1,4 @@
-#include "findings/sentence.h"
+#include "output/template.h"
 
 #include <assert.h>
 #include <string.h>
@@ -61,12 +61,12 @@ static void say_fact(char *out, const char *name, const struct finding *finding)
 		SAY(out, "%llu writes of %llu B on average left in %u segments", traffic->writes,
 		    traffic->bytes / MAX(traffic->writes, 1), traffic->segments_out);
 	else if (IS("awaited") || IS("unwait"))
-		sentence_add(out, awaited_says[finding->awaited][IS("unwait")], finding);
+		template_add(out, awaited_says[finding->awaited][IS("unwait")], finding);
 	else
 		assert(!"a sentence names a fact that there is not");
 }
 
-void sentence_add(char sentence[SENTENCE_SIZE], const char *text, const struct finding *finding)
+void template_add(char sentence[SENTENCE_SIZE], const char *text, const struct finding *finding)
 {
 	for (const char *mark; (mark = strchr(text, '{')); text = strchr(mark, '}') + 1) {
 		SAY(sentence, "%.*s", (int)(mark - text), text);

@@ -1,6 +1,6 @@
 /* Fills a finding's facts into the sentences of the tables. */
-#ifndef NP_FINDINGS_SENTENCE_H
-#define NP_FINDINGS_SENTENCE_H
+#ifndef NP_OUTPUT_TEMPLATE_H
+#define NP_OUTPUT_TEMPLATE_H
 
 #include "record/finding.h"
 #include "util/text.h"
@@ -8,6 +8,6 @@
 #define SAY(sentence, ...) text_append(sentence, SENTENCE_SIZE, __VA_ARGS__)
 
 /* Adds `text` to the sentence, with each {fact} filled in. */
-void sentence_add(char sentence[SENTENCE_SIZE], const char *text, const struct finding *finding);
+void template_add(char sentence[SENTENCE_SIZE], const char *text, const struct finding *finding);
 
 #endif

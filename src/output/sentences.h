@@ -1,0 +1,22 @@
+/* Puts a finding's facts into the sentences that every output shares. They are not escaped. */
+#ifndef NP_OUTPUT_SENTENCES_H
+#define NP_OUTPUT_SENTENCES_H
+
+#include "record/finding.h"
+
+/* Any may be empty. */
+struct sentences {
+	char pattern[SENTENCE_SIZE];
+	char why[SENTENCE_SIZE];    /* what the peer or the kernel did */
+	char cost[SENTENCE_SIZE];   /* the basis of the impact */
+	char impact[SENTENCE_SIZE]; /* "Blocking: ", and then the cost */
+	char fix[SENTENCE_SIZE];
+	char alternatives[SENTENCE_SIZE];
+	char one_liner[SENTENCE_SIZE];
+	char stack_note[SENTENCE_SIZE];
+	char filter[12 * FINDING_FRAMES + 32]; /* Wireshark's */
+};
+
+void sentences_write(const struct finding *finding, struct sentences *said);
+
+#endif
