@@ -60,6 +60,17 @@ struct np_conn_id {
 	__u32 recv;
 };
 
+/* The same connection, as its other end names it. */
+static inline struct np_conn_id id_of_peer(struct np_conn_id id)
+{
+	return (struct np_conn_id){ .send = id.recv, .recv = id.send };
+}
+
+static inline int seq_after(__u32 a, __u32 b)
+{
+	return (__s32)(a - b) > 0;
+}
+
 struct np_header {
 	__u64 time_ns; /* CLOCK_MONOTONIC */
 	struct np_conn_id id;
@@ -99,6 +110,11 @@ struct np_ack_state {
 #define NP_ACK_REPLIED 0x10   /* this end has sent data at some time */
 #define NP_ACK_CROWDED 0x20   /* the receive buffer is at least half full */
 #define NP_ACK_PEER_FIN 0x40
+
+static inline int ack_is_quick(const struct np_ack_state *ack)
+{
+	return (ack->flags & NP_ACK_ROUTE) || (ack->quick && !(ack->flags & NP_ACK_PINGPONG));
+}
 
 /* What is known of a hold while it lasts. */
 struct np_hold {

@@ -21,11 +21,6 @@ struct step {
 	__u8 quickack; /* NP_STEP_OPTION: whether the new value is non-zero */
 };
 
-static __always_inline bool ack_is_quick(const struct np_ack_state *ack)
-{
-	return (ack->flags & NP_ACK_ROUTE) || (ack->quick && !(ack->flags & NP_ACK_PINGPONG));
-}
-
 /* The entry of a socket that --explain or a trial follows, made at first sight. */
 static __noinline struct socket_state *explain_adopt(struct tcp_sock *tp,
 						     struct socket_state *state)

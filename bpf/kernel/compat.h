@@ -203,11 +203,6 @@ static __always_inline bool is_recent(__u32 stamp)
 	return stamp && (__u32)bpf_jiffies64() - stamp < config.hz;
 }
 
-static __always_inline bool seq_after(__u32 a, __u32 b)
-{
-	return (__s32)(a - b) > 0;
-}
-
 static __always_inline __u8 tcp_state(struct tcp_sock *tp)
 {
 	return SK(tp, __sk_common.skc_state);

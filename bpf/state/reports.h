@@ -35,7 +35,7 @@ static __always_inline void hold_describe(struct np_hold_event *event,
 
 static __always_inline void unclaimed_keep(struct socket_state *state, __u32 released_by, __u64 now)
 {
-	struct np_conn_id key = id_reversed(state->fixed.id);
+	struct np_conn_id key = id_of_peer(state->fixed.id);
 	struct np_hold_event *event;
 
 	bpf_map_update_elem(&unclaimed, &key, &blank_event, BPF_NOEXIST);

@@ -140,15 +140,10 @@ static __always_inline bool is_connected(__u8 state)
 	return state != TCP_CLOSE && state != TCP_LISTEN && state != TCP_SYN_SENT;
 }
 
-static __always_inline struct np_conn_id id_reversed(struct np_conn_id id)
-{
-	return (struct np_conn_id){ .send = id.recv, .recv = id.send };
-}
-
 /* The other end, if it is on this host and a selected process has used it. */
 static __always_inline struct socket_state *peer_find(struct np_conn_id id)
 {
-	struct np_conn_id key = id_reversed(id);
+	struct np_conn_id key = id_of_peer(id);
 	__u64 *address = config.kinds ? bpf_map_lookup_elem(&claims, &key) : NULL;
 
 	return address ? table_get(*address) : NULL;

@@ -55,11 +55,6 @@ struct path {
 	bool is_fed; /* N may only pass on what another connection has just released */
 };
 
-static inline bool seq_after(uint32_t a, uint32_t b)
-{
-	return (int32_t)(a - b) > 0;
-}
-
 /* Whether the packet has data that was not seen before, and that is no part of `due`. */
 bool direction_moves_on(const struct direction *sender, const struct packet *packet);
 

@@ -43,7 +43,7 @@ static int agent_run(struct pages *pages, const struct arguments *config, int fd
 	pages->metrics = metrics_new(&config->metrics);
 	pages->digest = digest_new(&config->metrics);
 	fprintf(stderr, "nagleprobe: tracing with %s, serving http://%s/metrics\n",
-		backend_names[session_backend(pages->session)],
+		backend_names[probe_backend(session_probe(pages->session))],
 		endpoint_format(&config->listen, address));
 
 	fanout_add(&fanout, &pages->metrics->sink);

@@ -63,7 +63,7 @@ static void on_screen_event(evutil_socket_t fd, short what, void *context)
 	if (what & EV_SIGNAL)
 		terminal_resize();
 	if (what & EV_TIMEOUT) {
-		session_health(top->session, &health);
+		probe_health(session_probe(top->session), &health);
 		top->view.lost = probe_health_lost(&health);
 		view_update(&top->view, (clock_ns(CLOCK_MONOTONIC) - top->start_ns) / 1000);
 	}

@@ -220,13 +220,13 @@ struct session *session_open(const struct session_config *config)
 	session->peers.selects.comm_count = session->peers.selects.port_count = 0;
 	/* Loading read the kernel's types and three BPF objects, several megabytes. */
 	memory_shed();
-	privilege_drop((struct privilege_needs){ .read_processes = config->probe.stack,
-						 .change_sockets = config->probe.trial,
-						 .write_files = config->keeps_records,
-						 .open_kprobes =
-							 probe_has_sentinels(session->probe) &&
-							 session_backend(session) == BACKEND_KPROBE,
-						 .signal_command = config->probe.command });
+	privilege_drop((struct privilege_needs){
+		.read_processes = config->probe.stack,
+		.change_sockets = config->probe.trial,
+		.write_files = config->keeps_records,
+		.open_kprobes = probe_has_sentinels(session->probe) &&
+				probe_backend(session->probe) == BACKEND_KPROBE,
+		.signal_command = config->probe.command });
 	return session;
 }
 
@@ -255,7 +255,7 @@ static void send_start(struct session *session, uint64_t began_ns)
 	record.start = (struct start){
 		.schema = SCHEMA_VERSION,
 		.version = NAGLEPROBE_VERSION,
-		.backend = backend_names[session_backend(session)],
+		.backend = backend_names[probe_backend(session->probe)],
 		.host = text_from_bytes(system.nodename, sizeof(system.nodename), host,
 					sizeof(host)),
 		.kernel = text_from_bytes(system.release, sizeof(system.release), kernel,
@@ -323,16 +323,6 @@ int session_run(struct session *session, struct sink *sink)
 	command_status = command_finish(&session->command, stopper_signal(session->stopper));
 	send_summary(session);
 	return command_status;
-}
-
-void session_health(struct session *session, struct probe_health *health)
-{
-	probe_health(session->probe, health);
-}
-
-enum backend session_backend(const struct session *session)
-{
-	return probe_backend(session->probe);
 }
 
 void session_close(struct session *session)

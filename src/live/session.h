@@ -34,13 +34,11 @@ int session_run(struct session *session, struct sink *sink);
 /* session_run() and session_close() as a source. NULL for NULL. */
 struct source *session_source(struct session *session);
 
-/* For a trial. There is a pipeline from the start record on. */
+/* There is a pipeline from the start record on. */
 struct probe *session_probe(struct session *session);
 struct pipeline *session_pipeline(struct session *session);
 
 void session_stop(struct session *session);
-void session_health(struct session *session, struct probe_health *health);
-enum backend session_backend(const struct session *session);
 
 /* Warns on standard error of lost events and skipped sockets, and frees everything. */
 void session_close(struct session *session);

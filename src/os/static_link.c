@@ -1,8 +1,7 @@
 /*
  * libevent and libpcap refer to the resolver, and SQLite to dlopen(). nagleprobe calls neither, and
- * both would load the host's modules into a static binary. The static link puts these in its place,
- * with
- * --wrap.
+ * both would load the host's modules into a static binary. The static link puts these in their
+ * place.
  */
 #include <elfutils/version.h>
 #include <errno.h>
@@ -11,60 +10,23 @@
 #include <stddef.h>
 #include <stdlib.h>
 
-int __wrap_getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
-		       struct addrinfo **result)
-{
-	(void)name, (void)service, (void)hints, (void)result;
-	return EAI_FAIL;
-}
+#define REFUSES(function, result)                                                                  \
+	long function(void)                                                                        \
+	{                                                                                          \
+		return result;                                                                     \
+	}
 
-struct protoent *__wrap_getprotobynumber(int number)
-{
-	(void)number;
-	return NULL;
-}
+REFUSES(__wrap_getaddrinfo, EAI_FAIL)
+REFUSES(__wrap_getprotobynumber, 0)
+REFUSES(__wrap_getservbyname, 0)
+REFUSES(__wrap_gethostbyname, 0)
+REFUSES(__wrap_getnetbyname_r, ENOSYS)
+REFUSES(__wrap_getprotobyname_r, ENOSYS)
+REFUSES(__wrap_dlopen, 0)
 
-struct servent *__wrap_getservbyname(const char *name, const char *protocol)
-{
-	(void)name, (void)protocol;
-	return NULL;
-}
-
-void *__wrap_gethostbyname(const char *name)
-{
-	(void)name;
-	return NULL;
-}
-
-int __wrap_getnetbyname_r(void)
-{
-	return ENOSYS;
-}
-
-int __wrap_getprotobyname_r(void)
-{
-	return ENOSYS;
-}
-
-void *__wrap_dlopen(const char *path, int flags)
-{
-	(void)path, (void)flags;
-	return NULL;
-}
-
-/* libpcap can capture from D-Bus, whose library needs one that has no static form. */
-void *__wrap_dbus_create(const char *device, char *problem, int *is_ours)
-{
-	(void)device, (void)problem;
-	*is_ours = 0;
-	return NULL;
-}
-
-int __wrap_dbus_findalldevs(void *list, char *problem)
-{
-	(void)list, (void)problem;
-	return 0;
-}
+/* Only for a live capture, from D-Bus, whose library needs one that has no static form. */
+REFUSES(__wrap_dbus_create, 0)
+REFUSES(__wrap_dbus_findalldevs, 0)
 
 /*
  * This release's libdw.a and libelf.a, as in Debian 13, were installed without the library that has

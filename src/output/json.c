@@ -1,10 +1,8 @@
 #include "output/json.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <json_object.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistr.h>
 
@@ -15,12 +13,6 @@
 #include "record/timestamp.h"
 #include "util/text.h"
 #include "util/util.h"
-
-struct json_sink {
-	struct sink sink;
-	FILE *stream;
-	int error;
-};
 
 #define SENTENCE(member)                                                                           \
 	{                                                                                          \
@@ -192,12 +184,6 @@ static void write_line(FILE *stream, const char *line, size_t length)
 	fputc('\n', stream);
 }
 
-static void note_error(struct json_sink *json)
-{
-	if (!json->error && ferror(json->stream))
-		json->error = errno ? -errno : -EIO;
-}
-
 static void sentences_add(json_object *object, const struct finding *finding)
 {
 	struct sentences said;
@@ -208,7 +194,7 @@ static void sentences_add(json_object *object, const struct finding *finding)
 
 static void json_put(struct sink *sink, const struct record *record)
 {
-	struct json_sink *json = container_of(sink, struct json_sink, sink);
+	struct file_sink *json = container_of(sink, struct file_sink, sink);
 	char time[TIMESTAMP_SIZE];
 	json_object *object = must(json_object_new_object());
 	const char *line;
@@ -222,29 +208,11 @@ static void json_put(struct sink *sink, const struct record *record)
 	line = must((char *)json_object_to_json_string_length(
 		object, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, &length));
 	write_line(json->stream, line, length);
-	note_error(json);
+	file_sink_check(json);
 	json_object_put(object);
-}
-
-static int json_flush(struct sink *sink)
-{
-	struct json_sink *json = container_of(sink, struct json_sink, sink);
-
-	fflush(json->stream);
-	note_error(json);
-	return json->error;
-}
-
-static void json_free(struct sink *sink)
-{
-	free(container_of(sink, struct json_sink, sink));
 }
 
 struct sink *json_sink_new(FILE *stream)
 {
-	struct json_sink *json = xalloc(sizeof(*json));
-
-	json->sink = (struct sink){ .put = json_put, .flush = json_flush, .free = json_free };
-	json->stream = stream;
-	return &json->sink;
+	return file_sink_new(sizeof(struct file_sink), stream, json_put);
 }

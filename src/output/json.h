@@ -2,8 +2,6 @@
 #ifndef NP_OUTPUT_JSON_H
 #define NP_OUTPUT_JSON_H
 
-#include <stdio.h>
-
 #include "record/stream.h"
 
 struct sink *json_sink_new(FILE *stream);

@@ -358,12 +358,6 @@ static inline void summary_count(struct summary *summary, const struct record *r
 	}
 }
 
-/* The same connection, as its other end names it. */
-static inline struct np_conn_id id_of_peer(struct np_conn_id id)
-{
-	return (struct np_conn_id){ .send = id.recv, .recv = id.send };
-}
-
 /* The server's end: the one whose port does not change from connection to connection. */
 static inline const struct endpoint *connection_service(const struct connection *connection)
 {

@@ -1,5 +1,7 @@
 #include "record/stream.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <utlist.h>
 
 #include "util/util.h"
@@ -13,6 +15,35 @@ void sink_free(struct sink *sink)
 {
 	if (sink && sink->free)
 		sink->free(sink);
+}
+
+void file_sink_check(struct file_sink *file)
+{
+	if (!file->error && ferror(file->stream))
+		file->error = errno ? -errno : -EIO;
+}
+
+static int file_flush(struct sink *sink)
+{
+	struct file_sink *file = container_of(sink, struct file_sink, sink);
+
+	fflush(file->stream);
+	file_sink_check(file);
+	return file->error;
+}
+
+static void file_free(struct sink *sink)
+{
+	free(sink);
+}
+
+void *file_sink_new(size_t size, FILE *stream, void (*put)(struct sink *, const struct record *))
+{
+	struct file_sink *file = xalloc(size);
+
+	file->sink = (struct sink){ .put = put, .flush = file_flush, .free = file_free };
+	file->stream = stream;
+	return file;
 }
 
 static void fanout_put(struct sink *sink, const struct record *record)

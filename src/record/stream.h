@@ -2,6 +2,8 @@
 #ifndef NP_RECORD_STREAM_H
 #define NP_RECORD_STREAM_H
 
+#include <stdio.h>
+
 #include "record/model.h"
 
 /* An output, or a stage in front of one. `flush` and `free` may be NULL. */
@@ -13,6 +15,19 @@ struct sink {
 	void (*free)(struct sink *sink);
 	struct sink *beside; /* the next in a fanout */
 };
+
+/* The start of an output that writes to a file. */
+struct file_sink {
+	struct sink sink;
+	FILE *stream;
+	int error; /* the first, as a negative errno */
+};
+
+/* Zeroed room for a struct that starts with a file_sink, which sink_free() frees. */
+void *file_sink_new(size_t size, FILE *stream, void (*put)(struct sink *, const struct record *));
+
+/* After writing, while errno still tells why it failed. */
+void file_sink_check(struct file_sink *file);
 
 struct source {
 	/*

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "record/names.h"
+#include "record/round.h"
 #include "util/text.h"
 
 #define ADD(text, ...) text_append(text, PHRASE_SIZE, __VA_ARGS__)
@@ -280,35 +281,22 @@ static void say_change(const struct step *step, char text[PHRASE_SIZE])
 
 const char *words_step(const struct step *step, char text[PHRASE_SIZE])
 {
+	static const char *const formats[STEP_COUNT] = {
+		[STEP_WRITE] = "write %u B",
+		[STEP_HOLD] = "%u B held",
+		[STEP_SEGMENT] = "%u B",
+		[STEP_RELEASE] = "%u B released",
+		[STEP_ACK] = "ACK",
+		[STEP_READ] = "read",
+		[STEP_ACK_PUT_OFF] = "ACK put off",
+		[STEP_TIMER] = "delayed-ACK timer fires",
+	};
+
 	*text = '\0';
-	switch (step->kind) {
-	case STEP_WRITE:
-		ADD(text, "write %u B", step->bytes);
-		break;
-	case STEP_HOLD:
-		ADD(text, "%u B held", step->bytes);
-		break;
-	case STEP_SEGMENT:
-		ADD(text, "%u B", step->bytes);
-		break;
-	case STEP_RELEASE:
-		ADD(text, "%u B released", step->bytes);
-		break;
-	case STEP_ACK:
-		ADD(text, "ACK");
-		break;
-	case STEP_READ:
-		ADD(text, "read");
-		break;
-	case STEP_ACK_PUT_OFF:
-		ADD(text, "ACK put off");
-		break;
-	case STEP_TIMER:
-		ADD(text, "delayed-ACK timer fires");
-		break;
-	default:
+	if (step_changes_mode(step))
 		say_change(step, text);
-	}
+	else
+		ADD(text, formats[step->kind], step->bytes);
 	if (step->evidence == EVIDENCE_INFERRED)
 		ADD(text, " (inferred)");
 	return text;

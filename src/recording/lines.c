@@ -1,6 +1,6 @@
 #include "recording/lines.h"
 
-#include <endian.h>
+#include <byteswap.h>
 #include <errno.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -11,13 +11,12 @@
 #include "util/util.h"
 
 #define CHUNK ((size_t)64 * 1024)
+#define BYTE_ORDER_MARK 0xfeff
 #define NUL_LIMIT ((size_t)64 << 20)
-
-enum encoding { ENCODING_UNSEEN, ENCODING_UTF8, ENCODING_UTF16_LE, ENCODING_UTF16_BE };
 
 struct lines {
 	gzFile file;
-	enum encoding encoding;
+	uint16_t mark; /* the file's first two bytes, which are a byte-order mark in UTF-16 */
 	enum line_status ending; /* LINE_READ while the file has more */
 	const char *problem;
 	uint64_t endings; /* line endings passed */
@@ -62,8 +61,7 @@ static bool append_utf16(struct lines *lines, size_t size)
 
 	/* A character of two units must not be split between chunks. */
 	for (size_t i = 0; i < count; i++) {
-		units[i] = lines->encoding == ENCODING_UTF16_LE ? le16toh(units[i])
-								: be16toh(units[i]);
+		units[i] = lines->mark == BYTE_ORDER_MARK ? units[i] : bswap_16(units[i]);
 		if (i + 1 == count && (units[i] & 0xfc00) == 0xd800)
 			count += count == CHUNK / 2 && gzread(lines->file, units + count, 2) == 2
 					 ? 1
@@ -73,15 +71,6 @@ static bool append_utf16(struct lines *lines, size_t size)
 		return false;
 	lines->end += count ? room : 0;
 	return true;
-}
-
-static enum encoding detect_encoding(const unsigned char *bytes, size_t size)
-{
-	if (size >= 2 && bytes[0] == 0xff && bytes[1] == 0xfe)
-		return ENCODING_UTF16_LE;
-	if (size >= 2 && bytes[0] == 0xfe && bytes[1] == 0xff)
-		return ENCODING_UTF16_BE;
-	return ENCODING_UTF8;
 }
 
 static void note_ending(struct lines *lines, int system_error)
@@ -111,10 +100,10 @@ static void refill(struct lines *lines)
 		note_ending(lines, errno);
 		size = 0;
 	}
+	if (!lines->bytes)
+		lines->mark = *lines->chunk;
 	lines->bytes += size;
-	if (lines->encoding == ENCODING_UNSEEN)
-		lines->encoding = detect_encoding((unsigned char *)lines->chunk, size);
-	if (lines->encoding == ENCODING_UTF8) {
+	if (lines->mark != BYTE_ORDER_MARK && lines->mark != bswap_16(BYTE_ORDER_MARK)) {
 		memcpy(lines->text + lines->end, lines->chunk, size);
 		lines->end += size;
 	} else if (!append_utf16(lines, size)) {

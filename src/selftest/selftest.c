@@ -103,7 +103,7 @@ static bool witness_trace(struct witness *witness, struct session_config config)
 	session = session_open(&config);
 	if (!session)
 		return false;
-	witness->test->backend = session_backend(session);
+	witness->test->backend = probe_backend(session_probe(session));
 	session_run(session, &witness->sink);
 	session_close(session);
 	return true;

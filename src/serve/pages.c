@@ -92,8 +92,8 @@ static void print_agent(struct evbuffer *out, const struct pages *pages)
 {
 	struct probe_health health;
 
-	session_health(pages->session, &health);
-	print_build(out, session_backend(pages->session));
+	probe_health(session_probe(pages->session), &health);
+	print_build(out, probe_backend(session_probe(pages->session)));
 	print_probe(out, &health);
 	if (pages->log)
 		metrics_print_single(out, "nagleprobe_dropped_records_total", "counter",
@@ -156,7 +156,7 @@ static struct body *findings_body_new(const struct pages *pages)
 	size_t size;
 	FILE *out = must(open_memstream(&text, &size));
 
-	session_health(pages->session, &health);
+	probe_health(session_probe(pages->session), &health);
 	digest_write(pages->digest, probe_health_lost(&health), out);
 	fclose(out);
 	malloc_trim(0);

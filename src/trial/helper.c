@@ -122,27 +122,23 @@ static void process_search(pid_t pid, void *context)
 		foreign_each_socket(pid, restore_if_stray, helper);
 }
 
+static void stray_count(struct helper *helper, const struct np_offer *offer)
+{
+	int index = helper->plan.choose(helper->plan.context, offer);
+
+	if (index >= 0)
+		helper->account->unrestored[index] += offer_is_open(helper->offers, offer);
+}
+
 /* A socket may have been given another number, or to another process, since it was changed. */
 static void restore_all(struct helper *helper)
 {
-	struct stray *stray, *next;
-
 	offers_switch(helper->offers, false);
 	offers_each(helper->offers, restore_in_place, helper);
 	for (int i = 0; i < SEARCHES && helper->strays; i++)
 		procfs_each_process(process_search, helper);
 	memset(helper->account->unrestored, 0, sizeof(helper->account->unrestored));
-	stray = helper->strays;
-	HASH_CLEAR(hh, helper->strays);
-	for (; stray; stray = next) {
-		int index = helper->plan.choose(helper->plan.context, &stray->offer);
-
-		if (index >= 0)
-			helper->account->unrestored[index] +=
-				offer_is_open(helper->offers, &stray->offer);
-		next = stray->hh.next;
-		free(stray);
-	}
+	HASH_DRAIN(helper->strays, stray, stray_count(helper, &stray->offer));
 }
 
 /* No terminal, signal or closed pipe may end it, and it must hold up no reader of the output. */

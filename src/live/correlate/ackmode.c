@@ -9,8 +9,7 @@ static bool in_pingpong(struct np_ack_state state)
 
 static enum mode mode_of(struct np_ack_state state)
 {
-	return (state.flags & NP_ACK_ROUTE) || (state.quick && !in_pingpong(state)) ? MODE_QUICK
-										    : MODE_DELAYED;
+	return ack_is_quick(&state) ? MODE_QUICK : MODE_DELAYED;
 }
 
 static bool differs(struct np_ack_state a, struct np_ack_state b)

@@ -325,34 +325,24 @@ static void add_step(struct correlator *correlator, const struct np_step_event *
 
 void correlator_add(struct correlator *correlator, const struct np_header *event)
 {
-	switch (event->type) {
-	case NP_EVENT_HOLD:
-		add_hold(correlator, (const void *)event);
-		break;
-	case NP_EVENT_RESUME:
-		add_resume(correlator, (const void *)event);
-		break;
-	case NP_EVENT_READER:
-		add_reader(correlator, (const void *)event);
-		break;
-	case NP_EVENT_OWNER:
-		precedents_add_owner(correlator->precedents, (const void *)event);
-		break;
-	case NP_EVENT_SEQUEL:
-		add_sequel(correlator, (const void *)event);
-		break;
-	case NP_EVENT_STEP:
-		add_step(correlator, (const void *)event);
-		break;
-	case NP_EVENT_TRAFFIC:
-		add_traffic(correlator, (const void *)event);
-		break;
-	case NP_EVENT_EXCHANGE:
-		emit_exchange(&correlator->emitter, (const void *)event);
-		break;
-	default:
-		break;
-	}
+	const void *body = event;
+
+	if (event->type == NP_EVENT_HOLD)
+		add_hold(correlator, body);
+	else if (event->type == NP_EVENT_RESUME)
+		add_resume(correlator, body);
+	else if (event->type == NP_EVENT_READER)
+		add_reader(correlator, body);
+	else if (event->type == NP_EVENT_OWNER)
+		precedents_add_owner(correlator->precedents, body);
+	else if (event->type == NP_EVENT_SEQUEL)
+		add_sequel(correlator, body);
+	else if (event->type == NP_EVENT_STEP)
+		add_step(correlator, body);
+	else if (event->type == NP_EVENT_TRAFFIC)
+		add_traffic(correlator, body);
+	else if (event->type == NP_EVENT_EXCHANGE)
+		emit_exchange(&correlator->emitter, body);
 }
 
 void correlator_add_stack(struct correlator *correlator, const struct np_header *event,

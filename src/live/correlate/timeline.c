@@ -34,15 +34,6 @@ struct timelines *timelines_new(void)
 	return xalloc(sizeof(struct timelines));
 }
 
-static void history_drop_oldest(struct timelines *timelines)
-{
-	struct history *oldest = timelines->histories;
-
-	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of uthash's list */
-	HASH_DEL(timelines->histories, oldest);
-	free(oldest);
-}
-
 void timelines_free(struct timelines *timelines)
 {
 	HASH_DRAIN(timelines->histories, history, );
@@ -57,23 +48,18 @@ static struct history *history_find(struct timelines *timelines, struct np_conn_
 	return history;
 }
 
-static struct history *history_of_peer(struct timelines *timelines, struct np_conn_id id)
-{
-	return history_find(timelines, id_of_peer(id));
-}
-
 static struct history *history_use(struct timelines *timelines, struct np_conn_id id)
 {
 	struct history *history = history_find(timelines, id);
 
-	if (history) {
+	if (!history && HASH_COUNT(timelines->histories) == MAX_HISTORIES)
+		history = timelines->histories;
+	if (history)
 		HASH_DEL(timelines->histories, history);
-	} else {
-		if (HASH_COUNT(timelines->histories) == MAX_HISTORIES)
-			history_drop_oldest(timelines);
+	else
 		history = xalloc(sizeof(*history));
-		history->id = id;
-	}
+	if (history->id.send != id.send || history->id.recv != id.recv)
+		*history = (struct history){ .id = id };
 	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of uthash's list */
 	HASH_ADD(hh, timelines->histories, id, sizeof(id), history);
 	return history;
@@ -206,7 +192,7 @@ static void add_lead_in(struct round *round, const struct history *peer, uint64_
 
 struct round *timelines_peer_steps(struct timelines *timelines, const struct np_hold_event *event)
 {
-	struct history *peer = history_of_peer(timelines, event->head.id);
+	struct history *peer = history_find(timelines, id_of_peer(event->head.id));
 	const struct np_hold *hold = &event->hold;
 	int64_t began = (int64_t)(hold->blocker_sent_ns ? MIN(hold->blocker_sent_ns, hold->start_ns)
 							: hold->start_ns);
@@ -265,7 +251,7 @@ static bool first_steps_reach(const struct history *history, int64_t time_ns)
 struct round *timelines_first_round(struct timelines *timelines, const struct np_hold_event *event)
 {
 	struct history *writer = history_find(timelines, event->head.id);
-	const struct history *peer = history_of_peer(timelines, event->head.id);
+	const struct history *peer = history_find(timelines, id_of_peer(event->head.id));
 	int64_t first_write_ns, answer_ns;
 	struct round *round;
 

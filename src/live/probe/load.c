@@ -57,7 +57,7 @@ static int table_fill(const struct object *object)
 static void zeros_free(const struct object *object)
 {
 	size_t size;
-	const void *zeros = bpf_map__initial_value(object->slots, &size);
+	const void *zeros = bpf_map__initial_value(object->maps.bss, &size);
 
 	if (zeros)
 		madvise((void *)zeros, size, MADV_REMOVE);

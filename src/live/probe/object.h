@@ -34,6 +34,14 @@ enum program {
 	PROGRAM_COUNT,
 };
 
+/* clang-format off */
+#define SHARED_MAPS(X) \
+	X(events) X(counters) X(bss) X(sockets) X(states) X(free_indexes) X(expiries) X(claims) \
+	X(targets) X(unclaimed) X(cgroups_named) X(notes) X(presences) X(notebooks) X(samples) \
+	X(runtimes) X(meters) X(offered) X(offers)
+/* clang-format on */
+#define MAP_MEMBER(name) struct bpf_map *name;
+
 /* The runs that the kernel skipped, on whatever socket. */
 struct skips {
 	uint64_t writes, others;
@@ -48,8 +56,9 @@ struct object {
 	struct bpf_object_skeleton *skeleton;
 	struct bpf_program *programs[PROGRAM_COUNT];   /* NULL where the back end has none */
 	struct bpf_program *flush, *is_open, *indexes; /* which are run, and never attached */
-	struct bpf_map *events, *counters, *sockets, *targets, *cgroups_named, *runtimes, *offers,
-		*offered, *slots;
+	struct {
+		SHARED_MAPS(MAP_MEMBER)
+	} maps;
 	volatile struct np_shared *shared; /* mapped to the same address once it is loaded */
 
 	struct bpf_link *links[PROGRAM_COUNT];

@@ -32,7 +32,8 @@ struct offers *offers_open(struct probe *probe, offer_fn *handle, void *context)
 	const struct object *object = probe_object(probe);
 	struct offers *offers = xalloc(sizeof(*offers));
 
-	*offers = (struct offers){ object, NULL, bpf_map__fd(object->offered), handle, context };
+	*offers =
+		(struct offers){ object, NULL, bpf_map__fd(object->maps.offered), handle, context };
 	offers->ring = ring_buffer__new(offers_fd(offers), on_offer, offers, NULL);
 	if (offers->ring)
 		return offers;
@@ -54,7 +55,7 @@ void offers_switch(struct offers *offers, bool on)
 
 int offers_fd(const struct offers *offers)
 {
-	return bpf_map__fd(offers->object->offers);
+	return bpf_map__fd(offers->object->maps.offers);
 }
 
 void offers_take(struct offers *offers)

@@ -119,8 +119,8 @@ static bool backend_attach(struct probe *probe, enum backend backend,
 		probe->object.settings.max_sockets =
 			probe_has_sentinels(probe) ? SENTINEL_SOCKETS : DEFAULT_SOCKETS;
 	if (object_load(&probe->object, problem)) {
-		probe->ring =
-			ring_buffer__new(bpf_map__fd(probe->object.events), on_event, probe, NULL);
+		probe->ring = ring_buffer__new(bpf_map__fd(probe->object.maps.events), on_event,
+					       probe, NULL);
 		if (!probe->ring) {
 			problem_set(problem, "can't map its buffer: %s", strerror(errno));
 		} else if (programs_attach(&probe->object, problem)) {
@@ -261,7 +261,7 @@ const char *probe_missing(const struct probe *probe)
 
 int probe_events_fd(const struct probe *probe)
 {
-	return bpf_map__fd(probe->object.events);
+	return bpf_map__fd(probe->object.maps.events);
 }
 
 bool probe_drain(struct probe *probe, probe_event_fn *handle, void *context)
@@ -287,7 +287,7 @@ uint64_t probe_detach(struct probe *probe)
 
 void probe_finish(struct probe *probe, probe_event_fn *handle, void *context)
 {
-	int sockets = bpf_map__fd(probe->object.sockets);
+	int sockets = bpf_map__fd(probe->object.maps.sockets);
 	uint64_t now = probe_detach(probe), address, next;
 	bool more;
 
@@ -339,7 +339,7 @@ void probe_health(struct probe *probe, struct probe_health *health)
 			? probe->spells_ns + (now - (probe->object.shared->spell.since_ns ?: now))
 			: health->attached_ns;
 	if (cpus > 0)
-		bpf_map_lookup_elem(bpf_map__fd(probe->object.counters), &key, counters);
+		bpf_map_lookup_elem(bpf_map__fd(probe->object.maps.counters), &key, counters);
 	for (int cpu = 0; cpu < cpus; cpu++) {
 		health->holds += counters[cpu].holds;
 		health->writes += counters[cpu].writes;
@@ -395,11 +395,11 @@ void probe_forget_cgroup(struct probe *probe, enum np_hierarchy hierarchy, uint3
 {
 	uint64_t key = (uint64_t)hierarchy << 32 | id;
 
-	bpf_map_delete_elem(bpf_map__fd(probe->object.cgroups_named), &key);
+	bpf_map_delete_elem(bpf_map__fd(probe->object.maps.cgroups_named), &key);
 }
 
 void probe_set_runtime(struct probe *probe, const struct np_image *image,
 		       const struct np_runtime *runtime)
 {
-	bpf_map_update_elem(bpf_map__fd(probe->object.runtimes), image, runtime, BPF_ANY);
+	bpf_map_update_elem(bpf_map__fd(probe->object.maps.runtimes), image, runtime, BPF_ANY);
 }

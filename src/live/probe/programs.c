@@ -185,7 +185,8 @@ static bool after_attach(struct object *object, enum program which,
 		return calibrate(object, problem);
 	/* Only now, so that no fork falls between the scan and the hook. */
 	if (which == PROGRAM_FORK)
-		return targets_mark(&object->config->scope, bpf_map__fd(object->targets), problem);
+		return targets_mark(&object->config->scope, bpf_map__fd(object->maps.targets),
+				    problem);
 	return true;
 }
 

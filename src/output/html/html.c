@@ -48,9 +48,7 @@ static const char *const slot_names[SLOT_COUNT] = {
 
 /* Records come in another order than the page reads, so each part is gathered on its own. */
 struct html_sink {
-	struct sink sink;
-	FILE *stream;
-	int error;
+	struct file_sink file;
 	int64_t first_us, last_us;
 	uint64_t min_us;
 	uint64_t observed;
@@ -233,14 +231,14 @@ static void fill_template(struct html_sink *html)
 	const char *at = html_template;
 
 	for (const char *mark; (mark = strstr(at, "{{")); at = strstr(mark, "}}") + 2) {
-		fwrite(at, 1, mark - at, html->stream);
+		fwrite(at, 1, mark - at, html->file.stream);
 		if (mark[2] == '?' && !html->length[find_slot(mark + 3)])
 			mark = strstr(mark, "{{/}}");
 		else if (mark[2] != '?' && mark[2] != '/')
 			fwrite(html->text[find_slot(mark + 2)], 1,
-			       html->length[find_slot(mark + 2)], html->stream);
+			       html->length[find_slot(mark + 2)], html->file.stream);
 	}
-	fputs(at, html->stream);
+	fputs(at, html->file.stream);
 }
 
 static void put_summary(struct html_sink *html, const struct summary *summary)
@@ -258,14 +256,14 @@ static void put_summary(struct html_sink *html, const struct summary *summary)
 	print_period(html);
 	for (int slot = 0; slot < SLOT_COUNT; slot++)
 		if (fflush(html->out[slot]) || ferror(html->out[slot]))
-			html->error = -ENOMEM;
-	if (!html->error)
+			html->file.error = -ENOMEM;
+	if (!html->file.error)
 		fill_template(html);
 }
 
 static void html_put(struct sink *sink, const struct record *record)
 {
-	struct html_sink *html = container_of(sink, struct html_sink, sink);
+	struct html_sink *html = container_of(sink, struct html_sink, file.sink);
 	FILE *comparisons = html->out[SLOT_COMPARISONS];
 	bool has_room = record->type != RECORD_STALL && ftell(comparisons) < COMPARISONS_BYTES;
 
@@ -290,18 +288,9 @@ static void html_put(struct sink *sink, const struct record *record)
 	}
 }
 
-static int html_flush(struct sink *sink)
-{
-	struct html_sink *html = container_of(sink, struct html_sink, sink);
-
-	if ((fflush(html->stream) || ferror(html->stream)) && !html->error)
-		html->error = errno ? -errno : -EIO;
-	return html->error;
-}
-
 static void html_free(struct sink *sink)
 {
-	struct html_sink *html = container_of(sink, struct html_sink, sink);
+	struct html_sink *html = container_of(sink, struct html_sink, file.sink);
 
 	for (int slot = 0; slot < SLOT_COUNT; slot++) {
 		fclose(html->out[slot]);
@@ -312,12 +301,10 @@ static void html_free(struct sink *sink)
 
 struct sink *html_sink_new(FILE *stream)
 {
-	struct html_sink *html = xalloc(sizeof(*html));
+	struct html_sink *html = file_sink_new(sizeof(*html), stream, html_put);
 
-	html->sink = (struct sink){ .put = html_put, .flush = html_flush, .free = html_free };
-	html->stream = stream;
-	for (int slot = 0; slot < SLOT_COUNT; slot++) {
+	html->file.sink.free = html_free;
+	for (int slot = 0; slot < SLOT_COUNT; slot++)
 		html->out[slot] = must(open_memstream(&html->text[slot], &html->length[slot]));
-	}
-	return &html->sink;
+	return &html->file.sink;
 }

@@ -2,8 +2,6 @@
 #ifndef NP_OUTPUT_HTML_HTML_H
 #define NP_OUTPUT_HTML_HTML_H
 
-#include <stdio.h>
-
 #include "record/stream.h"
 
 /* The start record's `until_us` bounds the chart of stalls over time. */

@@ -1,8 +1,6 @@
 #include "output/text/text.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
@@ -17,11 +15,9 @@
 #define NARROWEST 60
 
 struct text_sink {
-	struct sink sink;
-	FILE *stream;
+	struct file_sink file;
 	struct text_style style;
 	int width;
-	int error;
 	size_t findings_printed; /* and the summary */
 	bool has_findings, is_capture;
 	uint64_t min_us;
@@ -44,7 +40,7 @@ static void print_start(struct text_sink *text, const struct start *start)
 		return;
 	text_append(line, sizeof(line), "Tracing %s with %s. Ctrl-C to stop.", start->scope,
 		    start->backend);
-	text_print_paragraph(text->style.quiet ? stderr : text->stream, line, INT16_MAX);
+	text_print_paragraph(text->style.quiet ? stderr : text->file.stream, line, INT16_MAX);
 }
 
 #define SAY(...) text_append(line, SENTENCE_SIZE, __VA_ARGS__)
@@ -140,7 +136,7 @@ static void print_summary(struct text_sink *text, const struct summary *summary)
 		SAY(" %s", comparison_totals(summary, totals));
 	if (*text->filter)
 		SAY(" Filtered: only %s.", text->filter);
-	text_print_paragraph(text->stream, line, text->width);
+	text_print_paragraph(text->file.stream, line, text->width);
 }
 
 static void print_gap(struct text_sink *text)
@@ -148,57 +144,40 @@ static void print_gap(struct text_sink *text)
 	text_table_finish(&text->table);
 	if ((text->style.live && !text->style.quiet) || text->table.has_lines ||
 	    text->findings_printed)
-		fputc('\n', text->stream);
+		fputc('\n', text->file.stream);
 	text->findings_printed++;
 }
 
 static void text_put(struct sink *sink, const struct record *record)
 {
-	struct text_sink *text = container_of(sink, struct text_sink, sink);
+	struct text_sink *text = container_of(sink, struct text_sink, file.sink);
 
 	if (record->type == RECORD_START) {
 		print_start(text, &record->start);
 	} else if (record->type == RECORD_FINDING) {
 		print_gap(text);
-		text_print_finding(text->stream, record->finding,
+		text_print_finding(text->file.stream, record->finding,
 				   text->style.explain * TEXT_TIMELINE |
 					   text->style.proofs * TEXT_PROOF |
 					   text->style.trial * TEXT_ONLY_FIX,
 				   text->width);
 		text->has_findings |= record->finding->status != STATUS_GONE;
 	} else if (record->type == RECORD_TRIAL) {
-		text_print_trial(text->stream, &record->trial, text->width);
+		text_print_trial(text->file.stream, &record->trial, text->width);
 	} else if (record->type == RECORD_SUMMARY) {
 		print_gap(text);
 		print_summary(text, &record->summary);
 	} else if (text->style.lines) {
 		text_table_print(&text->table, record);
 	}
-	if (!text->error && ferror(text->stream))
-		text->error = errno ? -errno : -EIO;
-}
-
-static int text_flush(struct sink *sink)
-{
-	struct text_sink *text = container_of(sink, struct text_sink, sink);
-
-	if (fflush(text->stream) && !text->error)
-		text->error = -errno;
-	return text->error;
-}
-
-static void text_free(struct sink *sink)
-{
-	free(container_of(sink, struct text_sink, sink));
+	file_sink_check(&text->file);
 }
 
 struct sink *text_sink_new(FILE *stream, struct text_style style)
 {
-	struct text_sink *text = xalloc(sizeof(*text));
+	struct text_sink *text = file_sink_new(sizeof(*text), stream, text_put);
 	struct winsize window = {};
 
-	text->sink = (struct sink){ .put = text_put, .flush = text_flush, .free = text_free };
-	text->stream = stream;
 	text->style = style;
 	text->table.stream = stream;
 	text->table.folds = style.live;
@@ -207,5 +186,5 @@ struct sink *text_sink_new(FILE *stream, struct text_style style)
 	if (!ioctl(fileno(stream), TIOCGWINSZ, &window) && window.ws_col)
 		text->width = MIN(MAX(window.ws_col - 1, NARROWEST), WIDEST);
 	tzset();
-	return &text->sink;
+	return &text->file.sink;
 }

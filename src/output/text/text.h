@@ -2,8 +2,6 @@
 #ifndef NP_OUTPUT_TEXT_TEXT_H
 #define NP_OUTPUT_TEXT_TEXT_H
 
-#include <stdio.h>
-
 #include "record/finding.h"
 #include "record/stream.h"
 
