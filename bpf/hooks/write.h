@@ -182,11 +182,12 @@ PROCEDURE push_examine(void *sk, __u32 mss, __u32 nonagle, enum trigger trigger)
 static __always_inline bool push_matters(void *sk)
 {
 	__u64 address = address_of(sk);
-	struct socket_state *state = may_be_watched(sk) ? table_get(address) : NULL;
+	struct socket_state *state;
 
-	if (!state || !state->sender.holding)
-		return state && SK(sk, sk_write_queue.qlen) == 1;
-	return !state->sender.streaming || !stream_still_held(address, sk);
+	if (!may_be_watched(sk) || stream_still_held(address, sk))
+		return false;
+	state = table_get(address);
+	return state && (state->sender.holding || SK(sk, sk_write_queue.qlen) == 1);
 }
 
 #endif
