@@ -1,4 +1,4 @@
-# make test, test-all and test-unit. docs/testing.md describes them.
+# make test, test-all, test-unit and record. docs/testing.md describes them.
 
 SANITIZED := $(BUILD)/sanitized
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -10,7 +10,7 @@ PYTEST_ARGS ?= tests/e2e
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 # Other files in mk/ add what their end-to-end tests need as prerequisites of test-programs.
-.PHONY: test test-all test-unit test-programs test-tools sanitized unit-programs
+.PHONY: test test-all test-unit record test-programs test-tools sanitized unit-programs
 
 # The packages must be there before make looks for compilers and libraries, hence the second make.
 test test-all:
@@ -19,8 +19,13 @@ test test-all:
 	$(Q)$(RUN_TESTS) $(UNIT_TESTS) -- $(if $(filter test-all,$@),--all --resume) $(PYTEST_ARGS)
 
 test-unit:
-	$(Q)$(MAKE) --no-print-directory $(JOBS) BUILD=$(SANITIZED) CFLAGS='$(SANITIZE)' unit-programs
-	$(Q)$(RUN_TESTS) $(UNIT_TESTS)
+	$(Q)$(MAKE) --no-print-directory $(JOBS) sanitized
+	$(Q)$(RUN_TESTS) $(UNIT_TESTS) -- --unit $(PYTEST_ARGS)
+
+record:
+	$(Q)scripts/install-deps build test
+	$(Q)$(MAKE) --no-print-directory $(JOBS) sanitized test-tools $(BUILD)/tests/replay/record
+	$(Q)$(RUN_TESTS) -- --record $(PYTEST_ARGS)
 
 test-programs: all sanitized cross-arm64 test-tools $(BUILD)/tests/flip/flip
 
@@ -28,10 +33,18 @@ $(BUILD)/tests/flip/flip: $(BUILD)/tests/flip/flip.o $(BUILD)/libnagleprobe.a
 	$(call say,LINK)
 	$(Q)$(CC) $(NP_CFLAGS) $(LDFLAGS) -o $@ $^ $(NP_LDLIBS)
 
+# nagleprobe itself, with its probes tapped or replaced.
+$(BUILD)/tests/replay/record: WRAPPED := probe_open probe_drain probe_finish
+$(BUILD)/tests/replay/replay: WRAPPED := clock_gettime
+$(BUILD)/tests/replay/record $(BUILD)/tests/replay/replay: %: %.o $(BUILD)/src/main.o \
+		$(BUILD)/libnagleprobe.a
+	$(call say,LINK)
+	$(Q)$(CC) $(NP_CFLAGS) $(LDFLAGS) $(WRAPPED:%=-Xlinker --wrap=%) -o $@ $^ $(NP_LDLIBS)
+
 sanitized:
 	$(Q)$(MAKE) --no-print-directory BUILD=$(SANITIZED) CFLAGS='$(SANITIZE)' all unit-programs
 
-unit-programs: $(UNIT_NAMES:%=$(BUILD)/tests/unit/%)
+unit-programs: $(UNIT_NAMES:%=$(BUILD)/tests/unit/%) $(BUILD)/tests/replay/replay
 	@:
 
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(UNIT_SUPPORT:%.c=$(BUILD)/%.o) \
@@ -40,16 +53,17 @@ $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(UNIT_SUPPORT:%.c=$(BU
 	$(Q)$(CC) $(NP_CFLAGS) $(LDFLAGS) -o $@ $^ $(NP_LDLIBS) -lcmocka
 
 # Static, so that they run in any guest.
-TEST_TOOLS := $(foreach tool,agent capture workload,$(BUILD)/tests/$(tool) $(BUILD)/arm64/tests/$(tool))
+TEST_TOOLS := $(foreach tool,agent capture skips workload,$(BUILD)/tests/$(tool) $(BUILD)/arm64/tests/$(tool))
 test-tools: $(TEST_TOOLS)
 
 $(filter %/workload,$(TEST_TOOLS)): $(wildcard tests/workload/*.[ch])
 $(filter %/agent,$(TEST_TOOLS)): tests/guest/agent.c
 $(filter %/capture,$(TEST_TOOLS)): tests/capture/capture.c
+$(filter %/skips,$(TEST_TOOLS)): tests/skips/skips.c
 $(TEST_TOOLS):
 	$(call say,CC)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(if $(filter $(BUILD)/arm64/%,$@),aarch64-linux-gnu-gcc,$(CC)) -std=gnu11 -D_GNU_SOURCE \
 		$(WARNINGS) -O2 -g -static -pthread -o $@ $(filter %.c,$^)
 
--include $(wildcard $(BUILD)/tests/unit/*.d $(BUILD)/tests/flip/*.d)
+-include $(wildcard $(patsubst %,$(BUILD)/tests/%/*.d,unit flip replay))

@@ -6,27 +6,30 @@ import pathlib
 import shutil
 import signal
 import tempfile
-import time
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
 from harness import Machine  # noqa: E402
+from harness.evidence import Evidence  # noqa: E402
 from harness.guest import KERNELS, Guest  # noqa: E402
 from harness.resume import Resume  # noqa: E402
 from harness.system import Host  # noqa: E402
+from harness.tapes import Recorder, Replayer, Scenes  # noqa: E402
 
 MACHINES = ["host/tracepoint", "6.12/fentry", "6.12/kprobe", "6.12/tracepoint", "6.1/fentry",
             "6.1/kprobe", "6.12-rt/fentry", "5.10/fentry", "newest/fentry", "arm64-6.1/kprobe"]
 SELDOM = ["6.12/tracepoint", "6.1/kprobe", "6.12-rt/fentry", "newest/fentry"]
 ONE_PER_BACKEND = ["host/tracepoint", "6.12/fentry", "6.12/kprobe"]
 GROUPS = {"host": "host/*", "guests": "[!h]*", "x86": "[!a]*", "x86-guests": "[!ha]*"}
-STOLEN_SHARE = 0.02
+RECORDED = [f"{name}/recorded" for name in ONE_PER_BACKEND]
 
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="run what `make test-all` runs")
+    parser.addoption("--unit", action="store_true", help="run what `make test-unit` runs")
+    parser.addoption("--record", action="store_true", help="make the recorded runs again")
     parser.addoption("--machine", action="append", metavar="PATTERN",
                      help=f"run on these machines only, from: {' '.join(MACHINES)}")
     parser.addoption("--resume", action="store_true",
@@ -48,6 +51,9 @@ def pytest_configure(config):
     # So does nohup with this one. A handler that does nothing is not inherited.
     if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: None)
+    config.systems, config.scenes = Systems(), Scenes()
+    config.pluginmanager.register(Evidence(config.systems))
+    config.pluginmanager.register(config.scenes)
     if config.option.resume:
         config.pluginmanager.register(Resume())
     for pattern in config.option.machine or []:
@@ -55,20 +61,30 @@ def pytest_configure(config):
             raise pytest.UsageError(f"no machine matches {pattern}; there are {' '.join(MACHINES)}")
 
 
-def machines_for(item):
-    core = item.get_closest_marker("core")
-    marker = item.get_closest_marker("machines")
-    able = matching(marker.args if marker else ["*" if core else "x86"])
+def live_machines(item):
+    option = item.config.option
+    core, marker = item.get_closest_marker("core"), item.get_closest_marker("machines")
+    recorded = item.get_closest_marker("recorded")
+    if option.unit or option.record or (recorded and not (core or marker)):
+        return []
+    able = matching(marker.args if marker else ["*"] if core else
+                    ["x86"] if option.machine else ONE_PER_BACKEND)
     for excluded in item.iter_markers("not_on"):
         able = [name for name in able if name not in matching(excluded.args)]
-    if item.config.option.machine:
-        return [name for name in able if name in matching(item.config.option.machine)]
-    if item.get_closest_marker("per_backend"):
-        able = [name for name in able if name in ONE_PER_BACKEND]
-    if item.config.option.all:
-        return able
+    if option.machine or option.all:
+        return [name for name in able if name in matching(option.machine or ["*"])]
+    if recorded and not core:
+        return []
     everyday = [name for name in able if name not in SELDOM]
     return everyday if core else everyday[:2 if item.get_closest_marker("twice") else 1]
+
+
+def recorded_machines(item):
+    marker, option = item.get_closest_marker("recorded"), item.config.option
+    if not marker or (option.machine and not option.record):
+        return []
+    return [f"{name}/recorded" for name in matching(marker.args or ["host"])
+            if name in matching(option.machine or ["*"])]
 
 
 def machine_of(item):
@@ -78,93 +94,65 @@ def machine_of(item):
 def is_wanted(item):
     if item.get_closest_marker("full") and not item.config.option.all:
         return False
-    return machine_of(item) is None or machine_of(item) in machines_for(item)
+    if machine_of(item):
+        return machine_of(item) in live_machines(item) + recorded_machines(item)
+    return not item.config.option.record and (
+        not item.config.option.unit or item.get_closest_marker("unit"))
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     """One machine after another, so that a module's fixtures are set up once on each."""
-    order = [None, *MACHINES]
+    order = [None, *RECORDED, *MACHINES]
     items[:] = sorted(filter(is_wanted, items), key=lambda item: (
         order.index(machine_of(item)), item.path, item.reportinfo()[1]))
-
-
-def stolen_seconds():
-    """For how long a hypervisor has kept this machine's processors from running."""
-    return int(pathlib.Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_protocol(item):
-    item.began, item.stolen_before = time.monotonic(), stolen_seconds()
-
-
-def may_play_again(item):
-    machine = getattr(item, "funcargs", {}).get("machine")
-    if machine and not machine.system.is_alive:
-        return False
-    if item.get_closest_marker("wall_time"):
-        return True
-    if not machine:
-        return False
-    probe_skipped = any("no probe was there to see" in process.stderr
-                        for process in machine.system.processes)
-    starved = stolen_seconds() - item.stolen_before > STOLEN_SHARE * (time.monotonic() - item.began)
-    return probe_skipped or starved
-
-
-@pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport(item, call):
-    report = (yield).get_result()
-    report.may_play_again = report.failed and may_play_again(item)
-
-
-def pytest_terminal_summary(terminalreporter, config):
-    """If each failure is one that may be played again, names them for tests/run."""
-    reports = [*terminalreporter.getreports("failed"), *terminalreporter.getreports("error")]
-    if all(getattr(report, "may_play_again", False) for report in reports):
-        for name in dict.fromkeys(report.nodeid for report in reports):
-            terminalreporter.write_line(f"AGAIN {config.cwd_relative_nodeid(name)}")
 
 
 class Systems(dict):
     """Boots each kernel when it is first needed."""
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self):
+        self.folder = None
         self.boots = itertools.count()
 
     def __missing__(self, kernel):
-        if os.geteuid() != 0:
+        if os.geteuid() != 0 and kernel != "none":
             pytest.fail("this test needs root: run `make test`, or pytest under sudo")
         folder = self.folder / f"{kernel}-{next(self.boots)}"
-        self[kernel] = Host(folder) if kernel == "host" else Guest(folder, KERNELS[kernel])
+        self[kernel] = Guest(folder, KERNELS[kernel]) if kernel in KERNELS else Host(folder)
+        if kernel != "none":
+            self[kernel].watch_skips()
         return self[kernel]
 
 
 @pytest.fixture(scope="session")
 def systems(request):
-    folder = pathlib.Path(tempfile.mkdtemp(prefix="nagleprobe-test-"))
-    folder.chmod(0o755)
-    booted = Systems(folder)
+    booted = request.config.systems
+    booted.folder = pathlib.Path(tempfile.mkdtemp(prefix="nagleprobe-test-"))
+    booted.folder.chmod(0o755)
     yield booted
-    for system in booted.values():
-        system.close()
+    while booted:
+        booted.popitem()[1].close()
     if request.config.option.keep:
-        print(f"\nThe programs' output is in {folder}")
+        print(f"\nThe programs' output is in {booted.folder}")
     else:
-        shutil.rmtree(folder)
+        shutil.rmtree(booted.folder)
 
 
-@pytest.fixture(scope="module", params=MACHINES)
+@pytest.fixture(scope="module", params=RECORDED + MACHINES)
 def machine(request, systems):
     """What a module's fixtures leave running is killed with the module."""
-    kernel = request.param.split("/")[0]
+    name, config = request.param, request.config
+    is_replay = name in RECORDED and not config.option.record
+    kernel = "none" if is_replay else name.split("/")[0]
     if not systems[kernel].is_alive:
         # The tests that it died under have failed; the rest deserve a guest.
         systems.pop(kernel).close()
     system = systems[kernel]
-    yield Machine(request.param, system)
+    if name in RECORDED:
+        yield (Replayer if is_replay else Recorder)(name, system, config.scenes)
+    else:
+        yield Machine(name, system)
     system.kill_since(0)
 
 

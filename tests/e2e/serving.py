@@ -3,7 +3,6 @@ import collections
 import re
 
 from harness import TREE, Conversation
-from harness.bpf import map_entries
 
 DEPLOY = TREE / "deploy"
 Sample = collections.namedtuple("Sample", "name labels value")
@@ -85,15 +84,6 @@ def certain_stalls(log, port):
     sends = log.sends(port, "client")
     return sum(second.unsent > 0 and second.ended_ns - first.began_ns < 30e6
                for first, second in zip(sends[::2], sends[1::2]))
-
-
-def timers_unseen(agent, netns):
-    """Delayed ACKs that the kernel counted and ran no probe for. Some kernels don't report that."""
-    sent = int(netns.shell("nstat -asz TcpExtDelayedACKs").stdout.split()[2])
-    [counters] = map_entries(agent.machine, agent.process.pid, "counters")
-    unseen = sent - sum(cpu["value"]["timers"] for cpu in counters["formatted"]["values"])
-    assert unseen < sent / 2
-    return max(unseen, 0)
 
 
 def stalled_rounds(log, port):

@@ -5,7 +5,7 @@ import pytest
 
 from harness import Conversation, rounds, two_writes
 
-pytestmark = pytest.mark.per_backend
+RECORDED = pytest.mark.recorded("host", "6.12/fentry", "6.12/kprobe")
 COUNT = 5
 STREAM = 20000
 
@@ -68,7 +68,7 @@ def advised(machine):
 
 
 @pytest.mark.parametrize("advice", ADVICE)
-@pytest.mark.wall_time
+@RECORDED
 def test_advice_fits_and_names_the_writer(advised, advice):
     talk = ADVICE[advice][0]
     finding, = advised.trace.findings(talk.port)
@@ -81,7 +81,7 @@ def test_advice_fits_and_names_the_writer(advised, advice):
 
 
 @pytest.mark.parametrize("advice", ADVICE)
-@pytest.mark.wall_time
+@RECORDED
 def test_following_the_advice_ends_the_waits(advised, advice):
     for cured in ADVICE[advice][1:]:
         assert not advised.trace.stalls(cured.port)
@@ -90,12 +90,13 @@ def test_following_the_advice_ends_the_waits(advised, advice):
 
 
 @pytest.mark.parametrize("advice", IN_VAIN)
+@RECORDED
 def test_nodelay_does_not_help_where_it_is_said_not_to(advised, advice):
     assert advised.log.median_ms(IN_VAIN[advice].port) > 30
 
 
-@pytest.mark.wall_time
 @pytest.mark.machines("host")
+@pytest.mark.recorded
 def test_finding_the_loss_ends_the_waits(machine, netns):
     lossy, sound = (exchange("write 7; write 5", 12, congestion="reno") for _ in range(2))
     netns.shell("ip route replace local 127.0.0.1 dev lo table local quickack 1")
@@ -105,6 +106,7 @@ def test_finding_the_loss_ends_the_waits(machine, netns):
     assert max(log.rounds_ms(sound.port)) < 30 < max(log.rounds_ms(lossy.port))
 
 
+@RECORDED
 def test_figures_are_those_of_the_stalls(advised):
     talk = ADVICE["join_writes"][0]
     finding, = advised.trace.findings(talk.port)
@@ -117,6 +119,7 @@ def test_figures_are_those_of_the_stalls(advised):
     assert "4 B, then 8 B, then waits for a reply" in finding["pattern"]
 
 
+@RECORDED
 def test_worst_comes_first(advised):
     totals = [finding["stalled_us"] for finding in advised.trace.of_type("finding")
               if finding["impact"] == "blocking"]
@@ -137,7 +140,7 @@ def traced_alone(machine, talk):
 
 
 @pytest.mark.machines("host", "6.12/fentry")
-@pytest.mark.wall_time
+@pytest.mark.recorded("host", "6.12/fentry")
 def test_packed_stream_is_left_alone(machine):
     found, packed = traced_alone(machine, stream("set quickack 0"))
     # The slow queue can add findings of its own.
@@ -181,7 +184,7 @@ def test_write_that_waits_for_room_is_counted_once(machine, netns):
 
 
 @pytest.mark.machines("host")
-@pytest.mark.wall_time
+@pytest.mark.recorded
 def test_thousand_short_connections_make_one_finding(machine, netns):
     talk = Conversation("each 1000; open; write 1; read 1; end; each 1000; write 4; write 8; end; "
                         "each 1000; read 2; close; end",
@@ -211,7 +214,7 @@ def server_view(machine):
     return types.SimpleNamespace(trace=trace, log=log, **vars(talks))
 
 
-@pytest.mark.wall_time
+@RECORDED
 def test_server_suspects_a_stalling_client_elsewhere(server_view):
     trace, log, talk = server_view.trace, server_view.log, server_view.stalling
     suspected = trace.of_type("suspected_stall", talk.port)
@@ -227,6 +230,7 @@ def test_server_suspects_a_stalling_client_elsewhere(server_view):
     assert trace.summary["stalls"] == 0
 
 
+@RECORDED
 def test_idle_or_cured_client_is_not_suspected(server_view):
     trace = server_view.trace
     assert trace.summary["timers"] >= trace.summary["suspected_stalls"] + 4

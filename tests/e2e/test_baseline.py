@@ -4,6 +4,7 @@ import pytest
 from harness import Conversation, two_writes
 from recordings import at, findings, of_type, replay, report, run, save, stall
 
+pytestmark = pytest.mark.unit
 ACTIVITY = {"type": "activity", "time": at(9), "pid": 77, "comm": "php", "role": "client",
             "service": "10.0.0.2:11211", "exchanges": 400}
 OTHER = {"comm": "ruby", "connection": "0000000c-0000000d"}
@@ -71,9 +72,9 @@ def test_a_bad_baseline_is_refused_and_nothing_is_overwritten(tmp_path):
     assert kept.read_bytes() == good.read_bytes()
 
 
-@pytest.mark.per_backend
 @pytest.mark.parametrize("scope", ["command", "netns"])
-def test_live_runs(machine, netns, scope):
+@pytest.mark.recorded
+def test_traces(machine, netns, scope):
     def trace(talks, *options):
         if scope == "command":
             return machine.trace_play(*talks, netns=netns, options=["--min", "20ms", *options])[0]

@@ -10,6 +10,7 @@ import pytest
 from packets import LINKS, SECRET, conversation, pcap, pcap_header, pcap_record, pcapng, udp
 from recordings import SANITIZED, findings, of_type, replay, report, run, save, stall, suspect
 
+pytestmark = pytest.mark.unit
 TALK = conversation()
 FRAMES = [[first, first + 1, first + 2] for first in range(4, 24, 4)]
 

@@ -3,13 +3,13 @@ import struct
 
 import pytest
 
-from harness import BUILD, TREE, Conversation, mostly_slow, port_of, read_records, rounds
+from harness import BUILD, TREE, Conversation, port_of, read_records, rounds
 from harness.generator import QUIRKS, generate
 from harness.tun import NEAR
 from recordings import of_type, replay
 from test_cases import DECOYS, STALLING
 
-pytestmark = [pytest.mark.machines("host"), pytest.mark.wall_time]
+pytestmark = pytest.mark.machines("host")
 
 
 def capture(machine, netns, device, play):
@@ -42,6 +42,7 @@ def score(name, stalls, path):
     return figures
 
 
+@pytest.mark.recorded
 def test_real_programs_and_decoys(machine, netns):
     def play():
         for case in [*STALLING, *DECOYS]:
@@ -77,7 +78,8 @@ def view(path, client_side):
     return b"".join(kept)
 
 
-@pytest.mark.parametrize("round_trip", mostly_slow([10, 60], 1))
+@pytest.mark.parametrize("round_trip", [10, 60])
+@pytest.mark.recorded
 def test_long_paths_at_each_end(machine, netns, round_trip):
     far = netns.far("mirror", round_trip / 2)
     talks = [generate(seed, 1500, **far) for seed in range(150)] + [

@@ -41,9 +41,7 @@ def play(machine, netns, case, variant):
     return trace.stalls(), dict(measured, findings=trace.of_type("finding"))
 
 
-@pytest.mark.parametrize("case", STALLING)
-@pytest.mark.wall_time
-def test_stalls_are_found_and_charged_to_the_holder(machine, netns, case):
+def check_stalls(machine, netns, case):
     role, comm, cause, per_round = STALLING[case]
     stalls, measured = play(machine, netns, case, "bad")
     slow = [stall for stall in stalls if stall["held_us"] >= 30000]
@@ -61,6 +59,17 @@ def test_stalls_are_found_and_charged_to_the_holder(machine, netns, case):
         assert not re.search("noreply|wrong end|urgent|SO_SNDBUF", json.dumps(finding))
 
 
+@pytest.mark.recorded
+@pytest.mark.parametrize("case", STALLING)
+def test_stalls_are_found_and_charged_to_the_holder(machine, netns, case):
+    check_stalls(machine, netns, case)
+
+
+@pytest.mark.parametrize("case", ["php-memcached-noreply", "nginx-sendfile", "socat-relay"])
+def test_a_client_a_server_and_a_relay_on_this_kernel(machine, netns, case):
+    check_stalls(machine, netns, case)
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("case", [*STALLING, *DECOYS])
 def test_fixed_case_has_no_stall(machine, netns, case):
@@ -76,7 +85,7 @@ def test_decoy_is_slow_with_no_stall(machine, netns, case):
     assert stalls == []
 
 
-@pytest.mark.wall_time
+@pytest.mark.recorded
 def test_each_remedy_for_autocorking_shortens_the_reply(machine):
     _, bad = play(machine, machine.netns(), "autocork-queue", "bad")
     finding = bad["findings"][0]

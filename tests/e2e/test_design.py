@@ -2,8 +2,11 @@
 import graphlib
 import re
 
+import pytest
+
 from harness import TREE
 
+pytestmark = pytest.mark.unit
 SOURCE = TREE / "src"
 
 

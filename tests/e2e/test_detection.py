@@ -1,16 +1,13 @@
 """What is a stall and what is not, on every machine. All scenarios play under one trace."""
 import dataclasses
-import functools
 import statistics
-import warnings
 
 import pytest
 
 from harness import Capture, Conversation, Witness, port_of, rounds, two_writes
 from harness.network import MUTED
-from harness.witness import UNDERSTATEMENTS
 
-pytestmark = pytest.mark.core
+pytestmark = [pytest.mark.core, pytest.mark.recorded("host", "6.12/fentry", "6.12/kprobe")]
 
 ROUNDS = 6
 SLOW_US = 30000
@@ -113,7 +110,7 @@ WITNESSED = {
 
 
 class Run:
-    def __init__(self, machine, jobs):
+    def __init__(self, machine):
         netns, slow = machine.netns(mtu=1500), machine.netns(mtu=1500)
         for each in (netns, slow):
             each.mute_acks()
@@ -121,41 +118,19 @@ class Run:
             each.sysctl("ipv4/tcp_early_retrans", 0)
         netns.drop(f"tcp dport {LOST.port} ip length 59 quota until 100 bytes")
         slow.shell("tc qdisc add dev lo root tbf rate 80kbit burst 1600 limit 100000")
-        self.machine = machine
         self.talks = [*WITNESSED.values(), *NOTHING_HELD.values(), *BLOCKED.values(), LOST,
                       dataclasses.replace(QUEUED, client_netns=slow, server_netns=slow)]
         with Capture(netns) as capture:
-            self.trace, self.log = machine.trace_play(*self.talks, netns=netns, jobs=jobs,
-                                                      by_pid=machine.takes_pid, steady=True)
+            self.trace, self.log = machine.trace_play(*self.talks, netns=netns, jobs=3, steady=True)
         self.witness = Witness(machine, self.log, capture)
 
     def disagreements(self, talk):
         return self.witness.disagreements(talk.port, self.trace.stalls(talk.port))
 
-    @functools.cached_property
-    def again(self):
-        return Run(self.machine, jobs=1)
-
 
 @pytest.fixture(scope="module")
 def run(machine):
-    return Run(machine, jobs=3)
-
-
-def again_if_lost(test):
-    """The kernel skips a probe that interrupts itself. A run that says so gets two more tries."""
-    @functools.wraps(test)
-    def tolerant(run, **parameters):
-        for _ in range(2):
-            try:
-                return test(run, **parameters)
-            except AssertionError as failure:
-                if not run.trace.summary["lost"]:
-                    raise
-                warnings.warn(f"playing again, as probe runs were lost: {failure}")
-            run = run.again
-        test(run, **parameters)
-    return tolerant
+    return Run(machine)
 
 
 def verdict(stall):
@@ -170,19 +145,12 @@ def test_recording_is_whole(machine, run):
     assert len(stalls) == sum(len(run.trace.stalls(talk.port)) for talk in run.talks)
 
 
-def test_no_stall_says_more_than_the_capture(run):
-    assert not [fault for talk in WITNESSED.values() for fault in run.disagreements(talk)
-                if fault.kind not in UNDERSTATEMENTS]
-
-
 @pytest.mark.parametrize("name", WITNESSED)
-@again_if_lost
 def test_stalls_match_the_capture_one_to_one(run, name):
     assert not run.disagreements(WITNESSED[name])
 
 
 @pytest.mark.parametrize("name", DELAYED)
-@again_if_lost
 def test_stalls_on_the_peers_timer_in_every_round_but_the_first(run, name):
     talk, side, size = DELAYED[name]
     peer = "server" if side == "client" else "client"
@@ -230,7 +198,6 @@ def test_quickack_before_every_read_ends_the_stalls(run):
     assert "delayed_ack" not in [stall["cause"] for stall in stalls]
 
 
-@again_if_lost
 def test_hold_counts_from_the_held_write_and_not_from_the_header(run):
     held = [stall["held_us"] for stall in run.trace.stalls(LATE_BODY.port)]
     assert len(held) >= 7
@@ -238,24 +205,20 @@ def test_hold_counts_from_the_held_write_and_not_from_the_header(run):
 
 
 @pytest.mark.parametrize("name", SINGLE)
-@again_if_lost
 def test_what_holds_and_what_releases(run, name):
     talk, *expected = SINGLE[name]
     assert [verdict(stall) for stall in run.trace.stalls(talk.port)] == [tuple(expected)]
 
 
-@again_if_lost
 def test_ack_that_waits_for_the_reply(run):
     verdicts = [verdict(stall) for stall in run.trace.stalls(LATE_REPLY.port)]
     assert verdicts.count(("nagle", "ack", "late_reply")) >= ROUNDS - 3
 
 
-@again_if_lost
 def test_lost_segment(run):
     assert [verdict(stall) for stall in run.trace.stalls(LOST.port)] == [("nagle", "ack", "loss")]
 
 
-@again_if_lost
 def test_autocork(run):
     assert run.log.sends(QUEUED.port, "client")[-1].unsent
     assert [verdict(stall) for stall in run.trace.stalls(QUEUED.port)] == [

@@ -1,11 +1,12 @@
 """--explain: each change of ACK mode with its reason, and the timeline."""
-import subprocess
 import types
 
 import pytest
 
-from harness import BUILD, Conversation, port_of, rounds, two_writes
+from harness import Conversation, port_of, rounds, two_writes
+from recordings import report
 
+RECORDED = pytest.mark.recorded("host", "6.12/fentry", "6.12/kprobe")
 ROUNDS = 11
 DUPLICATED = "127.0.0.5"
 
@@ -58,9 +59,8 @@ def run(machine):
     return types.SimpleNamespace(trace=trace, log=log, **vars(talks))
 
 
-@pytest.mark.twice
 @pytest.mark.machines("*")
-@pytest.mark.wall_time
+@RECORDED
 def test_two_writes_flip_the_mode_while_credits_last(run):
     changes = server_changes(run.trace, run.classic)
     assert [change["reason"] for change in changes] == [
@@ -79,9 +79,8 @@ def test_only_function_probes_observe_a_change(machine, run):
         "inferred" if machine.backend == "tracepoint" else "observed"}
 
 
-@pytest.mark.twice
 @pytest.mark.machines("*")
-@pytest.mark.wall_time
+@RECORDED
 def test_pingpong_is_what_the_receiver_itself_reads(run):
     """getsockopt(TCP_QUICKACK) gives 0 in ping-pong mode. It was read around each reply."""
     own = [step.value == 0 for step in run.log.steps(run.classic.port, "server", "get")]
@@ -97,9 +96,8 @@ def test_pingpong_is_what_the_receiver_itself_reads(run):
         assert (change["pingpong"] > 0) == (change["reason"] == "prompt_reply")
 
 
-@pytest.mark.twice
 @pytest.mark.machines("*")
-@pytest.mark.wall_time
+@RECORDED
 def test_first_fast_round_is_kept_beside_the_first_stalled_one(run):
     first, second = run.trace.stalls(run.classic.port)[:2]
 
@@ -115,16 +113,16 @@ def test_first_fast_round_is_kept_beside_the_first_stalled_one(run):
     assert "first_round" not in second
 
 
-@pytest.mark.wall_time
+@RECORDED
 def test_text_folds_the_repeats(run):
-    text = subprocess.check_output([BUILD / "nagleprobe", "report", "--explain", "--port",
-                                    str(run.classic.port), run.trace.path], text=True)
+    text = report("--explain", "--port", str(run.classic.port), run.trace.path).stdout
     assert text.count("The first round, which was fast") == 1
     assert "The first stalled round, and 6 more like it" in text
     assert text.count("8 B held") == 3
     assert "ping-pong off: timer expired" in text
 
 
+@RECORDED
 def test_slow_server_never_enters_pingpong(run):
     assert set(reasons(run.trace, run.slow_server)) <= {"first_data", "fin"}
     assert not run.trace.stalls(run.slow_server.port)
@@ -141,21 +139,23 @@ def test_quickack_route_stops_the_stalls(run):
 
 @pytest.mark.parametrize("name, expected", [
     ("idle", ["first_data", "credits_spent", "idle"]),
-    # On 5.10 the option's hook can't read the socket, so only the change's effect is seen.
-    pytest.param("option", ["first_data", "quickack_option", "timer_expired", "quickack_option",
-                            "quickack_option", "prompt_reply"], marks=pytest.mark.not_on("5.10/*")),
-    pytest.param("option", ["first_data", "unknown", "timer_expired", "prompt_reply"],
-                 marks=pytest.mark.machines("5.10/*")),
+    ("option", ["first_data", "quickack_option", "timer_expired", "quickack_option",
+                "quickack_option", "prompt_reply"]),
     ("fin", ["first_data", "fin"]),
     ("ecn", ["first_data", "prompt_reply", "ecn", "prompt_reply"]),
     ("duplicate", ["first_data", "prompt_reply", "unexpected_segment"]),
     ("window", ["first_data", "window"]),
 ])
-@pytest.mark.wall_time
-def test_reason(run, name, expected):
+@RECORDED
+@pytest.mark.machines("x86")
+def test_reason(machine, run, name, expected):
+    # There the option's hook can't read the socket, so only the change's effect is seen.
+    if (machine.kernel, name) == ("5.10", "option"):
+        expected = ["first_data", "unknown", "timer_expired", "prompt_reply"]
     assert reasons(run.trace, getattr(run, name))[:len(expected)] == expected
 
 
+@RECORDED
 def test_stall_names_the_option_that_delayed_its_ack(run):
     assert [stall["peer"]["reason"] for stall in run.trace.stalls(run.option.port)] == [
         "quickack_option"]

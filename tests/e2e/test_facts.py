@@ -6,7 +6,7 @@ import pytest
 
 from harness import Conversation, rounds, two_writes
 
-pytestmark = [pytest.mark.wall_time, pytest.mark.machines("host")]
+HOST = pytest.mark.machines("host")
 
 
 def said(finding):
@@ -14,6 +14,7 @@ def said(finding):
 
 
 @pytest.mark.parametrize("period", [1000 / 24, 43, 45])
+@pytest.mark.recorded
 def test_sender_on_a_clock_has_no_finding(machine, netns, period):
     sender = f"set nodelay 1; repeat 48; write 200; tick {period}; end"
     talks = [Conversation(sender, "repeat 4; read 2400; sleep 500; end; drain"),
@@ -23,6 +24,7 @@ def test_sender_on_a_clock_has_no_finding(machine, netns, period):
     assert trace.of_type("finding") == []
 
 
+@pytest.mark.recorded
 def test_clock_that_is_locked_to_the_timer_has_no_finding(machine, netns):
     """Four periods are a whole number of ticks, so one of these meets every timer."""
     talks = [Conversation(f"set nodelay 1; sleep {late / 2}; repeat 32; write 200; tick 43; end",
@@ -31,7 +33,8 @@ def test_clock_that_is_locked_to_the_timer_has_no_finding(machine, netns):
     assert trace.of_type("ack_wait") and trace.of_type("finding") == []
 
 
-@pytest.mark.wall_time
+@pytest.mark.recorded
+@HOST
 def test_sender_that_waits_for_each_ack_is_not_told_of_its_buffer(machine, netns):
     def lines(reply):
         return Conversation("set nodelay 1; " + rounds(10, "write 5; read 120"),
@@ -46,6 +49,8 @@ def test_sender_that_waits_for_each_ack_is_not_told_of_its_buffer(machine, netns
 
 
 @pytest.mark.parametrize("scope", ["command", "namespace"])
+@pytest.mark.recorded
+@HOST
 def test_small_send_buffer_on_a_long_path_is_named(machine, netns, scope):
     far = netns.far("mirror", 15)
 
@@ -66,6 +71,7 @@ def test_small_send_buffer_on_a_long_path_is_named(machine, netns, scope):
     assert log.median_ms(unset.port) < log.median_ms(small.port) / 2
 
 
+@pytest.mark.recorded
 def test_peers_own_nodelay_is_not_blamed(machine, netns):
     plain, beside = two_writes(4), two_writes(4, server="set nodelay 1")
     trace, _ = machine.trace_play(plain, beside, netns=netns)
@@ -74,8 +80,8 @@ def test_peers_own_nodelay_is_not_blamed(machine, netns):
     assert "does not cover this direction" in second["why"] and "wrong" not in said(second)
 
 
-@pytest.mark.twice
 @pytest.mark.machines("host", "6.1/fentry", "6.12/*", "arm64*")
+@pytest.mark.recorded("host", "6.12/fentry", "6.12/kprobe")
 def test_writes_are_the_calls_that_the_program_made(machine, netns):
     def request(steps, size):
         return Conversation(rounds(8, f"{steps}; read 2"),
@@ -109,6 +115,7 @@ def test_writes_made_while_the_hooks_attach_are_not_added_to_the_next(machine, n
 
 
 @pytest.mark.parametrize("mode, ms", [("tick", 250), ("sack-tick", 250), ("after", 10)])
+@pytest.mark.recorded
 def test_other_stacks_timers_are_delayed_acks_and_no_loss(machine, netns, mode, ms):
     talk = Conversation(rounds(12, "write 4; write 4; read 2"), "", **netns.far(mode, ms))
     trace, log = machine.trace_play(talk, end="client")
@@ -119,6 +126,7 @@ def test_other_stacks_timers_are_delayed_acks_and_no_loss(machine, netns, mode, 
     assert causes["delayed_ack"] >= 8 and not causes["loss"]
 
 
+@pytest.mark.recorded
 def test_workers_and_ephemeral_ports_make_one_finding_with_a_lasting_id(machine, netns):
     def run(ports):
         healthy = "repeat 20; write 12; read 2; end"
@@ -134,6 +142,7 @@ def test_workers_and_ephemeral_ports_make_one_finding_with_a_lasting_id(machine,
     assert first["id"] == second["id"]
 
 
+@HOST
 def test_reply_that_overtakes_the_write_hook_merges_no_exchanges(machine, netns):
     healthy = "repeat 3000; write 12; read 2; end"
     talk = Conversation(f"{healthy}; repeat 3; write 4; write 8; read 2; end",
@@ -142,6 +151,7 @@ def test_reply_that_overtakes_the_write_hook_merges_no_exchanges(machine, netns)
     assert [finding["exchanges"] for finding in trace.of_type("finding")] == [3003]
 
 
+@HOST
 def test_exchanges_of_a_peer_are_counted_at_the_targets_end(machine, netns):
     talk = Conversation("pause; " + rounds(9, "write 3; read 100"),
                         "repeat 3; repeat 2; read 3; write 100; end; read 3; write 20; write 80; "
@@ -160,23 +170,25 @@ def text_of(machine, netns, talk, *options):
     return machine.run(*machine.command(*options, "--", *machine.plan(talk, netns=netns))).stdout
 
 
+@pytest.mark.recorded
 def test_text_leads_with_the_denominator_and_one_fix_and_folds_repeats(machine, netns):
     talk = Conversation("repeat 40; open; write 1; read 1; write 4; write 8; read 2; close; end",
                         "repeat 40; open; read 1; write 1; read 12; write 2; drain; close; end")
     text = text_of(machine, netns, talk, "--explain")
     head = re.search(r": (\d+) of 80\s+requests\s+stalled,[^:]*\n  Fix +In workload", text)
     stalled = int(head[1])
-    lost = sum(map(int, re.findall(r"Lost\s+(\d+)", text)))
-    assert max(40 - lost, 35) <= stalled <= 40
+    assert stalled == 40
     assert len(re.findall(r" ms  Nagle", text)) == 5 and f"and {stalled - 5} more" in text
     assert len(text.splitlines()) < 70
 
 
+@pytest.mark.recorded
 def test_quiet_prints_only_findings_and_the_summary(machine, netns):
     text = text_of(machine, netns, two_writes(4), "-q")
     assert text.startswith("workload (") and "TIME" not in text and "3 stalls" in text
 
 
+@HOST
 def test_name_that_matches_nothing_is_told_with_near_names(machine, netns):
     worker = machine.start(*machine.plan(Conversation("name gunicorn; pause", "drain"),
                                          netns=netns))

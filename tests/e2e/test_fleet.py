@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from harness import Conversation, rounds, two_writes
-from serving import DEPLOY, Exporter, stalled_rounds, start_agent, timers_unseen
+from serving import DEPLOY, Exporter, stalled_rounds, start_agent
 
 PROMETHEUS = DEPLOY / "prometheus"
 HOSTS = [f"10.0.{number}.2:9940" for number in range(3)]
@@ -88,18 +88,15 @@ def fleet(machine):
 
 
 @on_host
-@pytest.mark.wall_time
 def test_fleet_query_names_the_service_with_the_clients_count(fleet):
     service = {"instance": HOSTS[1], "workload": "checkout", "port": str(fleet.port)}
-    least = fleet.held - timers_unseen(fleet.agents[1], fleet.hosts[1])
     for metric in ("nagleprobe_stalls_total", "instance_workload:nagleprobe_stalls:increase5m"):
-        fleet.prometheus.await_data(f"sum({metric}) >= {least}")
+        fleet.prometheus.await_data(f"sum({metric}) >= {fleet.held}")
         [(labels, count)] = fleet.prometheus.query(f"sum by (instance, workload, port) ({metric})")
-        assert labels == service and least <= count <= fleet.held
+        assert (labels, count) == (service, fleet.held)
 
 
 @on_host
-@pytest.mark.wall_time
 def test_alert_says_what_to_run_and_clears_after_the_fix(machine, fleet):
     [alert] = fleet.alerts
     assert alert["labels"]["workload"] == "checkout"

@@ -18,7 +18,6 @@ def test_guest_runs_the_kernel_that_it_is_named_for(machine):
     assert (arch == "aarch64") == machine.kernel.startswith("arm64")
 
 
-@pytest.mark.wall_time
 def test_workload_stalls_by_its_own_clock(machine, netns):
     talk = two_writes(4)
     log = machine.play(talk, netns=netns)

@@ -1,14 +1,14 @@
 """Whether a hold cost anyone time, against the client's clock with and without the usual fix."""
 import collections
+import itertools
 import types
 
 import pytest
 
-from harness import Conversation, rounds, two_writes
+from harness import Conversation, port_of, rounds, two_writes
 from harness.generator import generate
 
-pytestmark = [pytest.mark.wall_time, pytest.mark.per_backend]
-
+RECORDED = pytest.mark.recorded("host", "6.12/fentry", "6.12/kprobe")
 COUNT = 8
 LONG = 24  # rounds that outlast a receiver's quick-ACK credits
 GAIN_MS = 5
@@ -68,6 +68,7 @@ def run(machine):
 
 @pytest.mark.parametrize("name", HARMLESS)
 @pytest.mark.machines("host")
+@pytest.mark.recorded
 def test_harmless_hold_gains_nothing_from_the_fix(run, name):
     talk, basis = HARMLESS[name]
     finding, = run.trace.findings(talk.port)
@@ -77,9 +78,8 @@ def test_harmless_hold_gains_nothing_from_the_fix(run, name):
     assert run.gain_ms(talk) < GAIN_MS
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("name", HARMLESS)
-@pytest.mark.machines("x86-guests")
+@pytest.mark.recorded("6.12/fentry", "6.12/kprobe")
 def test_harmless_hold_is_never_blocking_on_an_emulator(run, name):
     impacts = collections.Counter(stall["impact"] for stall in run.trace.stalls(
         HARMLESS[name][0].port))
@@ -87,6 +87,8 @@ def test_harmless_hold_is_never_blocking_on_an_emulator(run, name):
 
 
 @pytest.mark.parametrize("name", BLOCKING)
+@RECORDED
+@pytest.mark.machines("host", "6.12/fentry", "6.12/kprobe")
 def test_blocking_hold_gains_from_the_fix(machine, run, name):
     finding = run.trace.findings(BLOCKING[name].port)[0]
     assert finding["impact"] == "blocking"
@@ -96,6 +98,7 @@ def test_blocking_hold_gains_from_the_fix(machine, run, name):
 
 
 @pytest.mark.parametrize("name", NOT_HARMLESS)
+@RECORDED
 def test_what_the_facts_leave_open_is_not_called_harmless(run, name):
     stalls = run.trace.stalls(NOT_HARMLESS[name].port)
     assert collections.Counter(stall["impact"] for stall in stalls).most_common(1)[0][0] == (
@@ -103,12 +106,14 @@ def test_what_the_facts_leave_open_is_not_called_harmless(run, name):
     assert run.trace.findings(NOT_HARMLESS[name].port)[0]["impact"] != "harmless"
 
 
+@RECORDED
 def test_blocking_findings_come_first_and_harmless_ones_last(run):
     impacts = [finding["impact"] for finding in run.trace.of_type("finding")]
     assert impacts == sorted(impacts, key=["blocking", "unknown", "harmless"].index)
 
 
 @pytest.mark.machines("host")
+@pytest.mark.recorded
 def test_late_reader_keeps_its_name_and_is_not_told_of_quickack(run):
     talk = HARMLESS["busy receiver"][0]
     assert {stall["peer"].get("pid") for stall in run.trace.stalls(talk.port)} == {
@@ -119,17 +124,17 @@ def test_late_reader_keeps_its_name_and_is_not_told_of_quickack(run):
     assert "TCP_QUICKACK" not in asleep["fix"] + asleep.get("alternatives", "")
 
 
-@pytest.mark.machines("host")
 @pytest.mark.parametrize("talk, status", [(HARMLESS["cork"][0], 0), (BLOCKING["two writes"], 3), (
     NOT_HARMLESS["writer that is late for the reply"], 3)], ids=["harmless", "blocking", "unknown"])
+@pytest.mark.recorded
 def test_fail_on_stall_ignores_only_the_harmless(machine, netns, talk, status):
     done = machine.run(*machine.command("--fail-on-stall", "--", *machine.plan(talk, netns=netns)),
                        check=False)
     assert done.status == status
 
 
-@pytest.mark.machines("host")
 @pytest.mark.parametrize("ending", ["close", "trace ends"])
+@pytest.mark.recorded
 def test_log_stream_on_a_long_path_is_one_harmless_finding(machine, netns, ending):
     talk = Conversation("mark 0; repeat 1500; write 58; tick 1; end; mark 1", "drain",
                         **netns.far("mirror", 10))
@@ -148,35 +153,38 @@ def client_ms(log, talk):
     return (steps[-1].ended_ns - steps[0].ended_ns) / 1e6
 
 
-def judge(machine, seeds, jobs):
-    """For each conversation that stalled: its worst impact, and whether the fix gained time."""
+def judge(machine, count):
+    """A busy moment only ever adds time, so each conversation has the less of two timings."""
     spaces = {mtu: machine.netns(mtu) for mtu in (1500, 65536)}
-    talks = {seed: generate(seed, mtu, client_netns=spaces[mtu], server_netns=spaces[mtu])
-             for seed, mtu in zip(seeds, (list(spaces)[seed % 2] for seed in seeds))}
-    trace, log = machine.trace_play(*talks.values(), jobs=jobs, timeout=900)
-    impacts = {seed: {stall["impact"] for stall in trace.stalls(talk.port)}
-               for seed, talk in talks.items()}
-    cured = {seed: talk.cured() for seed, talk in talks.items() if impacts[seed]}
-    cured_log = machine.play(*cured.values(), jobs=jobs, timeout=900)
-    print(collections.Counter(stall["impact"] for stall in trace.stalls()))
-    return {seed: (min(impacts[seed], key=["blocking", "unknown", "harmless"].index),
-                   client_ms(log, talks[seed]) - client_ms(cured_log, cured[seed]) >= GAIN_MS)
-            for seed in cured}
-
-
-@pytest.mark.wall_time
-@pytest.mark.machines("host")
-@pytest.mark.parametrize("count", [300, pytest.param(3000, marks=pytest.mark.full)])
-def test_generated_conversations(machine, count):
-    verdicts = judge(machine, range(count), jobs=8)
-    # A busy moment can pass for a gain, or hide one. Alone, a conversation is timed truly.
-    doubted = [seed for seed in verdicts if verdicts[seed] in (("harmless", True),
-                                                               ("blocking", False))]
-    verdicts.update(judge(machine, doubted, jobs=1) if doubted else {})
+    talks = [generate(seed, mtu, client_netns=spaces[mtu], server_netns=spaces[mtu])
+             for seed, mtu in zip(range(count), itertools.cycle(spaces))]
+    cured = [talk.cured() for talk in talks]
+    trace, log = machine.trace_play(*talks, jobs=8, timeout=900)
+    logs = [machine.play(*each, jobs=16, timeout=900) for each in (talks, cured, cured)]
+    impacts = collections.defaultdict(set)
+    for stall in trace.stalls():
+        impacts[port_of(stall["local" if stall["role"] == "server" else "remote"])].add(
+            stall["impact"])
+    verdicts = {}
+    for seed, (talk, fixed) in enumerate(zip(talks, cured)):
+        gain_ms = (min(client_ms(each, talk) for each in (log, logs[0]))
+                   - min(client_ms(each, fixed) for each in logs[1:]))
+        worst = min(impacts[talk.port], key=["blocking", "unknown", "harmless"].index, default=None)
+        verdicts[seed] = worst, gain_ms >= GAIN_MS
     counts = collections.Counter(verdicts.values())
-    gainless = count - sum(gains for _, gains in verdicts.values())
-    print(f"{count} conversations, {len(verdicts)} with stalls, {gainless} gain nothing:", counts,
-          {seed: verdicts[seed] for seed in doubted})
+    print(counts, {seed: verdict for seed, verdict in verdicts.items()
+                   if verdict in (("harmless", True), ("blocking", False))})
     assert counts["harmless", True] == 0
-    assert counts["blocking", False] <= 0.02 * gainless
+    assert counts["blocking", False] <= 0.02 * sum(not gains for _, gains in verdicts.values())
     assert counts["blocking", True] > counts["unknown", True] and counts["harmless", False]
+
+
+@pytest.mark.recorded
+def test_recorded_conversations(machine):
+    judge(machine, 300)
+
+
+@pytest.mark.full
+@pytest.mark.machines("host")
+def test_many_conversations(machine):
+    judge(machine, 2000)

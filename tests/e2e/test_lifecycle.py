@@ -23,6 +23,7 @@ def assert_one_error(process, status, *words):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["SIGINT", "SIGTERM"])
+@pytest.mark.machines("x86")
 def test_hold_still_open_at_the_end_is_reported(machine, netns, number):
     talk = Conversation("write 4; write 8; sleep 20; pause", "drain", address=netns.mute_acks())
     trace = machine.trace("--netns", netns)

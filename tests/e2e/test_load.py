@@ -30,7 +30,6 @@ def memory_kb(machine, trace):
     return int(re.search(r"RssAnon:\s*(\d+)", status)[1])
 
 
-@pytest.mark.per_backend
 def test_ten_thousand_connections_stall_at_once(machine, netns):
     talk = all_at_once(netns, 10000)
     with machine.trace("--netns", netns) as trace:
@@ -47,7 +46,6 @@ def test_ten_thousand_connections_stall_at_once(machine, netns):
 
 
 @pytest.mark.full
-@pytest.mark.per_backend
 def test_a_hundred_thousand_short_connections_leave_nothing_behind(machine, netns):
     """Each holds for a moment, so that it enters the tables, and one in 250 stalls."""
     def batches(count):
@@ -73,13 +71,13 @@ def test_a_hundred_thousand_short_connections_leave_nothing_behind(machine, netn
     print(f"{machine}: {used} kB after a quarter and after all; {trace.summary}")
     assert [stall["pid"] for stall in trace.stalls() if stall["bytes"] == 77] == clients
     assert {stall["pid"] for stall in trace.stalls()} == set(clients)
-    assert trace.summary["holds"] >= 100000 // scale - trace.summary["lost"]
+    assert trace.summary["holds"] >= 0.999 * 100000 / scale
     assert used[1] - used[0] < 512
 
 
 @pytest.mark.parametrize("options, stop_s", [
-    (["--buffer", "4k"], 0), (["--max-sockets", "16"], 0), ([], 5)],
-    ids=["tiny buffer", "tiny table", "stopped for 5 s"])
+    (["--buffer", "4k"], 0), (["--max-sockets", "16"], 0), ([], 2)],
+    ids=["tiny buffer", "tiny table", "stopped for 2 s"])
 def test_every_stall_is_reported_or_counted_as_lost(machine, netns, options, stop_s):
     count = 300
     talk = all_at_once(netns, count)

@@ -18,9 +18,11 @@ def test_a_wrapped_buffer_leaves_no_stale_bytes(machine, netns):
     assert len(suspected) >= 20 and not any("sender" in record for record in suspected)
 
 
-@pytest.mark.parametrize("mtu, size, buffer", [(9000, 12000, 0), (9000, 15000, 16384),
+@pytest.mark.parametrize("mtu, size, buffer", [(9000, 12000, 0), (9000, 15000, 20000),
                                                (1500, 2800, 8192)])
 def test_msg_more_is_found_past_a_forced_push(machine, mtu, size, buffer):
+    """Each window is over two segments. One of just two is half spent by the first, and the read
+    then sends an update that pushes the tail. A buffer of 16384 gives either, by a race."""
     talk = Conversation(rounds(10, f"sendmsg {size} more; read 2"),
                         rounds(10, f"read {size}; write 2") + "; drain",
                         buffer=buffer, congestion="reno")
@@ -28,7 +30,7 @@ def test_msg_more_is_found_past_a_forced_push(machine, mtu, size, buffer):
     slow = sum(step.unsent > 0 and ms >= 30 for step, ms in zip(
         log.sends(talk.port, "client"), log.rounds_ms(talk.port)))
     causes = [stall["cause"] for stall in trace.stalls()]
-    assert len(causes) + trace.summary["lost"] >= slow
+    assert len(causes) >= slow
     # Which sizes leave a tail depends on how each kernel sizes its window.
     assert machine.is_guest or causes.count("msg_more") >= 5
 

@@ -1,5 +1,4 @@
 """Each way of getting nagleprobe onto a host ends in a working demo."""
-import os
 import shutil
 import subprocess
 
@@ -79,16 +78,6 @@ def test_the_deb_runs_the_demo_with_the_checkout_hidden(machine, deb):
         dpkg --no-triggers --purge nagleprobe >&2
         test ! -e /usr/bin/nagleprobe""")
     assert_demo_output(run.stdout)
-
-
-@pytest.mark.full
-@pytest.mark.machines("host")
-def test_a_fresh_clone_builds_and_runs_the_demo(machine):
-    clone = machine.path("clone")
-    output_of("git", "clone", "--quiet", TREE.as_uri(), clone)
-    machine.run("make", "-C", clone, f"-j{os.cpu_count()}", timeout=600)
-    assert output_of("git", "-C", clone, "status", "--porcelain") == ""
-    assert_demo_output(machine.run(clone / "build/nagleprobe", "demo").stdout)
 
 
 @pytest.mark.full

@@ -24,7 +24,6 @@ def verdicts(stalls):
     return [(stall["cause"], stall["evidence"]) for stall in stalls]
 
 
-@pytest.mark.wall_time
 def test_ends_are_joined_across_nat(machine):
     router = machine.netns()
     client, server = (far_end(router, subnet)["server_netns"] for subnet in ("10.0.1", "10.0.2"))
@@ -57,7 +56,7 @@ def distant(machine):
 
 
 @pytest.mark.machines("6.1/fentry", "6.12/fentry", "6.12/tracepoint")
-@pytest.mark.wall_time
+@pytest.mark.recorded("6.12/fentry", "6.12/kprobe")
 class TestLongPath:
     def test_prompt_ack_costs_one_round_trip(self, distant):
         stalls = distant.trace.stalls(distant.prompt.port)
@@ -74,8 +73,8 @@ class TestLongPath:
 
 
 @pytest.mark.full
-@pytest.mark.machines("guests")
-@pytest.mark.parametrize("scope", ["both ends", pytest.param("sender", marks=pytest.mark.full)])
+@pytest.mark.machines("6.12/*", "6.1/fentry")
+@pytest.mark.parametrize("scope", ["both ends", "sender"])
 def test_no_timer_is_blamed_that_did_not_fire_under_loss_and_reordering(machine, netns, scope):
     netem = "delay 5ms loss 2% reorder 10%"
     prompt, delaying = far_end(netns, "10.0.1", netem, True), far_end(netns, "10.0.2", netem)

@@ -11,6 +11,7 @@ from harness import BUILD, read_records
 from recordings import (FIXTURE, SANITIZED, encode, findings, of_type, replay, report, run, save,
                         stall, suspect)
 
+pytestmark = pytest.mark.unit
 SENDER = run(*map(stall, range(4)))
 RECEIVER = run(*map(suspect, range(1, 6)), host="db-1", began=-60)
 

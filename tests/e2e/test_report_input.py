@@ -7,6 +7,7 @@ import pytest
 from harness import read_records
 from recordings import encode, findings, of_type, replay, report, run, stall
 
+pytestmark = pytest.mark.unit
 BOM = b"\xef\xbb\xbf"
 RECORDS = run(*(stall(number, comm="caf\u00e9 \U0001f600") for number in range(3)))
 CLEAN = encode(RECORDS, ensure_ascii=False)

@@ -56,8 +56,8 @@ def link_through_nat(machine):
     return sender, receiver
 
 
-@pytest.mark.wall_time
-@pytest.mark.per_backend
+@pytest.mark.recorded("host", "6.12/fentry", "6.12/kprobe")
+@pytest.mark.machines("host")
 def test_two_recordings_join_through_nat_with_clocks_a_minute_apart(machine, tmp_path):
     sender, receiver = link_through_nat(machine)
     talk = two_writes(12, address="10.0.0.1", listen="10.0.1.2", client_netns=sender,

@@ -7,6 +7,7 @@ from browser import Browser
 from harness import read_records
 from recordings import FIXTURE, encode, findings, report, run, stall, suspect
 
+pytestmark = pytest.mark.unit
 MARKUP = "<script>"
 NASTY = "\"'><img src=x onerror=alert(1)>&amp;{{style}}$%s"
 

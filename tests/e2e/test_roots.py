@@ -1,6 +1,7 @@
 """Each list in scripts/packages is enough, in a root of Debian 12 or 13 that has nothing else."""
 import pathlib
 import shutil
+import subprocess
 import tempfile
 
 import pytest
@@ -23,21 +24,15 @@ def root(request):
     shutil.rmtree(folder)
 
 
-@pytest.mark.wall_time
-def test_make_demo_static_and_deb(root):
+def test_each_list_in_turn(root):
     assert_demo_output(root.shell("make demo"))
     root.shell("make static")
+    assert not subprocess.check_output(["git", "-C", root.folder / "src", "status", "--porcelain"])
     assert "main at writer.c" in root.shell(
         "cc -g -o /tmp/writer tests/stack/writer.c; "
         "SECRET=x build/static/nagleprobe --stack -- /tmp/writer 5")
     root.shell("DEB_MAINTAINER='Builder <root@localhost>' make deb; "
                "apt-get install -qqy ./build/*.deb; test -x /bin/kill; nagleprobe --version")
-
-
-def test_make_test(root):
     assert root.shell(f'make test PYTEST_ARGS="{SOME_TESTS}"').endswith(" passed, 0 failed\n")
-
-
-def test_the_other_lists_install(root):
     root.shell("""apt-get -qqs install $(cat scripts/packages/lint.txt scripts/packages/bench.txt \
                   scripts/packages/test-all.txt)""")

@@ -29,6 +29,7 @@ def resume(process):
     return Log(process.finish().stdout)
 
 
+@pytest.mark.machines("x86")
 def test_pid_covers_open_connections_threads_and_later_children(machine, netns):
     talk = Conversation(f"name parent; set nodelay 1; write 1; pause; {corked(11)}; "
                         f"thread; name helper; {corked(12)}; end; "
@@ -77,6 +78,7 @@ def test_pid_of_the_client_shows_the_servers_holds(machine, netns, start):
 
 
 @pytest.mark.machines("host")
+@pytest.mark.full
 def test_connection_first_used_while_segments_arrive_is_matched_with_its_peer(machine, netns):
     """The write's hook is unlocked, so a few of these read the socket in mid-segment."""
     count = 2000
@@ -91,6 +93,7 @@ def test_connection_first_used_while_segments_arrive_is_matched_with_its_peer(ma
     assert sizes(trace).count(11) == count
 
 
+@pytest.mark.machines("x86")
 def test_process_in_a_pid_namespace_has_the_pid_that_we_see(machine, netns):
     talk = Conversation(f"pause; {corked(11)}", "drain")
     machine.serve(talk, netns)
@@ -150,6 +153,7 @@ def test_port_matches_either_end(machine, netns):
     assert sizes(trace) == [11, 12, 13]
 
 
+@pytest.mark.machines("x86")
 def test_comm_is_the_whole_name_of_the_process_or_thread(machine, netns):
     threads = [Conversation(f"name {name}; thread; name {thread}; {corked(size)}; end", "drain")
                for name, thread, size in [("wanted", "other", 12), ("other", "wanted", 13)]]
@@ -159,6 +163,7 @@ def test_comm_is_the_whole_name_of_the_process_or_thread(machine, netns):
     assert sizes(trace) == [11, 12, 13]
 
 
+@pytest.mark.machines("x86")
 def test_kinds_of_scope_narrow_each_other(machine, netns):
     other = machine.netns()
     port = 9000
@@ -170,7 +175,7 @@ def test_kinds_of_scope_narrow_each_other(machine, netns):
 
 
 @pytest.mark.full
-@pytest.mark.machines("x86-guests")
+@pytest.mark.machines("*/fentry", "6.12/kprobe")
 @pytest.mark.parametrize("mount", ["-t cgroup2", "-t cgroup -o none,name=systemd",
                                    "-t cgroup -o freezer"], ids=["v2", "v1 systemd", "v1 freezer"])
 def test_cgroup_covers_those_below_it(machine, netns, mount):

@@ -16,7 +16,7 @@ def checks_of(run):
     return {name: (grade, " ".join(text.split())) for grade, name, text in found}
 
 
-@pytest.mark.wall_time
+@pytest.mark.machines("x86")
 def test_demo(machine):
     run = machine.run(*machine.command(subcommand="demo"))
     assert_demo_output(run.stdout)
@@ -24,11 +24,11 @@ def test_demo(machine):
     assert max(map(len, run.stdout.splitlines())) <= 100
     # These two can preempt a probe, which the kernel then skips for whoever runs next.
     skips = machine.kernel in ("6.12-rt", "newest")
-    assert all(skips and "no probe was there to see" in line for line in run.stderr.splitlines())
+    assert all(skips and re.search("skipped|not be followed", line)
+               for line in run.stderr.splitlines())
 
 
 @HOST
-@pytest.mark.wall_time
 def test_demo_in_a_container_whose_loopback_is_down(machine):
     assert_demo_output(machine.run("unshare", "--net", "--pid", "--fork", "--mount-proc",
                                    machine.nagleprobe, "demo").stdout)

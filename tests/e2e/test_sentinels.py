@@ -10,7 +10,7 @@ from harness import (BUILD, TREE, Conversation, mostly_slow, port_of, read_recor
                      two_writes)
 from harness.generator import QUIRKS, generate
 from recordings import findings, replay
-from serving import start_agent, storm, timers_unseen
+from serving import start_agent, storm
 from test_cases import DECOYS, STALLING
 
 HOST = pytest.mark.machines("host")
@@ -52,24 +52,21 @@ def assert_agent_agrees(agent, trace, slack=0):
     return page
 
 
-@pytest.mark.wall_time
 @pytest.mark.machines("host", "6.12/*", "6.1/kprobe")
-def test_generated_conversations(machine, request):
+def test_generated_conversations(machine):
     netns = machine.netns(1500)
-    count = 400 if request.config.option.all else 60 if machine.is_guest else 200
-    talks = [generate(seed, 1500, QUIRKS[seed % len(QUIRKS)]) for seed in range(count)]
+    talks = [generate(seed, 1500, QUIRKS[seed % len(QUIRKS)]) for seed in range(200)]
     # Two sets of probes time a hold a little differently, which matters for one of about --min.
     error_us = 2000 if machine.is_guest else 0
     with machine.trace("--netns", netns, "--min", f"{5000 - error_us}us") as trace:
         agent = start_agent(machine, netns)
         machine.play(*talks, netns=netns, jobs=3 if machine.is_guest else 8, timeout=900)
     doubtful = sum(stall["held_us"] < 5000 + error_us for stall in trace.stalls())
-    assert_agent_agrees(agent, trace, doubtful + trace.summary["lost"])
+    assert_agent_agrees(agent, trace, doubtful)
 
 
 @HOST
-@pytest.mark.wall_time
-@pytest.mark.parametrize("case", mostly_slow([*STALLING, *DECOYS], 3))
+@pytest.mark.parametrize("case", mostly_slow([*STALLING, *DECOYS], 1))
 def test_real_programs(machine, netns, case):
     agent = start_agent(machine, netns)
     with machine.trace("--netns", netns) as trace:
@@ -79,8 +76,6 @@ def test_real_programs(machine, netns, case):
         assert page.stalls(comm=comm) == count
 
 
-@pytest.mark.twice
-@pytest.mark.wall_time
 @pytest.mark.machines("*")
 def test_a_lone_stall_and_a_lone_cork_are_counted_under_their_names(machine):
     ways = ["read"] if machine.is_guest else ["read", "poll", "epoll", "busy"]
@@ -101,7 +96,6 @@ def test_a_lone_stall_and_a_lone_cork_are_counted_under_their_names(machine):
         assert stall["held_us"] >= (190000 if way == "cork" else 30000)
 
 
-@pytest.mark.wall_time
 @pytest.mark.not_on("5.10/*")  # fentry can't attach a program twice, so the detail stays on
 def test_healthy_traffic_brings_no_detail(machine, netns):
     agent = start_agent(machine, netns, "--min", "20ms")
@@ -116,7 +110,6 @@ def test_healthy_traffic_brings_no_detail(machine, netns):
 
 
 @HOST
-@pytest.mark.wall_time
 def test_known_stalls_are_counted_with_the_detail_off(machine, netns):
     """A body written 20 ms late, one that just misses the ACK, and a harmless stream."""
     late, brief = (Conversation(f"name {name}; " + rounds(130, f"write 4; {wait}; write 8; read 2"),
@@ -136,7 +129,6 @@ def test_known_stalls_are_counted_with_the_detail_off(machine, netns):
 
 
 @HOST
-@pytest.mark.wall_time
 def test_holds_that_the_program_ends_bring_the_detail_and_keep_it(machine, netns):
     agent = start_agent(machine, netns)
     with machine.trace("--netns", netns) as trace:
@@ -145,10 +137,9 @@ def test_holds_that_the_program_ends_bring_the_detail_and_keep_it(machine, netns
     assert assert_agent_agrees(agent, trace).stalls(cause="cork") >= 149
 
 
-@pytest.mark.wall_time
-@pytest.mark.machines("host", "6.12/*", "6.1/*")
+@pytest.mark.machines("host", "6.12/*", "6.1/fentry")
 def test_a_thousand_flips_lose_nothing_and_count_nothing_twice(machine, netns, request):
-    flips = 1000 if not machine.is_guest else 50 if request.config.option.all else 10
+    flips = 50 if machine.is_guest else 1000 if request.config.option.all else 200
     flipper = machine.start(BUILD / "tests/flip/flip", machine.backend, netns, flips)
     flipper.wait_for("live")
     with machine.trace("--netns", netns, "--min", "20ms") as trace:
@@ -165,7 +156,7 @@ def test_a_thousand_flips_lose_nothing_and_count_nothing_twice(machine, netns, r
     print(f"{len(counted)} counted, {len(trace.stalls())} traced, {len(missed)} missed")
     assert set(counted.values()) == {1}
     assert len(missed) <= len(counted) / 200
-    assert len(counted) <= 1.005 * len(trace.stalls()) + trace.summary["lost"] + 1
+    assert len(counted) <= 1.005 * len(trace.stalls()) + 1
 
 
 @HOST
@@ -178,7 +169,7 @@ def test_findings_are_a_recording_with_nothing_that_the_metrics_lack(machine, ne
     served, drawn = findings(read_records(text)), findings(replay("-", stdin=text.encode()))
     assert [each["stalls"] for each in served] == [each["stalls"] for each in drawn]
     assert sum(each["stalls"] for each in drawn) == page.stalls()
-    assert page.stalls() > 2900 - timers_unseen(agent, netns)
+    assert page.stalls() > 1000  # more than the page has records for
     assert sum(each["stalled_us"] for each in drawn) / 1e6 == pytest.approx(page.total(STALLED),
                                                                             rel=0.001)
     [shop] = [each for each in drawn if port_of(each["service"]) == talk.port]

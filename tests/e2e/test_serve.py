@@ -9,7 +9,7 @@ import time
 import pytest
 
 from harness import Conversation, read_records, two_writes
-from serving import DEPLOY, certain_stalls, stalled_rounds, start_agent, storm, timers_unseen
+from serving import DEPLOY, certain_stalls, stalled_rounds, start_agent, storm
 
 MB = 1000 * 1000
 on_host = pytest.mark.machines("host")
@@ -75,7 +75,7 @@ def check_metrics(page):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.wall_time
+@pytest.mark.machines("x86")
 def test_page_counts_what_the_client_measured(machine, netns):
     agent = start_agent(machine, netns, "--label-peer", "--min", "20ms")
     assert agent.url == "http://127.0.0.1:9940"
@@ -119,24 +119,31 @@ def test_5000_names_then_stuck_clients(machine, netns):
     assert own_bytes(agent) <= 8 * MB
 
 
-@on_host
+@pytest.mark.full
+@pytest.mark.machines("6.12/fentry", "6.12/tracepoint")  # the host's kernel leaves probes out
 def test_nothing_is_lost_when_10000_sockets_stall_at_once(machine, netns):
     agent = start_agent(machine, netns)
-    talk = storm(10000, 3)
-    certain = certain_stalls(machine.play(talk, netns=netns), talk.port)
-    lost = "nagleprobe_lost_events_total"
-    time.sleep(1.5)
-    unseen = timers_unseen(agent, netns)
-    page = agent.page_with(lambda page: page.stalls() + page.total(lost) >= certain - unseen)
-    assert 29000 - unseen < page.stalls() <= 30000
+    talk = storm(10000, 1)
+    certain = certain_stalls(machine.play(talk, netns=netns, timeout=600), talk.port)
+    page = agent.page_with(lambda page: page.stalls() >= certain)
+    assert 9000 < certain <= page.stalls() <= 10000
+
+
+@on_host
+def test_a_storm_is_named_in_little_memory(machine, netns):
+    agent = start_agent(machine, netns)
+    machine.play(storm(10000, 3), netns=netns)
+    page = agent.page_with(lambda page: page.stalls(comm="workload") > 20000)
     # The first round may end before the agent gets a CPU to learn whose stalls these are.
-    assert page.stalls(comm="workload") + page.stalls(comm="") == page.stalls()
+    assert page.stalls(comm="workload") + page.stalls(comm="") == page.stalls() <= 30000
     assert page.stalls(comm="") <= 5000
-    assert page.total(lost) == page.total(lost, reason="probe_skipped")
+    for reason in "buffer_full", "table_full":
+        assert page.total("nagleprobe_lost_events_total", reason=reason) == 0
     assert own_bytes(agent) <= 8 * MB
 
 
 @on_host
+@pytest.mark.full
 def test_footprint_is_small_and_flat_over_100000_connections(machine, netns):
     agent = start_agent(machine, netns)
     netns.shell("echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets")

@@ -113,7 +113,6 @@ def test_every_version(machine, netns, package):
 
 
 @pytest.mark.machines("host")
-@pytest.mark.wall_time
 @pytest.mark.parametrize("program", [PYTHON, PHP])
 def test_a_command_has_every_stall_placed_and_reads_like_a_traceback(machine, netns, program):
     script = script_of(program)
@@ -153,7 +152,6 @@ def test_one_stall_in_a_hundred_is_placed_among_short_holds(machine, netns):
 
 
 @pytest.mark.machines("host")
-@pytest.mark.wall_time
 def test_notes_end_long_after_a_stall_unless_stalls_are_that_rare(machine, netns):
     healthy = "repeat 5000; write 12; read 2; end"
     talk = Conversation(f"repeat 3; {healthy}; write 4; write 8; read 2; end",
@@ -168,7 +166,6 @@ LIBRARIES = {"pymemcache": "no_delay=True", "redis": "_connect", "http_client": 
 
 
 @pytest.mark.machines("host")
-@pytest.mark.wall_time
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_each_library_gets_its_own_setting_which_cures_it(machine, netns, library):
     command = [*netns.enter, PYTHON, FOLDER / "clients.py", library]

@@ -1,4 +1,5 @@
-"""`top` under tmux."""
+"""`top` under tmux. What it shows is tested on recorded events."""
+import os
 import re
 import shlex
 import signal
@@ -6,8 +7,9 @@ import signal
 import pytest
 
 from harness import Conversation, rounds, two_writes, wait_until
+from harness.tapes import Player
 
-pytestmark = pytest.mark.machines("host")
+HOST = pytest.mark.machines("host")
 COLOUR = re.compile(r"\x1b\[(\d+;)*[349][0-8][;m]")
 
 
@@ -53,11 +55,36 @@ def watching(machine, netns, **options):
     return pane
 
 
+class Replay:
+    """Runs top on the events of recorded traces, as they are fed to it."""
+
+    def __init__(self, machine):
+        self.machine = Player(machine)
+        self.pipe = self.machine.path("tape")
+        os.mkfifo(self.pipe)
+        self.tape = open(self.pipe, "r+b", buffering=0)
+
+    def feed(self, trace):
+        self.tape.write(trace.process.events.read_bytes())
+
+    def show(self, trace, env=""):
+        self.feed(trace)
+        return Pane(self.machine, env=f"{env} TAPE={self.pipe}")
+
+
+@pytest.fixture
+def replay(machine):
+    made = Replay(machine)
+    yield made
+    made.tape.close()
+
+
 def corked():
     return Conversation("set cork 1; " + rounds(3, "write 12; read 2"),
                         rounds(3, "read 12; write 2") + "; drain")
 
 
+@HOST
 def test_a_frozen_terminal_does_not_keep_it_alive(machine, netns):
     pane = watching(machine, netns)
     machine.run("/usr/bin/python3", "-c", "import sys, termios; "
@@ -68,14 +95,16 @@ def test_a_frozen_terminal_does_not_keep_it_alive(machine, netns):
     wait_until(lambda: machine.run("kill", "-0", pane.pid, check=False).status, "its end", 20)
 
 
-def test_findings_appear_and_every_key_works(machine, netns):
-    pane = watching(machine, netns)
+@pytest.mark.recorded
+def test_findings_appear_and_every_key_works(machine, netns, replay):
     nagle, cork = two_writes(7), corked()
-    log = machine.play(nagle, cork, netns=netns, jobs=2)
+    trace, log = machine.trace_play(nagle, cork, netns=netns, jobs=2)
+    later, _ = machine.trace_play(corked(), netns=netns)
+    pane = replay.show(trace)
     held = len(log.held_sends(nagle.port, "client"))
     rows = (rf"^> +{log.pid(cork.port, 'client')} workload +127.0.0.1:{cork.port} +3 +[\d.]+/s "
             rf"+[\d.]+ ms +[\d.]+ ms cork\n[^\n]*:{nagle.port}")
-    pane.shows(rf"({rows} +{held}|1 event lost.*{rows} +{held - 1}) [^\n]* delayed_ack$")
+    pane.shows(rf"{rows} +{held} [^\n]* delayed_ack$")
     assert COLOUR.search(pane.screen("-e"))
 
     pane.press("s")
@@ -92,7 +121,7 @@ def test_findings_appear_and_every_key_works(machine, netns):
 
     pane.press("p")
     frozen = pane.shows(r"PAUSED.*").group()
-    machine.play(corked(), netns=netns)
+    replay.feed(later)
     assert pane.shows(r"PAUSED.*").group() == frozen
     pane.press("p")
     pane.shows('2 with "cork"')
@@ -102,9 +131,9 @@ def test_findings_appear_and_every_key_works(machine, netns):
     assert "TCP_CORK" in pane.screen("-S", "-")
 
 
-def test_survives_resizing_and_honours_no_color(machine, netns):
-    pane = watching(machine, netns, env="NO_COLOR=1")
-    machine.play(two_writes(3), netns=netns)
+@pytest.mark.recorded
+def test_survives_resizing_and_honours_no_color(machine, netns, replay):
+    pane = replay.show(machine.trace_play(two_writes(3), netns=netns)[0], env="NO_COLOR=1")
     for columns, lines, pattern in [
             (140, 40, r"WORKLOAD.*Nagle \+ delayed ACK"), (2, 2, r"\A.{,6}\Z"),
             (40, 8, "^>workload.* delayed_ack"), (80, 24, "SERVICE.*Fix")]:
@@ -113,28 +142,34 @@ def test_survives_resizing_and_honours_no_color(machine, netns):
     assert "q quit" in pane.screen().splitlines()[23] and not COLOUR.search(pane.screen("-e"))
 
 
-def test_a_process_name_stays_text(machine, netns):
-    pane = watching(machine, netns)
-    machine.play(two_writes(3, client="name \x1b[2J\u754c"), netns=netns)
+@pytest.mark.recorded
+def test_a_process_name_stays_text(machine, netns, replay):
+    trace, _ = machine.trace_play(two_writes(3, client="name \x1b[2J\u754c"), netns=netns)
+    pane = replay.show(trace)
     pane.shows(r"^> +\d+ \\x1b\[2J\u754c   127.0.0.1")
 
 
 @pytest.mark.parametrize("number, status", [(signal.SIGINT, 0), (signal.SIGTERM, 0),
                                             (signal.SIGHUP, 0), (signal.SIGSEGV, 139),
                                             (signal.SIGABRT, 134)])
+@HOST
 def test_a_signal_leaves_the_terminal_as_it_was(machine, netns, number, status):
     pane = watching(machine, netns)
     machine.run("kill", f"-{int(number)}", pane.pid)
     pane.assert_restored(status)
 
 
+@HOST
 def test_ends_with_its_terminal(machine, netns):
     pane = watching(machine, netns, env="trap '' HUP;")
+    machine.play(two_writes(3), netns=netns)
+    pane.shows("delayed_ack")
     pane.tmux("kill-server")
     wait_until(lambda: machine.run("test", "-e", f"/proc/{pane.pid}/exe", check=False).status,
                "the end of top", 30)
 
 
+@HOST
 def test_a_command_keeps_off_the_screen_and_passes_on_its_status(machine):
     gate = machine.path("gate")
     pane = Pane(machine, "--", "sh", "-c",
@@ -147,11 +182,13 @@ def test_a_command_keeps_off_the_screen_and_passes_on_its_status(machine):
     assert "\nsaid\n" in pane.screen()
 
 
+@HOST
 def test_an_error_at_the_start_stays_on_the_screen(machine):
     pane = Pane(machine, "--netns", "/nonexistent")
     pane.shows("nagleprobe: .*/nonexistent.*restored, status [12]")
 
 
+@HOST
 def test_without_a_terminal_it_says_to_use_the_plain_trace(machine, netns):
     done = machine.run(*machine.command("--netns", netns, subcommand="top"), check=False)
     assert (done.status, done.stdout) == (1, "") and "plain trace" in done.stderr

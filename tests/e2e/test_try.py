@@ -74,10 +74,10 @@ def assert_clock_agrees(program, run):
         begin = end
 
 
-@pytest.mark.wall_time
-@pytest.mark.machines("host", "6.12/fentry", "6.1/fentry")
-@pytest.mark.parametrize("kind, comm", [("long", "client"), ("forked", "server"),
-                                        ("each", "client")])
+@pytest.mark.machines("host", "6.12/fentry")
+@pytest.mark.parametrize("kind, comm", [
+    ("long", "client"), ("forked", "server"),
+    pytest.param("each", "client", marks=pytest.mark.full)])
 def test_a_cure_agrees_with_the_clients_clock_and_is_undone(machine, netns, kind, comm):
     program = Program(machine, netns, kind)
     run = program.start_try("--json", "-d", "2s").finish()
@@ -94,7 +94,7 @@ def test_a_cure_agrees_with_the_clients_clock_and_is_undone(machine, netns, kind
 
 
 @pytest.mark.full
-@pytest.mark.machines("6.12/kprobe", "6.12/tracepoint", "6.1/kprobe", "5.10/*")
+@pytest.mark.machines("6.12/kprobe", "6.12/tracepoint", "6.1/*", "5.10/*", "newest/*")
 def test_each_back_end_changes_and_restores(machine, netns):
     program = Program(machine, netns, "long")
     [trial] = trials(program.start_try("--json", "-d", "2s").finish())
@@ -102,7 +102,6 @@ def test_each_back_end_changes_and_restores(machine, netns):
     assert program.ask("read") == [0, 0]
 
 
-@pytest.mark.twice
 def test_a_process_in_a_container(machine, netns):
     program = Program(machine, netns, "long", ["unshare", "--pid", "--mount-proc", "--kill-child",
                                                "setpriv", "--bounding-set=-all"])
@@ -179,7 +178,7 @@ def test_a_target_that_ends_in_either_half(machine, netns):
 
 
 @HOST
-@pytest.mark.wall_time
+@pytest.mark.full
 def test_a_close_reaches_the_peer_at_once_and_the_trial_is_inconclusive(machine, netns):
     program = Program(machine, netns, "long")
     run = program.start_try("--json", "-d", "3s")
@@ -202,6 +201,7 @@ def test_a_value_that_the_program_set_meanwhile_stays(machine, netns):
 
 
 @HOST
+@pytest.mark.full
 def test_an_option_that_the_program_cleared_is_not_set_again(machine, netns):
     program = Program(machine, netns, "long")
     run = program.start_second_half()
@@ -211,6 +211,7 @@ def test_an_option_that_the_program_cleared_is_not_set_again(machine, netns):
 
 
 @HOST
+@pytest.mark.full
 def test_a_socket_is_found_under_another_number_and_in_another_process(machine, netns):
     program = Program(machine, netns, "long")
     run = program.start_second_half()

@@ -166,7 +166,7 @@ static void unknowns_are_left_out_and_controls_are_escaped(void **state)
 
 	(void)state;
 	assert_string_equal(text, "{\"type\":\"stall\",\"time\":\"2026-01-31T12:00:01.113000Z\","
-				  "\"comm\":\"\\u001B\\u007f\\u009b\\u2028\\u202e\u00e9\","
+				  "\"comm\":\"\\u001b\\u007f\\u009b\\u2028\\u202e\u00e9\","
 				  "\"role\":\"client\",\"seq\":0,\"held_us\":5,\"cause\":\"other\","
 				  "\"evidence\":\"inferred\"}\n");
 	free(text);

@@ -4,17 +4,14 @@ from .process import TIMEOUT
 from .trace import Trace
 from .workload import Log
 
-# With -p, function probes use fewer hooks. These machines run the detection tests that way, and the
-# others with a COMMAND, so that each back end is tested with both sets.
-TAKE_PID = {"6.1/fentry", "6.12/kprobe", "6.12-rt/fentry"}
-
 
 class Machine:
+    is_live = True
+
     def __init__(self, name, system):
         self.name = name
-        self.kernel, self.backend = name.split("/")
+        self.kernel, self.backend = name.split("/")[:2]
         self.is_guest = self.kernel != "host"
-        self.takes_pid = name in TAKE_PID
         self.system = system
         self.nagleprobe = system.build / "nagleprobe"
         self.workload = system.build / "tests/workload"
@@ -69,8 +66,8 @@ class Machine:
             trace = self.trace(*options, "--", *plan)
             return trace, Log(trace.process.finish(timeout).stdout)
         gate = self.path("gate")
-        player = self.start("sh", "-c", f'until [ -e {gate} ]; do sleep 0.2; done; exec "$@"',
-                            "sh", *plan)
+        player = self.start("sh", "-c", 'until [ -e "$0" ]; do sleep 0.2; done; exec "$@"', gate,
+                            *plan)
         trace = self.trace(*options, "-p", player.pid)
         gate.touch()
         log = Log(player.finish(timeout).stdout)

@@ -16,6 +16,7 @@ ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:
 class System:
     """Subclasses give _spawn(). `folder` has the same path here and on the host."""
     is_alive = True
+    _skips = None
 
     def __init__(self, folder, build):
         self.folder = folder
@@ -37,12 +38,23 @@ class System:
         self.processes.append(process)
         return process
 
+    def watch_skips(self):
+        self._skips = self.start([self.build / "tests/skips"], {}, "")
+        self.processes.remove(self._skips)
+
+    @property
+    def skips(self):
+        """How many runs of nagleprobe's programs this kernel has skipped, by its own count."""
+        return int(["0", *self._skips.stdout.split()][-1]) if self._skips else 0
+
     def kill_since(self, count):
         while len(self.processes) > count:
             self.processes.pop().kill_group()
 
     def close(self):
         self.kill_since(0)
+        if self._skips:
+            self._skips.kill_group()
 
 
 class HostProcess(Process):

@@ -21,8 +21,6 @@ SLACK_US = {False: 1000, True: 15000}
 TIMER_US = 30000
 
 Fault = collections.namedtuple("Fault", "kind stall wait")
-# What a probe run that the kernel skipped can cause. Nothing excuses the other kinds.
-UNDERSTATEMENTS = {"missed", "too short", "starts late"}
 
 
 @dataclasses.dataclass

@@ -6,11 +6,16 @@ import re
 import statistics
 
 SENDS = {"write", "writev", "sendmsg", "sendfile", "splice", "uring"}
-# Below the range of ephemeral ports, so that a port names one conversation.
-_ports = itertools.cycle(range(10000, 30000))
+_ports = itertools.count(10000)
 
 Step = collections.namedtuple(
     "Step", "port side client_port pid tid name value unsent began_ns ended_ns")
+
+
+def restart_ports(first):
+    """Below the ephemeral ones, so that a port names one conversation, and the same in each run."""
+    global _ports
+    _ports = itertools.cycle(range(first, 32000))
 
 
 @dataclasses.dataclass
