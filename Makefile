@@ -9,7 +9,8 @@ BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool) $(shell comman
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
-LIBRARIES := libbpf libdw libelf libevent_core libevent_extra json-c sqlite3 ncursesw zlib libcap
+LIBRARIES := libbpf libdw libelf libevent_core libevent_extra json-c sqlite3 ncursesw zlib libcap \
+	liblz4
 # Without pkg-config: two have no file for it, and libpcap's asks for what only live captures need.
 PLAIN_LIBRARIES := -lpcap -liberty -lunistring -lm -pthread
 WARNINGS := -Wall -Wextra -Werror

@@ -42,7 +42,7 @@ ARM64 := $(BUILD)/arm64
 ARM64_SYSROOT := $(abspath $(ARM64))/sysroot
 ARM64_PACKAGES := libbpf-dev libbz2-dev libcap-dev libdw-dev libelf-dev libevent-dev libiberty-dev \
 	liblzma-dev libncurses-dev libjson-c-dev libpcap0.8-dev libsqlite3-dev libunistring-dev \
-	uthash-dev zlib1g-dev
+	liblz4-dev uthash-dev zlib1g-dev
 # The cross compiler would otherwise mix in its own libc, which can be another release's.
 ARM64_CC := aarch64-linux-gnu-gcc --sysroot=$(ARM64_SYSROOT) -B$(ARM64_SYSROOT)/usr/lib/aarch64-linux-gnu \
 	-isystem $(ARM64_SYSROOT)/usr/include/aarch64-linux-gnu -isystem $(ARM64_SYSROOT)/usr/include

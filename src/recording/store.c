@@ -1,6 +1,7 @@
 #include "recording/store.h"
 
 #include <errno.h>
+#include <lz4.h>
 #include <sqlite3.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +58,7 @@ struct store {
 	struct join join;
 	struct join_action due; /* the next action, once `playing` */
 	bool playing;
+	char packed[LZ4_COMPRESSBOUND(sizeof(struct parcel))]; /* most of a parcel is zeros */
 };
 
 static void fail(struct store *store, const char *cause)
@@ -130,15 +132,18 @@ bool store_failed(const struct store *store)
 
 static void unpack(sqlite3_stmt *row, struct parcel *parcel, uint32_t *host)
 {
-	const void *bytes = sqlite3_column_blob(row, 2);
+	const char *packed = sqlite3_column_blob(row, 2);
 
-	memcpy(parcel, bytes, sqlite3_column_bytes(row, 2));
+	LZ4_decompress_safe(packed, (char *)parcel, sqlite3_column_bytes(row, 2), sizeof(*parcel));
 	*host = COLUMN(1);
 }
 
 void store_add(struct store *store, const struct parcel *parcel, struct join_origin origin)
 {
-	int size = (int)((const char *)&parcel->words[parcel->used] - (const char *)parcel);
+	int size = LZ4_compress_default(
+		(const char *)parcel, store->packed,
+		(int)(offsetof(struct parcel, words) + parcel->used * sizeof(*parcel->words)),
+		sizeof(store->packed));
 	bool outgrows_cache = store->bytes < CACHE_BYTES && store->bytes + size >= CACHE_BYTES;
 	const char *folder = outgrows_cache ? getenv("TMPDIR") : NULL;
 	struct join_key key;
@@ -154,7 +159,7 @@ void store_add(struct store *store, const struct parcel *parcel, struct join_ori
 	store->has_runs |= origin.run > 1;
 	store->lacks_connections |= !key.detail && !key.id.send;
 	sqlite3_bind_int64(store->statements[ADD], 8, key.ports);
-	sqlite3_bind_blob(store->statements[ADD], 7, parcel, size, SQLITE_STATIC);
+	sqlite3_bind_blob(store->statements[ADD], 7, store->packed, size, SQLITE_STATIC);
 	INSERT(store, ADD, (uint64_t)key.id.send << 32 | key.id.recv,
 	       (int64_t)key.seq << 8 | key.type, origin.host, key.time_us, origin.run, key.detail);
 }
