@@ -1,4 +1,6 @@
 """Network namespaces, which last as long as the process that holds them."""
+import pathlib
+
 from . import tun
 
 MUTED = "127.0.0.2"
@@ -41,8 +43,8 @@ class Netns:
 
     def far(self, mode, milliseconds):
         """Returns the fields of a Conversation whose client talks through tun.py."""
-        self.machine.start(*self.enter, "/usr/bin/python3", "-I", tun.__file__, mode,
-                           milliseconds).wait_for("^up$")
+        self.machine.start(*self.enter, "/usr/bin/python3", "-I", pathlib.Path(tun.__file__),
+                           mode, milliseconds).wait_for("^up$")
         return {"address": tun.FAR, "listen": tun.NEAR, "client_netns": self, "server_netns": self,
                 "congestion": "reno"}
 

@@ -25,6 +25,7 @@ def digest(argv):
     """Of what a program is asked to do, wherever its files are."""
     words = [word.read_text() if str(word).endswith("-plan")
              else "" if isinstance(word, pathlib.Path) else str(word) for word in argv]
+    assert str(TREE) not in repr(words), "a tape must fit any checkout; give that file as a Path"
     return hashlib.sha256(repr(words).encode()).hexdigest()[:16]
 
 
