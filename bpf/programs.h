@@ -21,17 +21,6 @@ TRACEPOINT(tcp_probe) int BPF_PROG(np_arrival, struct sock *sk, struct sk_buff *
 	return 0;
 }
 
-/*
- * The kernel skips a program that would interrupt itself, as when a burst of timers fires while a
- * backlog is being processed. In a spell, this one then stands in for the sentinel above.
- */
-TRACEPOINT(tcp_probe) int BPF_PROG(np_arrival2, struct sock *sk, struct sk_buff *skb)
-{
-	if (HOOKS_ENABLED && has_unsent(FUNCTION_PROBES ? (void *)sk : tcp_of(sk)))
-		sentinel_examine(sk, skb, false);
-	return 0;
-}
-
 TRACEPOINT(tcp_rcv_space_adjust) int BPF_PROG(np_read, struct sock *sk)
 {
 	on_read(sk);

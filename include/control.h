@@ -74,7 +74,7 @@ struct np_calibration {
 /* What the hooks are told while they run. Without sentinels, the whole run is one spell. */
 struct np_spell {
 	__u64 since_ns; /* when the last of the detailed hooks was attached; 0 between spells */
-	__u64 wants_hints;
+	__u64 wants_hint;
 };
 
 /* The variables that both sides see. */

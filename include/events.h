@@ -26,7 +26,7 @@ enum np_event_type {
 	NP_EVENT_STACK,
 	NP_EVENT_EXEC, /* of what may be an interpreter; a bare header, with the PID as `seq` */
 	NP_EVENT_EXCHANGE,
-	NP_EVENT_OWNER,
+	NP_EVENT_HINT, /* a bare header: a sentinel saw what may have been a stall */
 };
 
 enum np_held_by {
@@ -140,12 +140,8 @@ struct np_hold {
 #define NP_HOLD_ASLEEP 0x04  /* at its end, a task was waiting on the writer's socket */
 #define NP_HOLD_ONE_WAY 0x08 /* by then, the peer had sent no data for a second, or ever */
 #define NP_HOLD_NO_SACK 0x10
-/*
- * A sentinel found it, and no write was seen: it began between `start_ns` and `last_write_ns`. With
- * NP_HELD_NONE it is only a hint, that data left this long after the socket had some to send.
- */
-#define NP_HOLD_UNSEEN 0x20
-#define NP_HOLD_STIRRED 0x40 /* ...and `last_write_ns` may be that of a segment that came */
+#define NP_HOLD_UNSEEN                                                                             \
+	0x20 /* a sentinel found it: `start_ns` is the earliest that it can have begun */
 
 /* A hold that lasted long enough to be a stall. `head.seq` is its first byte. */
 struct np_hold_event {
@@ -193,13 +189,6 @@ struct np_resume_event {
 struct np_reader_event {
 	struct np_header head;
 	struct np_process reader;
-};
-
-/* A process that uses this end, or only the socket's cgroup. From the sentinels. */
-struct np_owner_event {
-	struct np_header head;
-	struct np_tuple tuple;
-	struct np_process owner;
 };
 
 #define NP_SEQUEL_WRITE 0x01 /* the writer wrote again */

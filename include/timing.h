@@ -56,6 +56,7 @@
 #define HOST_SAMPLE_GAP_US    (10 * MS)    /* ...of all together */
 #define STALL_SAMPLE_GAP_US   (4 * MS)     /* ...and of holds that have become stalls */
 #define STARTING_US           (4 * SECOND) /* for a new interpreter to load */
+#define STREAM_TRUST_US       (3600 * SECOND) /* until the agent looks at a harmless stream again */
 #define HALF_TRIAL_US         (5 * SECOND) /* a hundred stalls of 40 ms */
 /* clang-format on */
 

@@ -1,159 +1,128 @@
 /*
- * The agent's sentinels: they find a stall from the state of the socket as it ends, with no hook on
- * the write. They run during spells too, and then take only what the detailed hooks don't have.
+ * The agent's sentinels, which need no hook on the write and keep nothing of a socket. As bytes are
+ * let go, they report a stall if the socket's own state proves one, and give a hint if it allows
+ * one. They run during spells too, for the holds that the detailed hooks don't have.
  */
 #ifndef NP_BPF_FEATURES_SENTINEL_H
 #define NP_BPF_FEATURES_SENTINEL_H
 
 #include "state/receiver.h"
 
-#define AWAITS_SECONDS 2
+/* The ends that a spell has shown to be harmless streams, and when. */
+MAP(known_streams, LRU_HASH, struct np_conn_id, __u64, SIZED_BY_USER);
 
-static __always_inline __u64 jiffies_ns(__u32 count)
+static __noinline bool is_known_stream(struct tcp_sock *tp, __u64 now)
 {
-	return (__u64)count * config.tick_us * 1000;
+	struct np_conn_id id;
+	__u64 *since;
+
+	connection_identify(tp, &id);
+	since = bpf_map_lookup_elem(&known_streams, &id);
+	return since && now - *since < NS(STREAM_TRUST_US) &&
+	       now - *since < jiffies_ns((__u32)bpf_jiffies64() - ICSK(tp, icsk_ack.lrcvtime));
 }
 
-/* The earliest that the unsent bytes can have been held from. */
-static __always_inline __u64 earliest_start_ns(struct tcp_sock *tp, __u64 sent, __u64 now)
+static __always_inline bool is_watched(struct tcp_sock *tp, __u64 now)
 {
-	__u32 queued = READ(tp, chrono_start), last_sent = READ(tp, lsndtime);
-
-	if (sent)
-		return MIN(sent, now);
-	/* TCP starts its "busy" clock when data enters an empty queue. */
-	return now - jiffies_ns((__u32)bpf_jiffies64() + 1 -
-				(seq_after(queued, last_sent) ? queued : last_sent));
+	return is_tcp(tp) && !is_subflow(tp) && socket_selected(tp) && !is_known_stream(tp, now);
 }
 
-static __always_inline void sequel_infer_write(struct tcp_sock *tp, struct socket_state *state)
+/* One is enough to begin a spell, at whose end user space asks for another. */
+PROCEDURE hint_report(void)
 {
-	if (config.has.sentinels && (state->stall.awaits & NP_SEQUEL_WRITE) &&
-	    READ(tp, write_seq) != state->stall.end_seq && (1 << tcp_state(tp) & SENDING_STATES))
-		sequel_report(tp, state, NP_SEQUEL_WRITE);
-}
+	struct np_header *event = shared.spell.wants_hint
+					  ? event_open(sizeof(*event), NP_EVENT_HINT,
+						       (struct np_conn_id){}, 0, bpf_ktime_get_ns())
+					  : NULL;
 
-/* Between spells, an entry stays only for a hold that is open and for what follows a stall. */
-static __always_inline bool is_spent(const struct socket_state *state)
-{
-	return is_between_spells() && !state->sender.holding &&
-	       (!(state->stall.awaits | state->stall.wants_owner) ||
-		(__u32)bpf_jiffies64() - state->stall.jiffies > AWAITS_SECONDS * config.hz);
-}
-
-/* What a sentinel has made out. */
-struct sighting {
-	__u64 start_ns, sent_ns, now;
-	__u8 held_by, released_by, flags;
-};
-
-/* With no room in the table the stall is still counted, but what follows it is not seen. */
-PROCEDURE sighting_follow(struct tcp_sock *tp, const struct sighting *sighting)
-{
-	__u64 address = address_of(tp);
-	struct socket_state *state = socket_find(address);
-
-	if (!state && shared.sockets < config.max_sockets / 2)
-		state = socket_add(tp, address, NEED_HOLD);
-	if (state)
-		state->stall.jiffies = jiffies_stamp();
-	if (!sighting->held_by)
-		return 0;
-	if (state) {
-		sequel_infer_write(tp, state);
-		state->sender.hold.seq = READ(tp, snd_nxt);
-		state->sender.hold.end_seq = READ(tp, write_seq);
-		state->sender.retransmits = READ(tp, total_retrans);
-		stall_note(state, address);
+	if (event) {
+		shared.spell.wants_hint = false;
+		event_send(event);
 	}
-	stall_await(state, READ(tp, snd_nxt), sighting->released_by);
-	COUNT(holds);
 	return 0;
 }
 
-PROCEDURE sighting_report(struct tcp_sock *tp, const struct sighting *sighting)
+/* What a sentinel has proved. */
+struct proof {
+	__u64 now, start_ns; /* the earliest that it can have been */
+	__u8 held_by, released_by, flags;
+};
+
+PROCEDURE proof_report(struct tcp_sock *tp, const struct proof *proof)
 {
 	__u32 nxt = READ(tp, snd_nxt), sml = READ(tp, snd_sml);
 	struct np_hold_event *event;
-	struct socket_state *state;
 	struct np_conn_id id;
 	bool accepted = connection_identify(tp, &id);
 
-	state = socket_find(address_of(tp));
-	event = event_open(sizeof(*event), NP_EVENT_HOLD, id,
-			   sighting->held_by ? nxt : READ(tp, snd_una), sighting->now);
+	COUNT(holds);
+	stall_announce(nxt);
+	event = event_open(sizeof(*event), NP_EVENT_HOLD, id, nxt, proof->now);
 	if (!event)
 		return 0;
 	tuple_read(tp, &event->tuple);
 	event->tuple.accepted = accepted;
 	event->min_rtt_us = min_rtt_us(tp);
-	event->released_by = sighting->released_by;
-	event->earlier_stalls = state ? state->stall.earlier : 0;
-	event->hold.start_ns = sighting->start_ns;
-	event->hold.blocker_sent_ns = sighting->sent_ns;
-	/* Each push that TCP tries reads the clock, as does each segment that comes. */
-	event->hold.last_write_ns = READ(tp, tcp_clock_cache);
-	owner_find(address_of(tp), sighting->released_by == NP_RELEASED_CLOSE, &event->hold.writer);
-	if (state)
-		state->stall.wants_owner = !event->hold.writer.comm[0];
-	event->hold.seq = event->head.seq;
+	event->released_by = proof->released_by;
+	event->hold.start_ns = proof->start_ns;
+	event->hold.blocker_sent_ns = sent_ns(tp, nxt, 1);
+	event->hold.seq = nxt;
 	event->hold.end_seq = READ(tp, write_seq);
 	event->hold.blocker_end = sml;
-	if (sighting->sent_ns)
-		event->hold.ahead_bytes =
-			(sighting->held_by == NP_HELD_NAGLE ? sml : nxt) - READ(tp, snd_una);
-	event->hold.held_by = sighting->held_by;
-	event->hold.flags = sighting->flags | NP_HOLD_UNSEEN | stall_flags(address_of(tp)) |
-			    loss_showing(tp) * NP_HOLD_LOSS |
-			    seq_after(READ(tp, rcv_tstamp), READ(tp, lsndtime)) * NP_HOLD_STIRRED;
+	event->hold.ahead_bytes = (proof->held_by == NP_HELD_NAGLE ? sml : nxt) - READ(tp, snd_una);
+	event->hold.held_by = proof->held_by;
+	event->hold.flags = proof->flags | NP_HOLD_UNSEEN | stall_flags(address_of(tp)) |
+			    loss_showing(tp) * NP_HOLD_LOSS;
+	if (proof->released_by == NP_RELEASED_CLOSE)
+		process_read(&event->hold.writer);
+	else
+		sleeper_describe(address_of(tp), &event->hold.writer);
 	event_send(event);
 	return 0;
 }
 
-/*
- * Whether the detailed hooks have this hold, or it was just reported. If they have gone since it
- * began, its end is reported from here; an ACK's hook is always there, and reports it by itself.
- */
-static __always_inline bool hold_is_followed(struct tcp_sock *tp, __u32 released_by, __u64 now)
+/* Whether the detailed hooks have this hold, or it was just reported. */
+static __always_inline bool hold_is_followed(struct tcp_sock *tp)
 {
 	struct socket_state *state = socket_find(address_of(tp));
 	__u32 nxt = READ(tp, snd_nxt);
 
-	if (is_awaited(nxt))
-		return true;
-	if (!state)
-		return false;
-	if (state->sender.holding && state->sender.hold.seq != nxt)
+	if (state && is_between_spells())
+		state->sender.holding = false;
+	if (state && state->sender.holding && state->sender.hold.seq != nxt)
 		hold_abandon(state);
-	if (!state->sender.holding)
-		return state->stall.has_stalled && state->stall.seq == nxt;
-	if (is_between_spells()) {
-		ADD_WRITE(&state->sender.hold, READ(tp, write_seq));
-		if (released_by != NP_RELEASED_ACK)
-			hold_end(address_of(tp), state, released_by, now);
-	}
-	return true;
+	return (state && state->sender.holding) || is_awaited(nxt);
 }
 
-static __always_inline bool is_watched(struct tcp_sock *tp)
+/*
+ * TCP reads its clock at each push and each arrival, which is all that can change why bytes stay.
+ * So they have been held since then for sure; but not if a push was skipped, or pacing forbids
+ * them.
+ */
+static __always_inline bool is_proved(struct tcp_sock *tp, const struct send_view *view, __u64 now)
 {
-	return is_tcp(tp) && !is_subflow(tp) && socket_selected(tp);
+	__u64 since = MAX(READ(tp, tcp_clock_cache), READ(tp, tcp_wstamp_ns));
+
+	return !view->autocorked && (__s64)(now - since) >= (__s64)config.min_ns;
 }
 
 /* Unsent bytes are about to be let go; by this segment, if it is an ACK that does it. */
 PROCEDURE sentinel_release(struct tcp_sock *tp, __u32 released_by, const struct segment *segment)
 {
-	struct sighting sighting = { .released_by = released_by, .now = bpf_ktime_get_ns() };
+	struct proof proof = { .released_by = released_by, .now = bpf_ktime_get_ns() };
 	struct send_view view;
+	bool proved;
 
-	if (!is_watched(tp) || hold_is_followed(tp, released_by, sighting.now))
+	if (hold_is_followed(tp))
 		return 0;
 	view_read(tp, &view);
-	view.more = READ(tp, pushed_seq) != view.write_seq || !view.packets_out;
+	view.more = READ(tp, pushed_seq) != view.write_seq ||
+		    (!view.packets_out && !tail_was_tried(tp));
 	view.autocorked = autocork_applies(tp, &view);
-	sighting.held_by = view_held_by(&view);
-	if (!sighting.held_by || !view_windows_open(&view))
+	proof.held_by = view_held_by(&view);
+	if (!proof.held_by || !view_windows_open(&view))
 		return 0;
+	proved = is_proved(tp, &view, proof.now);
 	if (released_by == NP_RELEASED_ACK) {
 		if (!seq_after(segment->ack, view.una) || seq_after(segment->ack, view.nxt))
 			return 0;
@@ -161,61 +130,46 @@ PROCEDURE sentinel_release(struct tcp_sock *tp, __u32 released_by, const struct 
 		view.more = view.autocorked = false;
 		if (view_held_by(&view))
 			return 0;
-		sighting.flags = !!segment->bytes * NP_HOLD_ACK_HAD_DATA;
+		proof.flags = !!segment->bytes * NP_HOLD_ACK_HAD_DATA;
 	}
-	sighting.sent_ns = sent_ns(tp, view.nxt, 1);
-	sighting.start_ns = earliest_start_ns(tp, sighting.sent_ns, sighting.now);
-	if (sighting.now - sighting.start_ns < config.min_ns)
+	proof.start_ns = earliest_start_ns(tp, proof.now);
+	if (proof.now - proof.start_ns < config.min_ns || !is_watched(tp, proof.now))
 		return 0;
-	/* In a spell, a recent write may be one whose hook has yet to run. */
-	if (shared.spell.since_ns && sighting.start_ns > shared.spell.since_ns &&
-	    sighting.now - READ(tp, tcp_clock_cache) < config.min_ns)
-		return 0;
-	sighting_follow(tp, &sighting);
-	return sighting_report(tp, &sighting);
+	return proved ? proof_report(tp, &proof) : hint_report();
 }
 
 /*
  * A hold that the program ended itself is gone by the time of its ACK. Its trace is that data left
  * well after the socket last was idle or heard from its peer, as also happens without any hold.
  */
-PROCEDURE sentinel_hint(struct tcp_sock *tp)
+static __always_inline bool data_left_late(struct tcp_sock *tp)
 {
 	__u32 queued = READ(tp, chrono_start), heard = READ(tp, rcv_tstamp);
 	__s32 waited = READ(tp, lsndtime) - (seq_after(queued, heard) ? queued : heard);
-	struct sighting sighting = {};
-	struct socket_state *state;
 
-	if (waited <= 0 || jiffies_ns(waited) < config.min_ns + config.tick_us * 500ULL ||
-	    !READ(tp, packets_out) || loss_showing(tp) || !is_watched(tp))
-		return 0;
-	sighting.now = sent_ns(tp, READ(tp, snd_nxt), 1);
-	sighting.start_ns = sighting.now - jiffies_ns(waited);
-	/* With nothing in flight meanwhile, only a cork or MSG_MORE can have kept the bytes. */
-	if (READ(tp, first_tx_mstamp) * 1000 < sighting.start_ns + config.min_ns)
-		sighting.sent_ns = sighting.start_ns;
-	state = socket_find(address_of(tp));
-	if ((shared.spell.since_ns && sighting.start_ns > shared.spell.since_ns) ||
-	    (state && state->stall.has_stalled &&
-	     seq_after(state->stall.end_seq, READ(tp, snd_una))))
-		return 0;
-	sighting_follow(tp, &sighting);
-	return sighting_report(tp, &sighting);
+	return waited > 0 && jiffies_ns(waited) >= config.min_ns + config.tick_us * 500ULL &&
+	       READ(tp, packets_out) && !loss_showing(tp);
 }
 
-PROCEDURE sentinel_examine(void *sk, struct sk_buff *skb, bool is_first)
+PROCEDURE sentinel_examine(void *sk, struct sk_buff *skb)
 {
 	struct tcp_sock *tp = tcp_of(sk);
 	struct segment segment;
 
 	if (!tp)
 		return 0;
-	if (is_first && shared.spell.wants_hints)
-		sentinel_hint(tp);
-	if (has_unsent(tp) &&
-	    jiffies_ns((__u32)bpf_jiffies64() - READ(tp, lsndtime) + 1) > config.min_ns &&
-	    arrival_read(skb, &segment, true) && (segment.flags & (TH_ACK | TH_RST)) == TH_ACK)
+	if (shared.spell.wants_hint && data_left_late(tp) && is_watched(tp, bpf_ktime_get_ns()))
+		hint_report();
+	/* Unless something was sent again, no hold is older than the last send. */
+	if (!has_unsent(tp) ||
+	    (jiffies_ns((__u32)bpf_jiffies64() - READ(tp, lsndtime) + 1) <= config.min_ns &&
+	     !loss_showing(tp)) ||
+	    !arrival_read(skb, &segment, true))
+		return 0;
+	if ((segment.flags & (TH_ACK | TH_RST)) == TH_ACK)
 		sentinel_release(tp, NP_RELEASED_ACK, &segment);
+	else if ((segment.flags & TH_RST) && segment.seq == READ(tp, rcv_nxt))
+		sentinel_release(tp, NP_RELEASED_DISCARDED, &segment);
 	return 0;
 }
 
@@ -223,22 +177,21 @@ PROCEDURE sentinel_examine(void *sk, struct sk_buff *skb, bool is_first)
 static __always_inline void sentinel_arrival(void *sk, struct sk_buff *skb, struct slot *slot)
 {
 	__u32 jiffies = bpf_jiffies64();
-	bool is_first = slot->arrival_jiffies != jiffies;
 
-	if (is_first)
-		slot->arrival_jiffies = jiffies;
-	if (is_first || has_unsent(FUNCTION_PROBES ? sk : tcp_of(sk)))
-		sentinel_examine(sk, skb, is_first);
+	if (slot->arrival_jiffies == jiffies && !has_unsent(FUNCTION_PROBES ? sk : tcp_of(sk)))
+		return;
+	slot->arrival_jiffies = jiffies;
+	sentinel_examine(sk, skb);
 }
 
-/* Before a timer or a close sends what is left. */
+/* Before a timer, a close or an abort deals with what is left. */
 static __always_inline void sentinel_push(struct tcp_sock *tp, __u32 released_by)
 {
 	if (HOOKS_ENABLED && tp && has_unsent(tp))
 		sentinel_release(tp, released_by, &(struct segment){});
 }
 
-/* Before the write timer's handler, which begins by overwriting TCP's clock of its last try. */
+/* Before the write timer's handler, which begins by overwriting TCP's clock. */
 static __always_inline void sentinel_timer(struct tcp_sock *tp)
 {
 	__u8 pending = ICSK(tp, icsk_pending);

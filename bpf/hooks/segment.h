@@ -25,7 +25,7 @@ PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes
 	struct segment segment;
 	bool unsent;
 
-	if (state && (is_healthy_again(tp, state) || is_spent(state))) {
+	if (state && (is_healthy_again(tp, state) || is_between_spells())) {
 		socket_remove(address_of(tp), state);
 		state = NULL;
 	}
@@ -52,10 +52,8 @@ PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes
 		receiver_resumed(tp);
 	if (!state)
 		return 0;
-	if (state->stall.awaits) {
-		sequel_infer_write(tp, state);
+	if (state->stall.awaits)
 		sequel_check(tp, state, &segment);
-	}
 	if (unsent)
 		sender_received(tp, state, &segment);
 	if (table_is_crowded_for(state) && !state->sender.holding &&
@@ -70,11 +68,12 @@ PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes
 static __always_inline void on_arrival(void *sk, struct sk_buff *skb)
 {
 	struct slot *slot = slot_of(address_of(sk));
-	bool resumes = slot_has_expiry(slot);
 	struct tcp_sock *tp;
+	bool resumes;
 
 	if (HOOKS_ENABLED && config.has.sentinels)
 		sentinel_arrival(sk, skb, slot);
+	resumes = slot_has_expiry(slot);
 	if (!HOOKS_ENABLED ||
 	    (!resumes && !slot->sockets && !is_recent(stall_jiffies) && !config.has.explain))
 		return;
@@ -146,8 +145,6 @@ PROCEDURE read_examine(void *sk, __u8 by)
 		return 0;
 	if (by || FOLLOWS_ALL)
 		state = socket_use(tp, by, false);
-	if (config.has.sentinels)
-		owner_supply(tp, socket_find(address));
 	if (slot_has_expiry(slot_of(address)))
 		receiver_read(tp, address);
 	state = FOLLOWS_ALL ? explain_use(tp, state) : NULL;
@@ -169,8 +166,7 @@ static __always_inline void on_read(void *sk)
 	if (!HOOKS_ENABLED)
 		return;
 	by = current_selected();
-	if (by || slot_has_expiry(slot_of(address_of(sk))) || FOLLOWS_ALL ||
-	    (config.has.sentinels && may_be_watched(sk)))
+	if (by || slot_has_expiry(slot_of(address_of(sk))) || FOLLOWS_ALL)
 		read_examine(sk, by);
 }
 

@@ -95,13 +95,11 @@ static __always_inline void on_state_change(void *sk, int from, int to)
 		if (tp && is_tcp(tp))
 			handshake_follow(tp, to);
 	}
-	/* Only close() and shutdown() lead to these, so the current process is the socket's. */
-	if (config.has.sentinels && (to == TCP_FIN_WAIT1 || to == TCP_LAST_ACK)) {
-		tp = tcp_of(sk);
-		sentinel_push(tp, NP_RELEASED_CLOSE);
-		if (tp)
-			owner_supply(tp, socket_find(address_of(tp)));
-	}
+	/* Only close() and shutdown() lead to the first two, so the current process is the
+	 * socket's. */
+	if (config.has.sentinels && (to == TCP_FIN_WAIT1 || to == TCP_LAST_ACK || to == TCP_CLOSE))
+		sentinel_push(tcp_of(sk),
+			      to == TCP_CLOSE ? NP_RELEASED_DISCARDED : NP_RELEASED_CLOSE);
 	if (to != TCP_CLOSE && to != TCP_SYN_SENT && to != TCP_SYN_RECV)
 		return;
 	state = socket_find(address_of(sk));

@@ -86,15 +86,12 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 	if (config.has.sentinels && state->writes.spell != (__u32)shared.spell.since_ns) {
 		state->writes.spell = shared.spell.since_ns;
 		state->writes.unseen = true;
-		/* In a burst, thousands of stalls that lack this name can end before this one. */
-		state->stall.wants_owner = true;
 	}
 	if (state->writes.unseen) {
 		state->writes.unseen = false;
 		state->writes.end_seq = write_seq;
 		state->writes.call_bytes = 0;
 	}
-	owner_supply(tp, state);
 	if (FUNCTION_PROBES)
 		write->bytes = write_seq - state->writes.end_seq;
 	state->writes.end_seq = write_seq;

@@ -197,6 +197,11 @@ static __always_inline __u32 jiffies_stamp(void)
 	return ((__u32)bpf_jiffies64() - 1) | 1;
 }
 
+static __always_inline __u64 jiffies_ns(__u32 count)
+{
+	return NS((__u64)count * config.tick_us);
+}
+
 /* Within the last second. */
 static __always_inline bool is_recent(__u32 stamp)
 {

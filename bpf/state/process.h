@@ -2,6 +2,7 @@
 #ifndef NP_BPF_STATE_PROCESS_H
 #define NP_BPF_STATE_PROCESS_H
 
+#include "kernel/waiting.h"
 #include "output.h"
 
 #define MAX_HIERARCHIES 20
@@ -191,6 +192,21 @@ PROCEDURE task_describe(struct task_struct *task, struct np_process *process)
 	bpf_probe_read_kernel_str(process->exe, NP_COMM_LEN,
 				  BPF_CORE_READ(task, mm, exe_file, f_path.dentry, d_name.name));
 	return 0;
+}
+
+/* For a socket whose calls are not watched. With nobody asleep on it, gives only its cgroup. */
+static __always_inline void sleeper_describe(__u64 address, struct np_process *process)
+{
+	struct task_struct *task = sleeper_of(address);
+
+	if (!task) {
+		process->cgroup[NP_CGROUP_V2] =
+			cgroup_identify(NP_CGROUP_V2, (__u64)socket_cgroup(address));
+		return;
+	}
+	process->pid = task_number(BPF_CORE_READ(task, group_leader));
+	process->tid = task_number(task);
+	task_describe(task, process);
 }
 
 /* For process context only, as is whatever else asks about the current process. */

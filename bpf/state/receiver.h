@@ -208,6 +208,20 @@ static __always_inline bool is_awaited(__u32 rcv_nxt)
 	return awaited[rcv_nxt % AWAITED_SLOTS] == rcv_nxt;
 }
 
+/* In place of a read that no hook may be there to see. It has the arrival's time, so none of its
+ * own. */
+PROCEDURE sleeper_report(struct tcp_sock *tp, const struct expiry *expiry, __u64 now)
+{
+	struct np_reader_event *event =
+		event_open(sizeof(*event), NP_EVENT_READER, expiry->id, expiry->rcv_nxt, now);
+
+	if (event) {
+		sleeper_describe(address_of(tp), &event->reader);
+		event_send(event);
+	}
+	return 0;
+}
+
 /* Data is arriving, soon after an expiry in this socket's slot or straight from a local stall. */
 PROCEDURE receiver_resumed(struct tcp_sock *tp)
 {
@@ -236,10 +250,10 @@ PROCEDURE receiver_resumed(struct tcp_sock *tp)
 	} else {
 		return 0;
 	}
+	resume_report(tp, &expiry, 0, now);
 	/* Not for the receiver of a local stall, which no metric names. */
 	if (config.has.sentinels && !from_stall)
-		owner_report(tp, &expiry.id, was_accepted(tp), false);
-	resume_report(tp, &expiry, 0, now);
+		sleeper_report(tp, &expiry, now);
 	expiry_await_reader(&expiry);
 	expiry_store(address, &expiry);
 	return 0;

@@ -2,7 +2,6 @@
 #ifndef NP_BPF_STATE_REPORTS_H
 #define NP_BPF_STATE_REPORTS_H
 
-#include "features/owner.h"
 #include "features/stack.h"
 #include "features/trial.h"
 #include "kernel/segment.h"
@@ -73,24 +72,17 @@ static __always_inline void stall_note(struct socket_state *state, __u64 address
 	else if (stall->earlier < 0xffff)
 		stall->earlier++;
 	stall->segments_in = segments_in;
-	stall->jiffies = jiffies_stamp();
 	stall->retransmits = state->sender.retransmits;
 	stall->seq = state->sender.hold.seq;
 	stall->end_seq = state->sender.hold.end_seq;
 	state->sender.hold.flags |= stall_flags(address);
 }
 
-/* So that the hooks of both ends tell what follows. */
-static __always_inline void stall_await(struct socket_state *state, __u32 seq, __u32 released_by)
+static __always_inline void stall_announce(__u32 seq)
 {
 	awaited[seq % AWAITED_SLOTS] = seq;
 	if (stall_jiffies != jiffies_stamp())
 		stall_jiffies = jiffies_stamp();
-	if (!state)
-		return;
-	state->stall.has_stalled = true;
-	state->stall.awaits = NP_SEQUEL_WRITE | NP_SEQUEL_DATA | NP_SEQUEL_CLOSE |
-			      (released_by == NP_RELEASED_TIMER) * NP_SEQUEL_ACK;
 }
 
 VERIFIED_ONCE int stall_report(__u64 address, __u32 released_by, __u64 now)
@@ -109,7 +101,10 @@ VERIFIED_ONCE int stall_report(__u64 address, __u32 released_by, __u64 now)
 		return 0;
 	}
 	COUNT(holds);
-	stall_await(state, state->sender.hold.seq, released_by);
+	stall_announce(state->sender.hold.seq);
+	state->stall.has_stalled = true;
+	state->stall.awaits = NP_SEQUEL_WRITE | NP_SEQUEL_DATA | NP_SEQUEL_CLOSE |
+			      (released_by == NP_RELEASED_TIMER) * NP_SEQUEL_ACK;
 	state->snapshot.budget = STALL_STEPS;
 	event = event_open(sizeof(*event), NP_EVENT_HOLD, state->fixed.id, state->sender.hold.seq,
 			   now);

@@ -34,12 +34,27 @@ static __always_inline __u64 sent_ns(struct tcp_sock *tp, __u32 seq, int depth)
 	return stamp;
 }
 
+/*
+ * The earliest that the unsent bytes can have been held from: when the last segment left, unless
+ * that may have been a retransmission, and never before TCP's "busy" clock began.
+ */
+static __noinline __u64 earliest_start_ns(struct tcp_sock *tp, __u64 now)
+{
+	__u32 since = READ(tp, chrono_start), last_sent = READ(tp, lsndtime);
+	__u64 sent = loss_showing(tp) ? 0 : sent_ns(tp, 0, 1);
+
+	if (sent)
+		return MIN(sent, now);
+	if (!READ(tp, total_retrans) && seq_after(last_sent, since))
+		since = last_sent;
+	return now - jiffies_ns((__u32)bpf_jiffies64() + 1 - since);
+}
+
 /* The hold may have begun with an earlier write, which no hook was there to see. */
-static __always_inline bool is_left_to_sentinels(struct tcp_sock *tp)
+static __always_inline bool is_left_to_sentinels(struct tcp_sock *tp, __u64 now)
 {
 	return config.has.sentinels &&
-	       (!shared.spell.since_ns ||
-		sent_ns(tp, READ(tp, snd_nxt), 1) - 1 < shared.spell.since_ns);
+	       (!shared.spell.since_ns || earliest_start_ns(tp, now) < shared.spell.since_ns);
 }
 
 /* Starts a hold if `view` shows one. */
@@ -51,9 +66,11 @@ static __noinline bool hold_begin(struct tcp_sock *tp, struct socket_state *stat
 	__u32 ahead_end = held_by == NP_HELD_NAGLE ? view->sml : view->nxt;
 	__u64 now, paced_until;
 
-	if (!held_by || !view_windows_open(view) || is_left_to_sentinels(tp))
+	if (!held_by || !view_windows_open(view))
 		return false;
 	now = bpf_ktime_get_ns();
+	if (is_left_to_sentinels(tp, now))
+		return false;
 	/* Until pacing lets a segment go, nothing else is keeping it. */
 	paced_until = SK(tp, sk_pacing_status) == PACING_NEEDED ? READ(tp, tcp_wstamp_ns) : 0;
 	hold->start_ns = paced_until > now ? paced_until : now;

@@ -82,9 +82,7 @@ struct socket_stall {
 	__u32 segments_in;
 	__u16 earlier; /* stalls since the peer last sent data */
 	__u8 has_stalled;
-	__u8 awaits;	  /* NP_SEQUEL_ flags */
-	__u8 wants_owner; /* a sentinel found no task on the socket */
-	__u32 jiffies;
+	__u8 awaits; /* NP_SEQUEL_ flags */
 };
 
 /* What this end's sending waits for. The peer's hooks write it too: a race loses one count. */

@@ -10,7 +10,7 @@ _nagleprobe_options() {
 	case $1 in
 	demo | doctor) echo "$kernel" ;;
 	report) echo "--min --comm --port --peer --stalls --html $verdict $output" ;;
-	serve) echo "$live --detail --listen --max-series --expire --label-peer $output" ;;
+	serve) echo "$live --detail --linger --listen --max-series --expire --label-peer $output" ;;
 	try) echo "$live --keep --json $output" ;;
 	top) echo "$live --explain --stack" ;;
 	*) echo "$live --stack $verdict $output" ;;
@@ -53,7 +53,7 @@ _nagleprobe_offer_value() {
 	--cgroup) _nagleprobe_offer_paths -d -- "${2:-/sys/fs/cgroup/}" ;;
 	--netns) _nagleprobe_offer_paths -f -- "${2:-/run/netns/}" ;;
 	-o | --output | --html | --btf | --baseline) _nagleprobe_offer_paths -f -- "$2" ;;
-	--port | --peer | --min | -d | --duration | --buffer | --max-* | --listen | --expire) ;;
+	--port | --peer | --min | -d | --duration | --buffer | --max-* | --li* | --expire) ;;
 	*) return 1 ;;
 	esac
 	return 0

@@ -20,3 +20,6 @@ scrape_configs:
         action: keep
       - source_labels: [__meta_kubernetes_pod_node_name]
         target_label: instance
+      # The alerts' commands go through this pod, since it has no port on the node.
+      - source_labels: [__meta_kubernetes_pod_name]
+        target_label: agent

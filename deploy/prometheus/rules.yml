@@ -18,12 +18,12 @@ groups:
             or increase(nagleprobe_stall_duration_seconds_sum[5m])
           )
       - record: workload:nagleprobe_stalls:increase5m
-        expr: sum without (instance) (instance_workload:nagleprobe_stalls:increase5m)
+        expr: sum without (instance, agent) (instance_workload:nagleprobe_stalls:increase5m)
       - record: workload:nagleprobe_stalled_seconds:increase5m
-        expr: sum without (instance) (instance_workload:nagleprobe_stalled_seconds:increase5m)
+        expr: sum without (instance, agent) (instance_workload:nagleprobe_stalled_seconds:increase5m)
       - record: workload:nagleprobe_suspected_stalls:increase5m
         expr: |
-          sum without (instance, pod, container_id) (
+          sum without (instance, agent, pod, container_id) (
             (nagleprobe_suspected_stalls_total
               and time() - nagleprobe_first_stall_timestamp_seconds < 300)
             or increase(nagleprobe_suspected_stalls_total[5m])
@@ -40,7 +40,7 @@ groups:
     rules:
       # Every stall but those known to be harmless. 3 s is 1% of the window, and `for` is
       # longer than the window so that one burst pages nobody. A process chooses its own name, so
-      # no name goes into a command that someone will paste.
+      # no name goes into a command that someone will paste. `agent` is the DaemonSet's pod.
       - alert: NagleprobeStalls
         expr: |
           sum without (comm, unit, container, revision, cause, impact, peer) (
@@ -54,10 +54,13 @@ groups:
             {{ $labels.workload | printf "%q" }}, a {{ $labels.role }} on port {{ $labels.port }},
             had its writes held by TCP for {{ $value | humanizeDuration }} in five minutes
           description: >-
-            For the fix: curl -s {{ $labels.instance }}/findings
+            For the fix: {{ if $labels.agent }}kubectl get --raw
+            /api/v1/namespaces/nagleprobe/pods/{{ $labels.agent }}:9940/proxy/findings{{ else }}curl
+            -s {{ $labels.instance }}/findings{{ end }}
             | nagleprobe report --port {{ $labels.port }} - ;
-            for the process and a timeline, run this on {{ $labels.instance }}:
-            sudo nagleprobe --port {{ $labels.port }} --explain -d 30s
+            for the process and a timeline, run this{{ if $labels.agent }}:
+            kubectl -n nagleprobe exec {{ $labels.agent }} --{{ else }} on {{ $labels.instance }}:
+            sudo{{ end }} nagleprobe --port {{ $labels.port }} --explain -d 30s
 
       - alert: NagleprobeDown
         expr: up{job="nagleprobe"} == 0
@@ -66,7 +69,9 @@ groups:
           severity: warning
         annotations:
           summary: The agent on {{ $labels.instance }} does not answer
-          description: "Run this on {{ $labels.instance }}: sudo nagleprobe doctor"
+          description: >-
+            Run this{{ if $labels.agent }}: kubectl -n nagleprobe logs {{ $labels.agent }}{{ else }}
+            on {{ $labels.instance }}: sudo nagleprobe doctor{{ end }}
 
       - alert: NagleprobeLosingEvents
         expr: increase(nagleprobe_lost_events_total{reason=~"buffer_full|table_full"}[5m]) > 0
@@ -87,5 +92,6 @@ groups:
         annotations:
           summary: Stalls on {{ $labels.instance }} are counted without their workload
           description: >-
-            Raise --max-series or lower --expire. To see who stalls, run this on
-            {{ $labels.instance }}: sudo nagleprobe top
+            Raise --max-series or lower --expire. To see who stalls, run this{{ if $labels.agent }}:
+            kubectl -n nagleprobe exec -it {{ $labels.agent }} --{{ else }} on {{ $labels.instance }}:
+            sudo{{ end }} nagleprobe top

@@ -31,6 +31,29 @@ tests:
                 sudo nagleprobe --port 11211 --explain -d 30s
       - {eval_time: 26m, alertname: NagleprobeStalls, exp_alerts: []}
 
+  - name: on Kubernetes, the commands go through the agent's pod
+    interval: 1m
+    input_series:
+      - series: >-
+          nagleprobe_stall_duration_seconds_sum{instance="node", agent="nagleprobe-x", workload="web",
+          cause="delayed_ack", impact="blocking", role="client", port="7000"}
+        values: 0+2x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: NagleprobeStalls
+        exp_alerts:
+          - exp_labels: {instance: node, agent: nagleprobe-x, workload: web, role: client, port: 7000,
+                         severity: warning}
+            exp_annotations:
+              summary: >-
+                "web", a client on port 7000, had its writes held by TCP for 10s in five minutes
+              description: >-
+                For the fix: kubectl get --raw
+                /api/v1/namespaces/nagleprobe/pods/nagleprobe-x:9940/proxy/findings
+                | nagleprobe report --port 7000 - ;
+                for the process and a timeline, run this:
+                kubectl -n nagleprobe exec nagleprobe-x -- nagleprobe --port 7000 --explain -d 30s
+
   - name: a burst that a new series already holds is counted, for one window
     interval: 1m
     input_series:

@@ -167,6 +167,8 @@ const struct option_entry option_table[] = {
 	{ SERVE, "--detail", 0, "auto|always",
 	  "Hook writes only in spells after a stall (the default, unless -o is given), or always",
 	  SETS(detail, PROBE.detail) },
+	{ SERVE, "--linger", 0, "TIME", "End a spell after this long without a stall (default 1m)",
+	  SETS(duration, PROBE.linger_us), "1m" },
 	{ SERVE, "--max-series", 0, "N",
 	  "Keep this many label sets, and count the rest as overflow (default 1000)",
 	  SETS(series, metrics.max_series), "1000" },

@@ -58,7 +58,8 @@ static enum advice advice_for(const struct finding *finding, bool contested)
 
 void advice_choose(struct finding *finding, bool contested)
 {
-	/* It acts when the receiver reads, so it does nothing for one that has not. */
-	finding->quickack_helps = finding->peer.ack_delay_us && !finding->peer.unread_bytes;
+	/* It acts when the receiver reads, so it needs earlier bytes that were seen to be read. */
+	finding->quickack_helps = finding->peer.ack_delay_us && finding->pattern.ahead_bytes &&
+				  !finding->peer.unread_bytes;
 	finding->advice = advice_for(finding, contested);
 }

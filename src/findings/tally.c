@@ -123,7 +123,7 @@ void tally_add_stall(struct tally *tally, const struct stall *stall, uint32_t co
 											     : 0;
 	tally->observed += stall->evidence == EVIDENCE_OBSERVED ? count : 0;
 	tally->upper_bounds += stall->upper_bound ? count : 0;
-	tally->replies_waiting += stall->reply_us ? count : 0;
+	tally->replies_waiting += stall->reply_us || stall->followed_by == SEQUEL_REPLY ? count : 0;
 	tally->releases[stall->released_by] += count;
 	rtt_add(tally, stall->min_rtt_us);
 	sites_add(&tally->sites, stall);

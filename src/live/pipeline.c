@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "live/correlate/correlate.h"
+#include "live/spell.h"
 #include "os/procfs.h"
 #include "stack/interpreter.h"
 #include "stack/unwind.h"
@@ -14,6 +15,9 @@
 #include "workload/workload.h"
 
 struct pipeline {
+	struct sink front; /* between the correlator and `sink` */
+	struct sink *sink;
+	struct spell spell;
 	struct probe *probe;
 	struct correlator *correlator;
 	struct workloads *workloads;
@@ -50,6 +54,16 @@ static void meet_interpreter(pid_t pid, void *context)
 		unwinder_meet(pipeline->unwinder, pid);
 }
 
+static void front_put(struct sink *front, const struct record *record)
+{
+	struct pipeline *pipeline = container_of(front, struct pipeline, front);
+
+	if (record->type == RECORD_STALL &&
+	    spell_weigh(&pipeline->spell, &record->stall, clock_ns(CLOCK_MONOTONIC)))
+		probe_trust_stream(pipeline->probe, record->stall.connection.id);
+	pipeline->sink->put(pipeline->sink, record);
+}
+
 struct pipeline *pipeline_new(struct probe *probe, const struct probe_config *config,
 			      struct sink *sink)
 {
@@ -59,12 +73,14 @@ struct pipeline *pipeline_new(struct probe *probe, const struct probe_config *co
 			    .function_probes = probe_backend(probe) != BACKEND_TRACEPOINT },
 		.min_us = config->min_us,
 		.explain = config->explain,
-		.sentinels = probe_has_sentinels(probe),
-		.sink = sink,
+		.sink = probe_has_sentinels(probe) ? &pipeline->front : sink,
 		.find_workload = find_workload,
 		.context = pipeline,
 	};
 
+	pipeline->front.put = front_put;
+	pipeline->sink = sink;
+	pipeline->spell.linger_ns = NS(config->linger_us);
 	pipeline->probe = probe;
 	pipeline->correlator = correlator_new(&settings);
 	pipeline->workloads = workloads_new();
@@ -101,6 +117,7 @@ static void on_event(void *context, const struct np_header *event)
 
 	if (event->time_ns > pipeline->latest_ns)
 		pipeline->latest_ns = event->time_ns;
+	spell_hear(&pipeline->spell, event);
 	if (event->type == NP_EVENT_CGROUP)
 		workloads_learn(pipeline->workloads, (const void *)event);
 	else if (event->type == NP_EVENT_EXEC)
@@ -139,15 +156,10 @@ enum pipeline_state pipeline_pump(struct pipeline *pipeline)
 
 uint64_t pipeline_tend_spell(struct pipeline *pipeline)
 {
-	const struct spells *spells = correlator_spells(pipeline->correlator);
-	uint64_t now = clock_ns(CLOCK_MONOTONIC);
-	struct spell_plan plan;
+	int64_t left_ns = (int64_t)(pipeline->spell.until_ns - clock_ns(CLOCK_MONOTONIC));
 
-	if (!spells)
-		return 0;
-	plan = spells_plan(spells, now);
-	probe_set_spell(pipeline->probe, plan.detail, plan.hints);
-	return plan.until_ns ? (plan.until_ns - now) / 1000 + 1 : 0;
+	probe_set_spell(pipeline->probe, left_ns > 0);
+	return left_ns > 0 ? left_ns / 1000 + 1 : 0;
 }
 
 void pipeline_finish(struct pipeline *pipeline)

@@ -27,6 +27,12 @@ static void say_calls(const struct finding *finding, struct sentences *said)
 		    calls->ahead_bytes);
 		return;
 	}
+	if (!listed && !calls->ahead_bytes) {
+		SAY(said->pattern, "%s",
+		    is_nagles ? "Writes again before its last write is acknowledged."
+			      : "Writes less than a segment.");
+		return;
+	}
 	if (is_nagles && calls->previous_write_bytes)
 		SAY(said->pattern, "Writes %u B, then", calls->previous_write_bytes);
 	else if (calls->ahead_bytes)

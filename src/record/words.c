@@ -139,8 +139,8 @@ const char *words_bounds(const struct finding *finding, char text[PHRASE_SIZE])
 	*text = '\0';
 	if (finding->upper_bounds && finding->upper_bounds < finding->stalls)
 		ADD(text,
-		    "For %" PRIu64 " of the stalls the time is an upper bound or an estimate, as "
-		    "the write was not seen.",
+		    "For %" PRIu64
+		    " of the stalls the time is an upper bound, as the write was not seen.",
 		    finding->upper_bounds);
 	else if (finding->upper_bounds)
 		ADD(text, "The times are upper bounds, as the writes were not seen.");
@@ -282,21 +282,24 @@ static void say_change(const struct step *step, char text[PHRASE_SIZE])
 const char *words_step(const struct step *step, char text[PHRASE_SIZE])
 {
 	static const char *const formats[STEP_COUNT] = {
-		[STEP_WRITE] = "write %u B",
-		[STEP_HOLD] = "%u B held",
-		[STEP_SEGMENT] = "%u B",
-		[STEP_RELEASE] = "%u B released",
+		[STEP_WRITE] = "write %s",
+		[STEP_HOLD] = "%s held",
+		[STEP_SEGMENT] = "%s",
+		[STEP_RELEASE] = "%s released",
 		[STEP_ACK] = "ACK",
 		[STEP_READ] = "read",
 		[STEP_ACK_PUT_OFF] = "ACK put off",
 		[STEP_TIMER] = "delayed-ACK timer fires",
 	};
+	char size[DURATION_SIZE] = "data";
 
 	*text = '\0';
+	if (step->bytes)
+		snprintf(size, sizeof(size), "%u B", step->bytes);
 	if (step_changes_mode(step))
 		say_change(step, text);
 	else
-		ADD(text, formats[step->kind], step->bytes);
+		ADD(text, formats[step->kind], size);
 	if (step->evidence == EVIDENCE_INFERRED)
 		ADD(text, " (inferred)");
 	return text;

@@ -13,6 +13,7 @@
 #define MOST_ENTRIES 640
 #define SINGLE_ENTRIES 256 /* with fewer than these, each stall has an entry of its own */
 #define STEPS_IN_OCTAVE 8  /* stalls that share an entry are this close in length */
+#define MINUTE_US (60 * SECOND)
 #define STALLS_BYTES 750000
 #define ALL_BYTES 1000000
 
@@ -43,15 +44,19 @@ struct digest {
 	struct entry *entries; /* used longest ago first */
 };
 
-static void process_redact(struct process *process, struct workload *room)
+/* Anyone may fetch the page. So these list what it keeps: no PID, size or moment, and no peer's
+ * name. */
+static struct process process_redact(const struct process *process, struct workload *room)
 {
-	process->pid = process->tid = 0;
-	memset(process->exe, 0, sizeof(process->exe));
-	if (process->workload)
-		process->workload = memcpy(room, process->workload, sizeof(*room));
+	struct process kept = { .workload = process->workload
+						    ? memcpy(room, process->workload, sizeof(*room))
+						    : NULL };
+
+	memcpy(kept.comm, process->comm, sizeof(kept.comm));
+	return kept;
 }
 
-static void connection_redact(struct connection *connection, bool keeps_peer)
+static struct connection connection_redact(const struct connection *connection, bool keeps_peer)
 {
 	struct connection kept = { .role = connection->role };
 
@@ -60,36 +65,65 @@ static void connection_redact(struct connection *connection, bool keeps_peer)
 	if (keeps_peer)
 		memcpy(kept.remote.address, connection->remote.address,
 		       sizeof(kept.remote.address));
-	*connection = kept;
+	return kept;
+}
+
+static struct peer peer_redact(const struct peer *peer)
+{
+	return (struct peer){ .ack_delay_us = peer->ack_delay_us,
+			      .reason = peer->reason,
+			      .nodelay = peer->nodelay };
+}
+
+static struct stall stall_redact(const struct stall *stall, struct peer *room)
+{
+	if (stall->peer)
+		*room = peer_redact(stall->peer);
+	return (struct stall){
+		.min_rtt_us = stall->min_rtt_us,
+		.held_by = stall->held_by,
+		.released_by = stall->released_by,
+		.cause = stall->cause,
+		.evidence = stall->evidence,
+		.peer = stall->peer ? room : NULL,
+		.earlier_stalls = stall->earlier_stalls,
+		.followed_by = stall->followed_by,
+		.impact = stall->impact,
+		.basis = stall->basis,
+		.upper_bound = stall->upper_bound,
+	};
 }
 
 /* Returns the key. The copy of the record points only into `entry`. */
 static struct key entry_fill(struct entry *entry, const struct record *record, bool keeps_peer)
 {
-	struct suspect *suspect = &entry->record.suspect;
-	struct stall *stall = &entry->record.stall;
+	const struct suspect *suspect = &record->suspect;
+	const struct stall *stall = &record->stall;
 	bool is_stall = record->type == RECORD_STALL;
-	struct process *process = is_stall ? &stall->writer : &suspect->receiver.process;
-	struct connection *connection = is_stall ? &stall->connection : &suspect->connection;
+	struct process process = process_redact(
+		is_stall ? &stall->writer : &suspect->receiver.process, &entry->workload);
+	struct connection connection =
+		connection_redact(is_stall ? &stall->connection : &suspect->connection, keeps_peer);
 	struct key key = { .type = record->type };
 
-	entry->record = *record;
+	entry->record = (struct record){ .type = record->type,
+					 .time_us = record->time_us - record->time_us % MINUTE_US };
 	entry->total_us = is_stall ? stall->held_us : suspect->receiver.ack_delay_us;
-	*(is_stall ? &stall->seq : &suspect->seq) = 0;
-	process_redact(process, &entry->workload);
-	connection_redact(connection, keeps_peer);
-	if (is_stall && stall->peer) {
-		entry->peer = *stall->peer;
-		entry->peer.process = (struct process){};
-		stall->peer = &entry->peer;
-	}
-	key.subject = findings_subject(process, connection_service(connection), connection->role);
+	key.subject = findings_subject(&process, connection_service(&connection), connection.role);
 	key.step = (int32_t)(log2((double)entry->total_us + 1) * STEPS_IN_OCTAVE);
-	if (is_stall) {
-		key.cause = stall->cause;
-		key.impact = stall->impact;
-		key.upper_bound = stall->upper_bound;
+	if (!is_stall) {
+		entry->record.suspect =
+			(struct suspect){ .receiver = peer_redact(&suspect->receiver),
+					  .connection = connection };
+		entry->record.suspect.receiver.process = process;
+		return key;
 	}
+	entry->record.stall = stall_redact(stall, &entry->peer);
+	entry->record.stall.writer = process;
+	entry->record.stall.connection = connection;
+	key.cause = stall->cause;
+	key.impact = stall->impact;
+	key.upper_bound = stall->upper_bound;
 	return key;
 }
 

@@ -73,7 +73,7 @@ def run_on(machine, arguments):
         rounds = 1 if machine.is_guest else arguments.rounds
         results.overhead = measure.overhead(runner, plan, rounds)
     if "minute" in extras:
-        results.minute = measure.minute(runner)
+        results.minute = {name: measure.minute(runner, name) for name in measure.NEIGHBOURS}
     if "footprint" in extras:
         results.footprint = measure.footprint(runner)
     if profiled:

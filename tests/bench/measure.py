@@ -8,13 +8,19 @@ import subprocess
 import sys
 import time
 
-from harness import two_writes
+from harness import Conversation, two_writes
 from serving import Exporter, certain_stalls, storm
 from tracers import watching
 from workloads import WORKLOADS
 
 STORM_SOCKETS = (100, 1000, 10000)
 STARTS = 9
+# Each with the seconds that the agent is given first: a stream's one spell lasts a minute.
+NEIGHBOURS = {
+    "a program that stalls": (two_writes(10**6, quiet=1, timeout=0), 2),
+    "a harmless stream": (Conversation("repeat 1000000; write 50; sleep 2; end",
+                                       "repeat 1000000; set quickack 0; read 50; end",
+                                       quiet=1, timeout=0), 70)}
 URL = "http://127.0.0.1:9940"
 
 
@@ -64,20 +70,21 @@ def overhead(runner, plan, rounds):
     return result
 
 
-def minute(runner):
-    """Beside a program that stalls all the time: each cost over bare, and the seconds of detail."""
+def minute(runner, neighbour):
+    """Beside one of NEIGHBOURS: each cost over bare, and the seconds of detail."""
     machine, names = runner.machine, ["pingpong", "redis"]
-    talk = two_writes(10**6, quiet=1, timeout=0)
-    staller = machine.start(*machine.plan(talk, netns=runner.netns))
+    talk, settle_s = NEIGHBOURS[neighbour]
+    player = machine.start(*machine.plan(talk, netns=runner.netns))
     runner.run(names)
-    bare = runner.sample(names, 60 if not machine.is_guest else 20, runner.netns.pid)
+    bare = runner.sample(names, 20, runner.netns.pid)
     with watching("serve", runner) as process:
-        costs = runner.sample(names, 60, process.pid)
+        machine.run("sleep", settle_s, timeout=900)
+        costs = runner.sample(names, 20, process.pid)
         page = Exporter(machine, process, URL, runner.netns.enter).page()
-    staller.kill_group()
+    player.kill_group()
     result = {name: costs[name] / bare[name] for name in names}
-    result["detail"] = page.total("nagleprobe_detail_seconds_total")
-    say(f"{machine} minute: {result}")
+    say(f"{machine} beside {neighbour}: {result}, "
+        f"{page.total('nagleprobe_detail_seconds_total'):.0f} s of detail")
     return result
 
 

@@ -12,11 +12,12 @@ HOST = "host/tracepoint"
 COLUMNS = {HOST: "Wall time, tracepoint", "6.12/tracepoint": "Instructions, tracepoint",
            "6.12/fentry": "Instructions, fentry", "6.12/kprobe": "Instructions, kprobe"}
 # Tracer, workload, and the most time or the least throughput that it may have against bare.
-TARGETS = [("serve", "pingpong", 1.02), ("serve", "nodelay", 1.02), ("serve", "redis", 0.99),
+TARGETS = [("serve", "pingpong", 1.009), ("serve", "nodelay", 1.009), ("serve", "redis", 0.99),
            ("serve", "iperf3", 0.99), ("serve", "stream", 0.99), ("serve", "churn", 0.95),
            ("other", "pingpong", 1.05), ("explain", "pingpong", "tcpdump")]
-FENTRY_PINGPONG = 1.012
-MINUTE_TARGETS = {"pingpong": 1.025, "redis": 0.98}
+MINUTE_TARGETS = [("a harmless stream", "pingpong", 1.009),
+                  ("a program that stalls", "pingpong", 1.03),
+                  ("a program that stalls", "redis", 0.97)]
 FOOTPRINT_MB = (15, 8)
 STORM_TARGET = 1.5
 STACK_TARGET = 1.05
@@ -75,10 +76,10 @@ def storm_cell(results):
                   large <= STORM_TARGET * small and not missed)
 
 
-def minute_cell(results, name, target):
+def minute_cell(results, neighbour, name, target):
     if not results.minute:
         return ""
-    ratio = results.minute[name] ** (-1 if WORKLOADS[name].as_throughput else 1)
+    ratio = results.minute[neighbour][name] ** (-1 if WORKLOADS[name].as_throughput else 1)
     return judged(f"{ratio:.3f}", ratio >= target if target < 1 else ratio <= target)
 
 
@@ -107,16 +108,13 @@ def targets(by_machine):
         workload = WORKLOADS[name]
         bound = ("less than" if target in TRACERS else
                  "throughput at least" if workload.as_throughput else "time at most")
-        limits = [FENTRY_PINGPONG if target == 1.02 and "fentry" in machine else target
-                  for machine in COLUMNS]
         rows.append([f"{workload.title}: {TRACERS[tracer]}",
-                     f"{bound} {target}" + f"; fentry {FENTRY_PINGPONG}" * (target == 1.02),
-                     *(ratio_cell(results, tracer, name, limit)
-                       for results, limit in zip(columns, limits))])
-    for name, target in MINUTE_TARGETS.items():
-        rows.append([f"{WORKLOADS[name].title} beside a program that stalls, for a minute: `serve`",
+                     f"{bound} {target}",
+                     *(ratio_cell(results, tracer, name, target) for results in columns)])
+    for neighbour, name, target in MINUTE_TARGETS:
+        rows.append([f"{WORKLOADS[name].title} beside {neighbour}: `serve`",
                      f"{'throughput at least' if target < 1 else 'time at most'} {target}",
-                     *(minute_cell(results, name, target) for results in columns)])
+                     *(minute_cell(results, neighbour, name, target) for results in columns)])
     rows.append(["Resident memory and maps of the idle agent, MB",
                  "at most {} and {}".format(*FOOTPRINT_MB), *map(footprint_cell, columns)])
     rows.append(["CPU for each stall, 10,000 sockets against 100",

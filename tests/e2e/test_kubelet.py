@@ -1,6 +1,7 @@
 """The image of deploy/Containerfile, under a real kubelet and containerd in a guest.
 
-There is no API server, so the pods are static ones, and the kubelet adds its node's name to theirs.
+There is an API server but no controller, so the pods are static ones, and the kubelet adds its
+node's name to theirs.
 """
 import json
 import pathlib
@@ -32,12 +33,18 @@ cni = {bin_dir = "/usr/lib/cni", conf_dir = "/run/cni"}
 NETWORK = {"cniVersion": "0.4.0", "name": "pods", "type": "ptp",
            "ipam": {"type": "host-local", "subnet": "10.88.0.0/24"}}
 KUBELET = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
-           "staticPodPath": "/run/pods", "fileCheckFrequency": "2s", "enableServer": False,
+           "staticPodPath": "/run/pods", "fileCheckFrequency": "2s",
            "makeIPTablesUtilChains": False, "failSwapOn": False, "evictionHard": {},
            "localStorageCapacityIsolation": False, "imageGCHighThresholdPercent": 100,
-           "authentication": {"webhook": {"enabled": False}},
+           "authentication": {"webhook": {"enabled": False}, "anonymous": {"enabled": True}},
            "authorization": {"mode": "AlwaysAllow"},
            "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock"}
+KUBECONFIG = {"apiVersion": "v1", "kind": "Config", "current-context": "test",
+              "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+              "users": [{"name": "test", "user": {"token": "test"}}],
+              "clusters": [{"name": "test", "cluster": {"server": "https://127.0.0.1:6443",
+                                                        "insecure-skip-tls-verify": True}}]}
+KUBE = {"KUBECONFIG": "/run/kubelet/config", "PATH": f"/run/kubelet:{BUILD}:/usr/bin"}
 
 
 def images_build(archives):
@@ -66,19 +73,46 @@ def images_build(archives):
 class Node:
     def __init__(self, machine):
         self.machine = machine
-        files, kubelet = machine.path("node"), conda("kubernetes-node=1.34") / "kubelet"
+        files = machine.path("node")
+        programs = conda("kubernetes-node=1.34", "kubernetes-server=1.34", "kubernetes-client=1.34",
+                         "etcd")
         files.mkdir()
         images_build(files)
-        shutil.copy(kubelet, files)
         (files / "containerd.toml").write_text(CONTAINERD)
         (files / "kubelet.json").write_text(json.dumps(KUBELET))
+        (files / "config").write_text(json.dumps(KUBECONFIG))
+        for name in "kubelet", "kube-apiserver", "kubectl", "etcd":
+            shutil.copy(programs / name, files)
+        subprocess.run(["openssl", "genrsa", "-out", files / "key"], check=True)
         machine.shell(f"mkdir -p /run/cni /run/pods /run/kubelet; cat >/run/cni/pods.conf; "
-                      f"cp {files}/kubelet /run/kubelet/program", stdin=json.dumps(NETWORK))
+                      f"cd {files}; cp kube* etcd config key /run/kubelet; ip link set lo up; "
+                      "ip address add 10.87.0.1/32 dev lo; "
+                      "echo test,test,test,system:masters >/run/kubelet/tokens",
+                      stdin=json.dumps(NETWORK))
+        machine.start("/run/kubelet/etcd", "--data-dir", "/run/kubelet/data")
+        machine.start("/run/kubelet/kube-apiserver", *(f"--{option}" for option in (
+            "etcd-servers=http://127.0.0.1:2379", "cert-dir=/run/kubelet/certs",
+            "advertise-address=10.87.0.1", "token-auth-file=/run/kubelet/tokens",
+            "service-account-issuer=test", "service-account-key-file=/run/kubelet/key",
+            "service-account-signing-key-file=/run/kubelet/key",
+            "kubelet-preferred-address-types=InternalIP")))
         machine.start("containerd", "-c", files / "containerd.toml").wait_for("successfully booted")
         for image in "agent", "shop":
             machine.run("ctr", "-n", "k8s.io", "images", "import", files / image)
-        self.kubelet = machine.start("/run/kubelet/program", "--config", files / "kubelet.json",
-                                     "--root-dir", "/run/kubelet/root")
+        for name in DAEMONSET["metadata"]["namespace"], "shop":
+            self.until(f"kubectl create namespace {name}")
+        self.kubelet = machine.start(
+            "/run/kubelet/kubelet", "--config", files / "kubelet.json", "--node-ip", "10.87.0.1",
+            "--root-dir", "/run/kubelet/root", "--kubeconfig", KUBE["KUBECONFIG"])
+
+    def until(self, command):
+        """Returns its output, once it succeeds."""
+        def attempt():
+            self.last = self.machine.shell(f"sleep 2; {command}", env=KUBE, check=False)
+            return self.last.status == 0
+
+        wait_until(attempt, lambda: self.last, 400)
+        return self.last.stdout
 
     def run(self, namespace, name, spec):
         pod = {"apiVersion": "v1", "kind": "Pod", "spec": spec,
@@ -112,6 +146,12 @@ def test_the_daemonsets_pod_names_a_stalling_pod(machine, node):
     wait_until(lambda: agent.page().stalls(**names, port=7000) > 5, "the pod's stalls", 400)
     assert any(names.items() <= finding.items() and "TCP_NODELAY" in json.dumps(finding)
                for finding in findings(read_records(agent.curl("/findings").stdout)))
+    tests = yaml.safe_load((DEPLOY / "prometheus/rules_test.yml").read_text())["tests"]
+    [alert] = [test["alert_rule_test"][0]["exp_alerts"][0] for test in tests
+               if "Kubernetes" in test["name"]]
+    description = alert["exp_annotations"]["description"].replace("nagleprobe-x", "agent-guest")
+    for command in re.findall(r"kubectl [^;]*", description.replace("30s", "3s")):
+        assert re.search("7000: .* stall.*Fix +In workload", node.until(command), re.S)
     machine.shell("rm /run/pods/*")
 
 

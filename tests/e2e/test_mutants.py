@@ -12,8 +12,8 @@ MUTANTS = {
     "wrong join": ("src/live/correlate/correlate.c", "{ id_of_peer(head->id), head->seq }",
                    "{ head->id, head->seq }"),
     "every tenth stall dropped": (
-        "bpf/state/reports.h", "	COUNT(holds);\n	stall_await(",
-        "	static __u32 seen; if (++seen % 10 == 0) return 0;\n	COUNT(holds);\n	stall_await("),
+        "bpf/state/reports.h", "	COUNT(holds);\n	stall_announce(",
+        "	static __u32 seen; if (++seen % 10 == 0) return 0;\n	COUNT(holds);\n	stall_announce("),
 }
 
 

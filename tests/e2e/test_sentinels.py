@@ -1,4 +1,4 @@
-"""The agent from cold, against a full trace of the same traffic, and its page of findings."""
+"""The agent from cold, against a capture and the programs' own clocks, and its page of findings."""
 import collections
 import json
 import re
@@ -6,16 +6,20 @@ import time
 
 import pytest
 
-from harness import (BUILD, TREE, Conversation, mostly_slow, port_of, read_records, rounds,
-                     two_writes)
+from harness import (BUILD, TREE, Capture, Conversation, Log, Witness, mostly_slow, port_of,
+                     read_records, rounds, two_writes)
+from harness.bpf import skipped_runs
 from harness.generator import QUIRKS, generate
-from recordings import findings, replay
+from recordings import findings, of_type, replay, report
 from serving import start_agent, storm
 from test_cases import DECOYS, STALLING
+from test_differential import BY_THE_MACHINE
 
 HOST = pytest.mark.machines("host")
 STALLED = "nagleprobe_host_stalled_seconds_total"
 DETAIL = "nagleprobe_detail_seconds_total"
+BURST = 40
+ATTACH_NS = {False: 100e6, True: 1500e6}
 # Waits for its one reply in a read, in poll() or in epoll_wait(), or does something else meanwhile.
 LONE = r"""
 import ctypes, os, select, socket, sys, time
@@ -40,44 +44,72 @@ os._exit(0)
 """
 
 
-def assert_agent_agrees(agent, trace, slack=0):
-    stalls = trace.stalls()
-    least = len(stalls) - max(0.01 * len(stalls), slack)
-    page = agent.page_with(lambda page: page.stalls() >= least)
-    seconds = sum(stall["held_us"] for stall in stalls) / 1e6
-    print(f"agent {page.stalls():.0f} stalls, {page.total(STALLED):.3f} s; "
-          f"trace {len(stalls)}, {seconds:.3f} s; {page.total(DETAIL):.1f} s of detail")
-    assert page.stalls() == pytest.approx(len(stalls), rel=0.01, abs=slack)
-    assert page.total(STALLED) == pytest.approx(seconds, rel=0.1)
-    return page
+def play_in_bursts(machine, count):
+    """Returns the agent's stalls, the witness, and the bursts. Each begins with only sentinels."""
+    netns, path = machine.netns(1500), machine.path("records")
+    talks = [generate(seed, 1500, QUIRKS[seed % len(QUIRKS)]) for seed in range(count)]
+    bursts = [talks[first:first + BURST] for first in range(0, count, BURST)]
+    linger_ms = 3000 if machine.is_guest else 600
+    agent = start_agent(machine, netns, "--detail", "auto", "--linger", f"{linger_ms}ms",
+                        "-o", path)
+    lines = ""
+    with Capture(netns) as capture:
+        for burst in bursts:
+            lines += machine.run(*machine.plan(*burst, netns=netns, jobs=4)).stdout
+            time.sleep(linger_ms / 1000 + 0.4)
+    assert agent.process.stop() == 0
+    return of_type(read_records(path.read_text()), "stall"), Witness(
+        machine, Log(lines), capture), bursts
 
 
-@pytest.mark.machines("host", "6.12/*", "6.1/kprobe")
-def test_generated_conversations(machine):
-    netns = machine.netns(1500)
-    talks = [generate(seed, 1500, QUIRKS[seed % len(QUIRKS)]) for seed in range(200)]
-    # Two sets of probes time a hold a little differently, which matters for one of about --min.
-    error_us = 2000 if machine.is_guest else 0
-    with machine.trace("--netns", netns, "--min", f"{5000 - error_us}us") as trace:
-        agent = start_agent(machine, netns)
-        machine.play(*talks, netns=netns, jobs=3 if machine.is_guest else 8, timeout=900)
-    doubtful = sum(stall["held_us"] < 5000 + error_us for stall in trace.stalls())
-    assert_agent_agrees(agent, trace, doubtful)
+@pytest.mark.parametrize("count", [
+    pytest.param(200, marks=pytest.mark.machines("host", "6.12/*")),
+    pytest.param(2000, marks=[pytest.mark.full, HOST])])
+def test_generated_conversations(machine, count):
+    stalls, witness, bursts = play_in_bursts(machine, count)
+    by_port, faults, missed, waited_us = collections.defaultdict(list), [], [], 0
+    for stall in stalls:
+        by_port[port_of(stall["local" if stall["role"] == "server" else "remote"])].append(stall)
+    for burst in bursts:
+        found = [fault for talk in burst
+                 for fault in witness.disagreements(talk.port, by_port[talk.port])]
+        waits = [wait for talk in burst for wait in witness.waits(talk.port)
+                 if wait.least_us >= 5000]
+        waited_us += sum(wait.least_us for wait in waits)
+        # By then there has been a stall that no sentinel can miss, and time to attach the hooks.
+        alert_ns = ATTACH_NS[machine.is_guest] + min(
+            wait.until_ns for talk in burst for wait in witness.certain_stalls(talk.port)
+            if not witness.writer_acted(wait))
+        early = [fault for fault in found if fault.kind == "missed"
+                 and witness.writer_acted(fault.wait) and fault.wait.free_ns < alert_ns]
+        missed.append(len(early))
+        faults += [fault for fault in found if fault not in early]
+    bounds = sum("upper_bound" in stall for stall in stalls)
+    share = sum(stall["held_us"] for stall in stalls) / waited_us
+    print(f"{len(stalls)} stalls, {bounds} bounds, {share:.3f} of the time; missed in each burst: "
+          f"{missed}", *faults, sep="\n")
+    assert {fault.kind for fault in faults} <= BY_THE_MACHINE and len(faults) <= count // 1000
+    assert not [fault for fault in faults if fault.stall and "upper_bound" in fault.stall]
+    assert bounds >= len(bursts) / 2
+    assert share == pytest.approx(1, abs=0.15 if machine.is_guest else 0.05)
 
 
 @HOST
 @pytest.mark.parametrize("case", mostly_slow([*STALLING, *DECOYS], 1))
 def test_real_programs(machine, netns, case):
-    agent = start_agent(machine, netns)
-    with machine.trace("--netns", netns) as trace:
-        machine.run(*netns.enter, "/usr/bin/python3", TREE / "tests/cases/run", case, "bad")
-    page = assert_agent_agrees(agent, trace)
-    for comm, count in collections.Counter(stall["comm"] for stall in trace.stalls()).items():
-        assert page.stalls(comm=comm) == count
+    agent = start_agent(machine, netns, "--min", "20ms")
+    client = json.loads(machine.run(*netns.enter, "/usr/bin/python3", TREE / "tests/cases/run",
+                                    case, "bad").stdout)
+    _, comm, cause, per_round = STALLING.get(case, ("", "", "", 0))
+    expected = per_round * client["slow_rounds"]
+    time.sleep(0.4)
+    page = agent.page()
+    assert page.stalls() == pytest.approx(expected, abs=2 * per_round)
+    assert page.stalls(comm=comm, cause=cause, impact="blocking") >= expected - 4 * per_round
 
 
 @pytest.mark.machines("*")
-def test_a_lone_stall_and_a_lone_cork_are_counted_under_their_names(machine):
+def test_a_lone_stall_is_counted_and_named_if_its_process_is_asleep(machine):
     ways = ["read"] if machine.is_guest else ["read", "poll", "epoll", "busy"]
     for way in [*ways, "cork"]:
         netns = machine.netns()
@@ -91,7 +123,8 @@ def test_a_lone_stall_and_a_lone_cork_are_counted_under_their_names(machine):
         agent.process.wait_for('"type":"stall"', 20)
         agent.process.stop()
         [stall] = [each for each in read_records(agent.process.stdout) if each["type"] == "stall"]
-        assert (stall["comm"], stall["cause"]) == (way, "cork" if way == "cork" else "delayed_ack")
+        assert stall["cause"] == ("cork" if way == "cork" else "delayed_ack")
+        assert stall.get("comm", "busy") == way and ("comm" in stall) != (way == "busy")
         assert stall.get("upper_bound") or "all of them stay attached" in agent.process.stderr
         assert stall["held_us"] >= (190000 if way == "cork" else 30000)
 
@@ -101,40 +134,66 @@ def test_healthy_traffic_brings_no_detail(machine, netns):
     agent = start_agent(machine, netns, "--min", "20ms")
     machine.play(two_writes(200, client="set nodelay 1"), Conversation(
         rounds(3, "write 12; read 2"), rounds(3, "read 12; sleep 60; write 2")), netns=netns)
-    machine.play(Conversation("set nodelay 1; write 1; read 1; repeat 2; write 1; sleep 28; end",
-                              "read 1; write 1; drain"), netns=netns)
     page = agent.page()
     assert page.stalls() == page.total(DETAIL) == page.total("nagleprobe_detail_ratio") == 0
     always = start_agent(machine, machine.netns(), "--detail", "always").page()
     assert always.total("nagleprobe_detail_ratio") == 1
 
 
-@HOST
-def test_known_stalls_are_counted_with_the_detail_off(machine, netns):
-    """A body written 20 ms late, one that just misses the ACK, and a harmless stream."""
-    late, brief = (Conversation(f"name {name}; " + rounds(130, f"write 4; {wait}; write 8; read 2"),
-                                rounds(130, "read 12; write 2"))
-                   for name, wait in (("late", "sleep 20"), ("brief", "sleep 38")))
-    stream = Conversation("name stream; repeat 5000; write 50; sleep 1; end",
-                          "repeat 5000; set quickack 0; read 50; end")
-    agent = start_agent(machine, netns, "--min", "15ms")
-    with machine.trace("--netns", netns, "--min", "15ms") as trace:
-        machine.play(late, brief, stream, netns=netns, jobs=3)
-    page = assert_agent_agrees(agent, trace, 2)
-    assert page.total("nagleprobe_host_upper_bound_stalls_total") > page.stalls() / 3
-    assert page.total("nagleprobe_stall_duration_seconds_sum", comm="late") == pytest.approx(
-        sum(stall["held_us"] for stall in trace.stalls(late.port)) / 1e6, rel=0.1)
-    assert page.stalls(comm="brief") <= len(trace.stalls(brief.port)) + 1
-    assert page.stalls(comm="stream", impact="harmless") >= 0.9 * page.stalls(comm="stream") > 0
+@pytest.mark.machines("host", "6.12/fentry")
+def test_corks_that_the_program_ends_are_counted_however_rare_and_none_is_made_up(machine, netns):
+    """The first conversation leaves the same trace as a cork, and never holds a byte."""
+    alike = Conversation(
+        "set nodelay 1; write 1; read 1; " + rounds(4, "write 4; sleep 25; write 4; read 2"),
+        "read 1; write 1; " + rounds(4, "read 8; write 2"))
+    corks = Conversation(
+        rounds(3, "set cork 1; write 8; sleep 150; set cork 0; read 2; sleep 2100"),
+        rounds(3, "read 8; write 2"))
+    agents = [start_agent(machine, netns, "--listen", "127.0.0.1:0", "--port", talk.port)
+              for talk in (alike, corks)]
+    log = machine.play(alike, corks, netns=netns, jobs=2)
+    assert not log.held_sends(alike.port, "client")
+    hinted, page = (agent.page() for agent in agents)
+    assert hinted.stalls() == 0 < hinted.total(DETAIL)
+    assert page.stalls(cause="cork", comm="workload") == page.stalls() == 2
 
 
 @HOST
-def test_holds_that_the_program_ends_bring_the_detail_and_keep_it(machine, netns):
-    agent = start_agent(machine, netns)
-    with machine.trace("--netns", netns) as trace:
-        machine.play(Conversation(rounds(150, "set cork 1; write 9; sleep 20; set cork 0; read 2"),
-                                  rounds(150, "read 9; write 2")), netns=netns)
-    assert assert_agent_agrees(agent, trace).stalls(cause="cork") >= 149
+def test_a_hold_that_a_later_write_joins_is_timed_from_its_first(machine, netns):
+    talk = Conversation(rounds(20, "write 4; write 4; sleep 36; write 4; read 2"),
+                        rounds(20, "read 12; write 2"))
+    agent = start_agent(machine, netns, "--min", "20ms")
+    slow = [ms for ms in machine.play(talk, netns=netns).rounds_ms(talk.port) if ms > 39]
+    page = agent.page_with(lambda page: page.stalls() >= len(slow) - 2 >= 15)
+    assert page.total(STALLED) / page.stalls() * 1000 == pytest.approx(sum(slow) / len(slow),
+                                                                       rel=0.05)
+
+
+@HOST
+def test_a_harmless_stream_lets_the_detail_go_until_it_is_answered(machine, netns):
+    talk = Conversation(
+        "repeat 2500; write 50; sleep 1; end; " + rounds(9, "write 4; write 8; read 2"),
+        "repeat 2500; set quickack 0; read 50; end; " + rounds(9, "read 12; write 2"))
+    agent = start_agent(machine, netns, "--linger", "500ms")
+    machine.play(talk, netns=netns)
+    page = agent.page_with(lambda page: page.stalls(impact="blocking") >= 5)
+    assert page.stalls(impact="harmless") >= 5 and page.stalls(impact="unknown") <= 5
+    assert page.total(DETAIL) < 1.8
+
+
+@HOST
+def test_skipped_probes_are_the_kernels_count_however_often_it_is_asked(machine):
+    """A paced sender's timer interrupts the probes of another."""
+    netns = machine.netns(300)
+    netns.shell("ip link set lo gso_max_segs 1")
+    agent = start_agent(machine, netns, "--detail", "always")
+    flood = machine.start(*machine.plan(*(Conversation(
+        f"set nodelay 1; {first}; repeat {count}; write 100000; end", "drain", quiet=1)
+        for first, count in (("", 1500), ("set pacing 8000000", 150))), netns=netns, jobs=2))
+    while flood.status is None:
+        agent.page()
+    assert agent.page().total("nagleprobe_lost_events_total", reason="probe_skipped") == (
+        skipped_runs(machine, agent.process.pid))
 
 
 @pytest.mark.machines("host", "6.12/*", "6.1/fentry")
@@ -172,8 +231,13 @@ def test_findings_are_a_recording_with_nothing_that_the_metrics_lack(machine, ne
     assert page.stalls() > 1000  # more than the page has records for
     assert sum(each["stalled_us"] for each in drawn) / 1e6 == pytest.approx(page.total(STALLED),
                                                                             rel=0.001)
-    [shop] = [each for each in drawn if port_of(each["service"]) == talk.port]
-    assert (shop["comm"], shop["impact"], shop["write_bytes"]) == ("shop", "blocking", [8])
+    shop = next(each for each in drawn if port_of(each["service"]) == talk.port)
+    assert (shop["comm"], shop["cause"], shop["impact"]) == ("shop", "delayed_ack", "blocking")
+    assert "TCP_NODELAY" in shop["fix"] and not re.search(r"\d B\b", report(
+        "--explain", "-", stdin=text.encode()).stdout)
+    assert not re.search(r'bytes"|"(ahead|reply|followed|idle|read)_us"|"held_writes"', text)
+    assert all(each["time"].endswith(":00.000000Z")
+               for each in of_type(read_records(text), "stall"))
     assert len(text) < 1.1e6
     assert not re.search(r'"(pid|pids|tid|exe|host|connection)"|"seq":[1-9]|127\.0\.0|cache', text)
     assert f':{log.steps(talk.port, "client")[0].client_port}"' not in text

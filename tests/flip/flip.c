@@ -45,7 +45,7 @@ int main(int argc, char **argv)
 	signal(SIGINT, on_stop);
 	warnx("live");
 	for (long flip = 0; flip < 2 * strtol(argv[3], NULL, 10); flip++) {
-		probe_set_spell(probe, flip % 2 == 0, true);
+		probe_set_spell(probe, flip % 2 == 0);
 		usleep(flip * 7919 % 10000);
 		pipeline_pump(pipeline);
 	}

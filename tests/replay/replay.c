@@ -51,9 +51,8 @@ struct probe *probe_open(const struct probe_config *config, char problem[PROBE_P
 {
 	(void)config;
 	played.fd = open(getenv("TAPE") ?: "", O_RDONLY | O_CLOEXEC);
-	if (!bytes_read(&played.start, sizeof(played.start)) ||
-	    memcmp(played.start.sizes, tape_sizes, sizeof(tape_sizes)) != 0) {
-		problem_set(problem, "$TAPE does not have this build's events; run 'make record'");
+	if (!bytes_read(&played.start, sizeof(played.start))) {
+		problem_set(problem, "$TAPE is no tape");
 		return NULL;
 	}
 	clock_set(played.start.head.time_ns);
@@ -73,8 +72,9 @@ bool probe_drain(struct probe *probe, probe_event_fn *handle, void *context)
 			return false;
 		}
 		if (event->type >= TAPE_TYPES || tape_sizes[event->type] - 1 >= sizeof(event) ||
+		    tape_sizes[event->type] != probe->start.sizes[event->type] ||
 		    !bytes_read(event + 1, tape_sizes[event->type] - sizeof(*event)))
-			errx(1, "$TAPE is damaged");
+			errx(1, "$TAPE does not have this build's events; run 'make record'");
 		if (event->type == TAPE_END)
 			memcpy(&probe->end, event, sizeof(probe->end));
 		handle(context, event);
@@ -121,7 +121,8 @@ const char *backend_hazard(const struct probe_config *config, enum backend backe
 const struct object *probe_object(const struct probe *probe) { return NULL; }
 void probe_finish(struct probe *probe, probe_event_fn *handle, void *context) {}
 void probe_close(struct probe *probe) {}
-void probe_set_spell(struct probe *probe, bool detail, bool hints) {}
+void probe_set_spell(struct probe *probe, bool wanted) {}
+void probe_trust_stream(struct probe *probe, struct np_conn_id id) {}
 void probe_watch_options(struct probe *probe) {}
 void probe_forget_cgroup(struct probe *probe, enum np_hierarchy hierarchy, uint32_t id) {}
 void probe_set_runtime(struct probe *probe, const struct np_image *image,

@@ -8,8 +8,6 @@
 #include "util/util.h"
 
 #define MAX_PENDING 8192
-#define MAX_PARKED 1024
-#define PARKED_NS 1500000000ULL /* for a spell to show what a sentinel could not */
 #define STACK_SAMPLES 1024
 #define READERS 64
 #define CONNECTIONS 4096
@@ -49,9 +47,6 @@ struct correlator {
 	struct sample samples[STACK_SAMPLES];
 	size_t sample_count;
 	struct activities *activities;
-	struct precedents *precedents; /* NULL without sentinels */
-	struct incident *parked;       /* a ring */
-	size_t first_parked, parked_count;
 	struct known {
 		struct np_conn_id id;
 		struct habits habits;
@@ -94,17 +89,6 @@ static struct habits *habits_of(struct correlator *correlator, struct np_conn_id
 
 static void incident_conclude(struct correlator *correlator, struct incident *incident)
 {
-	struct precedents *precedents = correlator->precedents;
-
-	if (precedents && incident->has_resume)
-		precedents_name(precedents, incident->resume.head.id, &incident->resume.tuple,
-				&incident->reader);
-	if (precedents && incident->has_hold) {
-		incident->precedent = precedents_settle(precedents, &incident->hold,
-							correlator->emitter.config.min_us);
-		if (!incident->precedent)
-			return;
-	}
 	if (incident->has_hold)
 		emit_stall(&correlator->emitter, incident,
 			   habits_of(correlator, incident->position.id),
@@ -112,35 +96,6 @@ static void incident_conclude(struct correlator *correlator, struct incident *in
 			   sample_find(correlator, incident->position, true));
 	else
 		emit_suspect(&correlator->emitter, incident);
-}
-
-static bool incident_lacks_detail(const struct correlator *correlator, struct incident *incident)
-{
-	return incident->has_hold && (incident->hold.hold.flags & NP_HOLD_UNSEEN) &&
-	       !precedents_suffice(correlator->precedents, &incident->hold);
-}
-
-static void parked_advance(struct correlator *correlator, uint64_t now_ns)
-{
-	while (correlator->parked_count) {
-		struct incident *incident = &correlator->parked[correlator->first_parked];
-
-		if (correlator->parked_count < MAX_PARKED &&
-		    now_ns < incident->hold.head.time_ns + PARKED_NS &&
-		    incident_lacks_detail(correlator, incident))
-			return;
-		incident_conclude(correlator, incident);
-		correlator->first_parked = (correlator->first_parked + 1) % MAX_PARKED;
-		correlator->parked_count--;
-	}
-}
-
-/* Aside from the queue, since the stalls that would explain it come after it there. */
-static void incident_park(struct correlator *correlator, const struct incident *incident)
-{
-	parked_advance(correlator, 0);
-	correlator->parked[(correlator->first_parked + correlator->parked_count++) % MAX_PARKED] =
-		*incident;
 }
 
 static void pending_drop_oldest(struct correlator *correlator)
@@ -169,8 +124,6 @@ static void pending_send_oldest(struct correlator *correlator)
 		emit_mode(&correlator->emitter, &pending->mode.step, &pending->mode.change);
 	else if (pending->kind == PENDING_TRAFFIC)
 		emit_traffic(&correlator->emitter, &pending->traffic);
-	else if (incident_lacks_detail(correlator, &pending->incident))
-		incident_park(correlator, &pending->incident);
 	else
 		incident_conclude(correlator, &pending->incident);
 	pending_drop_oldest(correlator);
@@ -193,7 +146,7 @@ static struct pending *pending_add(struct correlator *correlator, int kind, uint
 {
 	struct pending *pending = xalloc(sizeof(*pending));
 
-	if (correlator->pending_count == (correlator->precedents ? MAX_PENDING / 2 : MAX_PENDING))
+	if (correlator->pending_count == MAX_PENDING)
 		pending_send_oldest(correlator);
 	pending->kind = kind;
 	pending->deadline_ns = time_ns + NS(OTHER_END_US) + 2000ULL * MIN(rtt_us, LONGEST_RTT_US);
@@ -236,8 +189,6 @@ static void add_hold(struct correlator *correlator, const struct np_hold_event *
 			incident_add(correlator, position, event->head.time_ns, event->min_rtt_us);
 	incident->has_hold = true;
 	incident->hold = *event;
-	if (correlator->precedents)
-		precedents_add_hold(correlator->precedents, event);
 	if (correlator->emitter.config.explain) {
 		incident->round = timelines_peer_steps(correlator->emitter.timelines, event);
 		incident->first_round = timelines_first_round(correlator->emitter.timelines, event);
@@ -333,8 +284,6 @@ void correlator_add(struct correlator *correlator, const struct np_header *event
 		add_resume(correlator, body);
 	else if (event->type == NP_EVENT_READER)
 		add_reader(correlator, body);
-	else if (event->type == NP_EVENT_OWNER)
-		precedents_add_owner(correlator->precedents, body);
 	else if (event->type == NP_EVENT_SEQUEL)
 		add_sequel(correlator, body);
 	else if (event->type == NP_EVENT_STEP)
@@ -359,8 +308,7 @@ bool correlator_advance(struct correlator *correlator, uint64_t now_ns)
 	while (correlator->oldest && (now_ns >= correlator->oldest->deadline_ns ||
 				      pending_is_complete(correlator, correlator->oldest)))
 		pending_send_oldest(correlator);
-	parked_advance(correlator, now_ns);
-	return correlator->oldest || correlator->parked_count;
+	return correlator->oldest;
 }
 
 void correlator_finish(struct correlator *correlator, bool counts_are_whole)
@@ -372,11 +320,6 @@ void correlator_finish(struct correlator *correlator, bool counts_are_whole)
 const struct emitter *correlator_emitter(const struct correlator *correlator)
 {
 	return &correlator->emitter;
-}
-
-const struct spells *correlator_spells(const struct correlator *correlator)
-{
-	return correlator->precedents ? precedents_spells(correlator->precedents) : NULL;
 }
 
 void correlator_set_epoch(struct correlator *correlator, int64_t offset_ns)
@@ -391,10 +334,6 @@ struct correlator *correlator_new(const struct correlator_config *config)
 	correlator->emitter.config = *config;
 	correlator->end = &correlator->oldest;
 	correlator->emitter.timelines = timelines_new();
-	if (config->sentinels) {
-		correlator->precedents = precedents_new();
-		correlator->parked = xalloc(MAX_PARKED * sizeof(*correlator->parked));
-	}
 	return correlator;
 }
 
@@ -406,8 +345,5 @@ void correlator_free(struct correlator *correlator)
 		free(correlator->samples[i].stack);
 	activities_flush(&correlator->activities, NULL);
 	timelines_free(correlator->emitter.timelines);
-	if (correlator->precedents)
-		precedents_free(correlator->precedents);
-	free(correlator->parked);
 	free(correlator);
 }

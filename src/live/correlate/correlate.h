@@ -16,9 +16,6 @@ void correlator_add(struct correlator *correlator, const struct np_header *event
 
 const struct emitter *correlator_emitter(const struct correlator *correlator);
 
-/* NULL without sentinels. */
-const struct spells *correlator_spells(const struct correlator *correlator);
-
 /* Takes over `stack`, which may be NULL. */
 void correlator_add_stack(struct correlator *correlator, const struct np_header *event,
 			  bool previous, struct stack *stack);

@@ -96,7 +96,7 @@ static void sequels_fill(const struct np_hold_event *event, const struct sequels
 	}
 	stall->one_way = (event->hold.flags & NP_HOLD_ONE_WAY) && !after->data_ns;
 	stall->earlier_stalls = event->earlier_stalls;
-	if (event->hold.held_by != NP_HELD_NAGLE)
+	if (event->hold.held_by != NP_HELD_NAGLE && event->hold.last_write_ns)
 		stall->idle_us = MAX(us_until(event->hold.last_write_ns, event->head.time_ns), 1);
 }
 
@@ -146,8 +146,6 @@ void emit_stall(const struct emitter *emitter, const struct incident *incident,
 	if (stall->upper_bound && hold->held_by > NP_HELD_CORK)
 		stall->evidence = EVIDENCE_INFERRED;
 	impact_judge(stall);
-	if (incident->precedent)
-		precedent_share(incident->precedent, stall);
 	if (incident->round)
 		round_complete(incident->round, stall);
 	send_record(emitter, &record, hold->start_ns);

@@ -4,7 +4,6 @@
 
 #include <uthash.h>
 
-#include "live/correlate/precedents.h"
 #include "live/correlate/timeline.h"
 #include "live/correlate/verdict.h"
 #include "record/stream.h"
@@ -13,7 +12,6 @@ struct correlator_config {
 	struct kernel_traits kernel;
 	uint64_t min_us;
 	bool explain;
-	bool sentinels;
 	struct sink *sink;
 	/* May be NULL. */
 	bool (*find_workload)(void *context, const uint32_t cgroup[NP_HIERARCHIES],
@@ -40,7 +38,6 @@ struct incident {
 	struct np_hold_event hold;
 	struct np_resume_event resume;
 	struct np_process reader;
-	struct precedent *precedent; /* with sentinels, once it is concluded */
 	struct round *round;
 	struct round *first_round;
 	UT_hash_handle hh;

@@ -33,8 +33,9 @@ struct probe_config {
 	bool stack;
 	bool trial;
 	bool agent;	    /* a run without end, which counts nothing on healthy sockets */
-	enum detail detail; /* of an agent */
-	char **command;	    /* NULL, or the COMMAND, whose process is the scope's last */
+	enum detail detail; /* of an agent, as is the next */
+	uint64_t linger_us;
+	char **command; /* NULL, or the COMMAND, whose process is the scope's last */
 	uint32_t buffer_bytes;
 	uint32_t max_sockets; /* 0 for the default, which depends on the features */
 	const char *btf_path;

@@ -29,7 +29,7 @@
 	SHARED_MAPS(BIND_MAP)                                                                      \
 	BIND(DESTROY, destroy), BIND(FORK, fork), BIND(EXEC, exec), BIND(STATE, state);            \
 	BIND(TIMER, timer), BIND(PROBE_TIMER, probe_timer), BIND(DEPARTURE, departure);            \
-	BIND(ARRIVAL, arrival), BIND(ARRIVAL2, arrival2), BIND(READ, read);                        \
+	BIND(ARRIVAL, arrival), BIND(READ, read);                                                  \
 	BIND(OPTION, option), BIND(WRITE, write)
 
 /* A map that no feature of this run uses keeps its one entry. */
@@ -45,6 +45,8 @@ static void maps_size(const struct object *object)
 		SIZE(claims, sockets);
 	if (object->settings.kinds & NP_BY_PID)
 		SIZE(targets, NP_PID_LIMIT / NP_PID_PAGE), SIZE(unclaimed, SMALL_MAP);
+	if (has->sentinels)
+		SIZE(known_streams, SMALL_MAP);
 	if (has->counts)
 		SIZE(notes, 8 * SMALL_MAP), SIZE(presences, 1 << NP_PRESENCE_BITS);
 	if (has->stack)

@@ -20,7 +20,6 @@ enum program {
 	PROGRAM_DEPARTURE,
 	PROGRAM_DEPARTURE6,
 	PROGRAM_ARRIVAL,
-	PROGRAM_ARRIVAL2,
 	PROGRAM_READ,
 	PROGRAM_XMIT,
 	PROGRAM_WAKEUP,
@@ -38,7 +37,7 @@ enum program {
 #define SHARED_MAPS(X) \
 	X(events) X(counters) X(bss) X(sockets) X(states) X(free_indexes) X(expiries) X(claims) \
 	X(targets) X(unclaimed) X(cgroups_named) X(notes) X(presences) X(notebooks) X(samples) \
-	X(runtimes) X(meters) X(offered) X(offers)
+	X(runtimes) X(meters) X(offered) X(offers) X(known_streams)
 /* clang-format on */
 #define MAP_MEMBER(name) struct bpf_map *name;
 

@@ -36,8 +36,7 @@ struct probe {
 	uint64_t attached_ns, detached_ns;
 	uint64_t spells_ns; /* of those that are over */
 	bool spell_failed;
-	bool has_new_stall;
-	uint64_t seen_skips, counted_skips;
+	bool has_stalled;
 };
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
@@ -95,7 +94,7 @@ static int on_event(void *context, void *data, size_t size)
 	struct probe *probe = context;
 
 	(void)size;
-	probe->has_new_stall |= ((const struct np_header *)data)->type == NP_EVENT_HOLD;
+	probe->has_stalled |= ((const struct np_header *)data)->type == NP_EVENT_HOLD;
 	probe->handle(probe->context, data);
 	return --probe->batch_left ? 0 : BATCH_FULL;
 }
@@ -158,7 +157,7 @@ static bool backend_start(struct probe *probe, enum backend backend,
 		return backend_start(probe, backend, settings, problem);
 	}
 	probe->attached_ns = clock_ns(CLOCK_MONOTONIC);
-	probe_set_spell(probe, false, true);
+	probe_set_spell(probe, false);
 	return true;
 }
 
@@ -305,9 +304,8 @@ void probe_finish(struct probe *probe, probe_event_fn *handle, void *context)
 }
 
 /*
- * The kernel does not say whose socket a skipped run was for. A skipped write can hide a hold
- * whole; a hold whose end was skipped is counted where that is found. Any other can only
- * change a verdict, and so counts only if there were stalls meanwhile.
+ * The kernel does not say whose socket a skipped run was for. A skipped write or sentinel can hide
+ * a stall whole. Any other can only change a verdict, and so counts once there has been a stall.
  */
 static uint64_t skips_that_matter(struct probe *probe)
 {
@@ -316,11 +314,7 @@ static uint64_t skips_that_matter(struct probe *probe)
 	pthread_mutex_lock(&probe->links_lock);
 	skips = programs_missed(&probe->object);
 	pthread_mutex_unlock(&probe->links_lock);
-	if (probe->has_new_stall)
-		probe->counted_skips += skips.others - probe->seen_skips;
-	probe->has_new_stall = false;
-	probe->seen_skips = skips.others;
-	return skips.writes + probe->counted_skips;
+	return skips.writes + (probe->has_stalled || probe->config.agent ? skips.others : 0);
 }
 
 void probe_health(struct probe *probe, struct probe_health *health)
@@ -359,29 +353,34 @@ bool probe_has_sentinels(const struct probe *probe)
 }
 
 /* A spell begins once all its hooks are there, and ends before any goes. */
-void probe_set_spell(struct probe *probe, bool detail, bool hints)
+void probe_set_spell(struct probe *probe, bool wanted)
 {
 	volatile struct np_spell *spell = &probe->object.shared->spell;
-	uint64_t since_ns = spell->since_ns;
 
-	detail &= !probe->spell_failed;
-	if (!probe_has_sentinels(probe) || (detail == !!since_ns && hints == spell->wants_hints))
+	if (!probe_has_sentinels(probe) || probe->spell_failed)
 		return;
 	pthread_mutex_lock(&probe->links_lock);
-	spell->wants_hints = hints;
-	if (detail && !since_ns && !programs_switch_detail(&probe->object, true)) {
-		log_warning("can't attach the detailed hooks (%s), so durations will be upper "
-			    "bounds; restart with --detail always",
-			    strerror(errno));
-		probe->spell_failed = true;
-		detail = false;
+	if (wanted && !spell->since_ns) {
+		probe->spell_failed = !programs_switch_detail(&probe->object, true);
+		spell->since_ns = probe->spell_failed ? 0 : clock_ns(CLOCK_MONOTONIC);
+	} else if (!wanted && spell->since_ns) {
+		probe->spells_ns += clock_ns(CLOCK_MONOTONIC) - spell->since_ns;
+		spell->since_ns = 0;
 	}
-	spell->since_ns = !detail ? 0 : since_ns ?: clock_ns(CLOCK_MONOTONIC);
-	if (!detail)
+	if (probe->spell_failed)
+		log_warning("can't attach the detailed hooks (%s), so stalls will be missing and "
+			    "durations upper bounds; restart with --detail always",
+			    strerror(errno));
+	spell->wants_hint = !wanted;
+	if (!spell->since_ns)
 		programs_switch_detail(&probe->object, false);
-	if (!detail && since_ns)
-		probe->spells_ns += clock_ns(CLOCK_MONOTONIC) - since_ns;
 	pthread_mutex_unlock(&probe->links_lock);
+}
+
+void probe_trust_stream(struct probe *probe, struct np_conn_id id)
+{
+	bpf_map_update_elem(bpf_map__fd(probe->object.maps.known_streams), &id,
+			    &(uint64_t){ clock_ns(CLOCK_MONOTONIC) }, BPF_ANY);
 }
 
 void probe_watch_options(struct probe *probe)

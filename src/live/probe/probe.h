@@ -62,8 +62,11 @@ void probe_health(struct probe *probe, struct probe_health *health);
 
 bool probe_has_sentinels(const struct probe *probe);
 
-/* With sentinels: attaches or detaches the detailed hooks, and turns hints on or off. */
-void probe_set_spell(struct probe *probe, bool detail, bool hints);
+/* With sentinels: attaches the detailed hooks, or detaches them and asks for a hint. */
+void probe_set_spell(struct probe *probe, bool wanted);
+
+/* The sentinels then pass over this end, for a time, unless its peer sends data. */
+void probe_trust_stream(struct probe *probe, struct np_conn_id id);
 
 /* Starts to watch TCP_QUICKACK, if that was put off until it could matter. */
 void probe_watch_options(struct probe *probe);

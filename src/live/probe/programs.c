@@ -29,8 +29,8 @@ static const char *const optional[PROGRAM_COUNT] = {
 
 /* Where there are sentinels, these are attached only in spells. */
 #define DETAILED                                                                                   \
-	(1 << PROGRAM_DEPARTURE | 1 << PROGRAM_ARRIVAL2 | 1 << PROGRAM_READ | 1 << PROGRAM_XMIT |  \
-	 1 << PROGRAM_WAKEUP | 1 << PROGRAM_WRITE | 1 << PROGRAM_WRITE_IN)
+	(1 << PROGRAM_DEPARTURE | 1 << PROGRAM_READ | 1 << PROGRAM_XMIT | 1 << PROGRAM_WAKEUP |    \
+	 1 << PROGRAM_WRITE | 1 << PROGRAM_WRITE_IN)
 
 static bool is_needed(const struct object *object, enum program which)
 {
@@ -42,7 +42,6 @@ static bool is_needed(const struct object *object, enum program which)
 	case PROGRAM_EXEC:
 		return has->stack;
 	case PROGRAM_PROBE_TIMER:
-	case PROGRAM_ARRIVAL2:
 		return has->sentinels;
 	case PROGRAM_OPTION:
 		return has->counts;

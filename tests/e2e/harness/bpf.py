@@ -27,3 +27,8 @@ def map_entries(machine, pid, name):
     [found] = [item["id"] for item in bpftool(machine, "map", "show")
                if item["id"] in ids and item.get("name") == name]
     return bpftool(machine, "map", "dump", "id", found)
+
+
+def skipped_runs(machine, pid):
+    info = machine.run("grep", "-rsh", "recursion_misses:", f"/proc/{pid}/fdinfo").stdout
+    return sum(map(int, re.findall(r"\d+", info)))

@@ -11,6 +11,7 @@ import itertools
 
 from .capture import ACK, RST, SYN
 from .trace import port_of, time_ns
+from .workload import SENDS
 
 MIN_US = 5000
 # The tracer's clock reading and the capture's are a few instructions apart, but an emulated
@@ -133,17 +134,25 @@ class Witness:
         return MIN_US * any(wait.write.ended_ns < step.ended_ns < wait.until_ns
                             for step in self.log.steps(wait.write.port, wait.write.side, "set"))
 
+    def writer_acted(self, wait):
+        """Whether it wrote or set an option meanwhile, which may end a hold or hide its age."""
+        return any(wait.write.ended_ns < step.began_ns < wait.until_ns for step in self.log.steps(
+            wait.write.port, wait.write.side, "set", *SENDS))
+
     def _faults_of(self, stall, wait):
         slack_ns = self.slack_us * 1000
+        is_bound = stall.get("upper_bound")
+        if wait.most_us < MIN_US - self.slack_us:
+            yield "no stall"
         if stall["held_us"] < wait.least_us - self.slack_us - self._unreported_us(wait):
             yield "too short"
-        if stall["held_us"] > wait.most_us + self.slack_us:
+        if stall["held_us"] > wait.most_us + self.slack_us and not is_bound:
             yield "too long"
-        if time_ns(stall) < wait.write.began_ns - slack_ns:
+        if time_ns(stall) < wait.write.began_ns - slack_ns and not is_bound:
             yield "starts early"
         if time_ns(stall) > wait.free_ns + slack_ns + self._unreported_us(wait) * 1000:
             yield "starts late"
-        if stall.get("pid") != wait.write.pid:
+        if stall.get("pid", wait.write.pid if is_bound else None) != wait.write.pid:
             yield "wrong process"
         may_end_unreported = wait.discarded and self._unreported_us(wait)
         if (stall.get("released_by") == "discarded") != wait.discarded and not may_end_unreported:
