@@ -94,6 +94,7 @@ struct np_process {
 	__u32 cgroup[NP_HIERARCHIES]; /* 0 for the root or none; named by NP_EVENT_CGROUP */
 	char comm[NP_COMM_LEN];	      /* of the process, not the thread */
 	char exe[NP_COMM_LEN];	      /* the start of the executable's file name */
+	char thread[NP_COMM_LEN];
 };
 
 struct np_ack_state {
@@ -121,7 +122,7 @@ struct np_hold {
 	__u64 start_ns;
 	__u64 blocker_sent_ns; /* when the last segment in flight left; 0 if none is */
 	__u64 progress_ns;     /* the last ACK that covered data without ending the hold */
-	__u64 last_write_ns;   /* unless Nagle holds, which is too common for a clock read */
+	__u64 last_write_ns;   /* under Nagle, the latest that it can have been */
 	struct np_process writer;
 	__u32 seq;	      /* the first byte held */
 	__u32 end_seq;	      /* one past the last */
@@ -130,6 +131,7 @@ struct np_hold {
 	__u32 previous_bytes; /* of the call before the held one; 0 if it was not seen */
 	__u32 writes;	      /* 0 if the calls that the bytes came from were not seen */
 	__u32 write_bytes[NP_HELD_WRITES];
+	__u32 last_write_jiffies; /* Nagle holds too many writes for a clock read at each */
 	__u8 held_by;
 	__u8 flags;
 	__u16 displaced; /* while unclaimed: the earlier stalls that it replaced */
@@ -184,6 +186,7 @@ struct np_resume_event {
 #define NP_RESUME_ASLEEP 0x40	     /* a task was waiting on the socket */
 #define NP_RESUME_NO_DATA 0x80	     /* sent at the firing: arrivals can't be seen in this state */
 #define NP_RESUME_SENDER_FULL 0x100  /* at the timer, the sender was waiting for buffer space */
+#define NP_RESUME_NONBLOCKING 0x200  /* the socket has O_NONBLOCK, as an event loop's do */
 
 /* The process that read the data of an NP_EVENT_RESUME. */
 struct np_reader_event {
@@ -248,7 +251,8 @@ struct np_traffic {
 	__u32 segments_out;
 	__u32 segments_in;
 	__u32 header_bytes; /* IP and TCP, on each segment */
-	__u32 nodelay;
+	__u8 nodelay;
+	__u8 stalled;	 /* this end or the other did */
 	__u32 exchanges; /* runs of writes, with a read between them */
 	__u32 sndbuf;	 /* if the program set it, and has filled it */
 	__u64 sndbuf_limited_us;

@@ -16,7 +16,7 @@ fuzzer:
 	$(Q)$(MAKE) --no-print-directory BUILD=$(FUZZED) CC=$(CLANG) CFLAGS='$(FUZZ_CFLAGS)' \
 		CPPFLAGS='$(FUZZ_LIMITS)' $(FUZZ_TARGETS:%=$(FUZZED)/fuzz-%)
 
-FUZZ_SOURCES := src/os/paths.c src/stack/python.c src/stack/php.c \
+FUZZ_SOURCES := src/os/paths.c src/os/unzip.c src/stack/python.c src/stack/php.c \
 	$(wildcard $(patsubst %,src/%/*.c,record recording capture findings util output output/html output/text))
 
 # Not the whole library, which would build the BPF objects once more.

@@ -4,15 +4,7 @@
 
 #include "kernel/compat.h"
 
-/* In a read, a write or a poll. A socket in an epoll set looks so even if its owner is busy. */
-static __always_inline bool has_sleeper(__u64 address)
-{
-	struct socket_wq *queue = BPF_CORE_READ((struct sock *)address, sk_wq);
-	__u64 head = (__u64)queue + bpf_core_field_offset(struct socket_wq, wait.head);
-
-	return queue && (__u64)BPF_CORE_READ(queue, wait.head.next) != head;
-}
-
+#define O_NONBLOCK 04000
 #define KERNEL_STACK_BYTES 65536 /* at most */
 
 static __always_inline struct wait_queue_entry *first_waiter(__u64 queue)
@@ -31,26 +23,46 @@ static __always_inline bool is_on_stack_of(struct task_struct *task, const void 
 	return (__u64)object - (__u64)BPF_CORE_READ(task, stack) < KERNEL_STACK_BYTES;
 }
 
+/* A socket in an epoll set is always in a queue, so there it is the set's own queue that tells. */
+static __noinline struct wait_queue_entry *waiter_of(__u64 address)
+{
+	__u64 shared = (__u64)BPF_CORE_READ((struct sock *)address, sk_wq);
+	__u64 queue = shared + bpf_core_field_offset(struct socket_wq, wait);
+	struct wait_queue_entry *waiter = shared ? first_waiter(queue) : NULL;
+	struct eppoll_entry *epoll =
+		(void *)waiter - bpf_core_field_offset(struct eppoll_entry, wait);
+
+	if (!waiter || BPF_CORE_READ(waiter, private) ||
+	    (__u64)BPF_CORE_READ(epoll, whead) != queue)
+		return waiter;
+	return first_waiter((__u64)BPF_CORE_READ(epoll, base, ep) +
+			    bpf_core_field_offset(struct eventpoll, wq));
+}
+
 /* The task that is asleep on a socket: in a read or a write, in poll(), or in epoll_wait(). */
 static __noinline struct task_struct *sleeper_of(__u64 address)
 {
-	__u64 queue = (__u64)BPF_CORE_READ((struct sock *)address, sk_wq) +
-		      bpf_core_field_offset(struct socket_wq, wait);
-	struct wait_queue_entry *waiter = first_waiter(queue);
-	struct eppoll_entry *epoll =
-		(void *)waiter - bpf_core_field_offset(struct eppoll_entry, wait);
+	struct wait_queue_entry *waiter = waiter_of(address);
 	struct poll_wqueues *poll = BPF_CORE_READ(waiter, private);
 	struct task_struct *task = BPF_CORE_READ(poll, polling_task);
 
-	if (!waiter)
+	if (!waiter || !poll)
 		return NULL;
-	if (poll && is_on_stack_of(task, poll))
+	if (is_on_stack_of(task, poll))
 		return task;
-	if (!poll && (__u64)BPF_CORE_READ(epoll, whead) == queue)
-		waiter = first_waiter((__u64)BPF_CORE_READ(epoll, base, ep) +
-				      bpf_core_field_offset(struct eventpoll, wq));
-	task = BPF_CORE_READ(waiter, private);
-	return task && is_on_stack_of(task, waiter) ? task : NULL;
+	task = (void *)poll;
+	return is_on_stack_of(task, waiter) ? task : NULL;
+}
+
+/* Any of those, or io_uring. */
+static __always_inline bool has_sleeper(__u64 address)
+{
+	return waiter_of(address);
+}
+
+static __always_inline bool is_nonblocking(__u64 address)
+{
+	return BPF_CORE_READ((struct sock *)address, sk_socket, file, f_flags) & O_NONBLOCK;
 }
 
 static __always_inline bool sndbuf_is_full(struct tcp_sock *tp)

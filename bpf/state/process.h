@@ -188,6 +188,7 @@ PROCEDURE task_describe(struct task_struct *task, struct np_process *process)
 		cgroup_identify(NP_CGROUP_V2, (__u64)BPF_CORE_READ(set, dfl_cgrp));
 	process->cgroup[NP_CGROUP_V1] = cgroup_identify(NP_CGROUP_V1, (__u64)cgroup_v1_of(set));
 	bpf_core_read(process->comm, NP_COMM_LEN, &leader->comm);
+	bpf_core_read(process->thread, NP_COMM_LEN, &task->comm);
 	__builtin_memset(process->exe, 0, NP_COMM_LEN);
 	bpf_probe_read_kernel_str(process->exe, NP_COMM_LEN,
 				  BPF_CORE_READ(task, mm, exe_file, f_path.dentry, d_name.name));

@@ -61,12 +61,26 @@ static __always_inline __u8 stall_flags(__u64 address)
 	       !BPF_CORE_READ_BITFIELD_PROBED(tp, rx_opt.sack_ok) * NP_HOLD_NO_SACK;
 }
 
+static __always_inline void last_write_settle(struct np_hold *hold)
+{
+	__u32 ticks = (__u32)bpf_jiffies64() - hold->last_write_jiffies;
+	__u64 latest = bpf_ktime_get_ns() - jiffies_ns(ticks ? ticks - 1 : 0);
+
+	if (hold->held_by == NP_HELD_NAGLE && hold->writes > 1 && latest > hold->last_write_ns)
+		hold->last_write_ns = latest;
+}
+
 static __always_inline void stall_note(struct socket_state *state, __u64 address)
 {
 	struct tcp_sock *tp = (void *)address;
 	__u32 segments_in = BPF_CORE_READ(tp, data_segs_in);
+	struct socket_state *peer = config.has.counts ? peer_find(state->fixed.id) : NULL;
 	struct socket_stall *stall = &state->stall;
 
+	last_write_settle(&state->sender.hold);
+	state->writes.traffic.stalled = true;
+	if (peer)
+		peer->writes.traffic.stalled = true;
 	if (!stall->has_stalled || stall->segments_in != segments_in)
 		stall->earlier = 0;
 	else if (stall->earlier < 0xffff)

@@ -16,6 +16,7 @@ struct stream {
 	__u32 mss;
 	__u32 end_seq;
 	__u32 writes;
+	__u32 last_write_jiffies;
 	__u32 write_bytes[NP_HELD_WRITES];
 } __attribute__((aligned(64)));
 
@@ -28,6 +29,7 @@ struct stream {
 		if (index_ < NP_HELD_WRITES)                                                       \
 			(to)->write_bytes[index_] = (write_seq) - (to)->end_seq;                   \
 		(to)->end_seq = (write_seq);                                                       \
+		(to)->last_write_jiffies = bpf_jiffies64();                                        \
 		(to)->writes = index_ + 1;                                                         \
 	} while (0)
 
@@ -49,6 +51,7 @@ static __always_inline bool stream_open(__u64 address, const struct np_hold *hol
 	stream->mss = mss;
 	stream->end_seq = hold->end_seq;
 	stream->writes = hold->writes;
+	stream->last_write_jiffies = hold->last_write_jiffies;
 	__builtin_memcpy(stream->write_bytes, hold->write_bytes, sizeof(hold->write_bytes));
 	barrier();
 	stream->address = address;
@@ -96,6 +99,7 @@ static __always_inline void stream_close(__u64 address, struct np_hold *hold)
 	if (stream->seq == hold->seq && stream_is_sound(stream)) {
 		hold->end_seq = stream->end_seq;
 		hold->writes = stream->writes;
+		hold->last_write_jiffies = stream->last_write_jiffies;
 		__builtin_memcpy(hold->write_bytes, stream->write_bytes, sizeof(hold->write_bytes));
 	}
 	stream->address = 0;

@@ -9,7 +9,7 @@ _nagleprobe_options() {
 
 	case $1 in
 	demo | doctor) echo "$kernel" ;;
-	report) echo "--min --comm --port --peer --stalls --html $verdict $output" ;;
+	report) echo "--min --comm --port --peer --stalls --stack --html $verdict $output" ;;
 	serve) echo "$live --detail --linger --listen --max-series --expire --label-peer $output" ;;
 	try) echo "$live --keep --json $output" ;;
 	top) echo "$live --explain --stack" ;;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <pcap/pcap.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "capture/connections.h"
@@ -22,19 +23,19 @@ struct capture {
 	int64_t latest_ns, duration_ns;
 	uint64_t kinds[PACKET_KINDS];
 	int unknown_link;
+	bool has_bare_ack;
 };
 
-bool capture_is_next(gzFile file)
+bool capture_is_next(struct unzip *file)
 {
 	static const uint32_t magics[] = { 0xa1b2c3d4, 0xa1b23c4d, 0xa1b2cd34, 0x0a0d0d0a };
 	union {
-		uint8_t bytes[12];
+		uint8_t bytes[UNZIP_PEEK_SIZE];
 		uint32_t words[3];
 	} start = {};
 	bool found = false;
 
-	for (int count = gzread(file, start.bytes, sizeof(start)); count > 0;)
-		gzungetc(start.bytes[--count], file);
+	unzip_peek(file, start.bytes);
 	for (size_t i = 0; i < ARRAY_SIZE(magics); i++)
 		found |= start.words[0] == magics[i] ||
 			 start.words[0] == __builtin_bswap32(magics[i]);
@@ -79,18 +80,21 @@ static void on_packet(u_char *context, const struct pcap_pkthdr *header, const u
 	struct packet packet = { .time_ns = clock_advance(capture, &header->ts) };
 	enum packet_kind kind;
 
-	packet.frame = ++capture->summary.packets;
+	packet.frame = ++capture->summary.packets + interfaces_other_frames(capture->interfaces);
 	if (capture->summary.packets == 1)
 		start_send(capture);
 	if (link_type < 0)
 		link_type = pcap_datalink(capture->pcap);
 	kind = packet_parse(link_type, bytes, header->caplen, header->len, &packet);
 	capture->kinds[kind]++;
+	capture->has_bare_ack |=
+		kind == PACKET_TCP && !packet.bytes &&
+		(packet.flags & (TCP_ACK | TCP_SYN | TCP_FIN | TCP_RST)) == TCP_ACK;
 	if (kind == PACKET_TCP)
 		connections_add(capture->connections, &packet);
 	else if (kind == PACKET_UNKNOWN_LINK)
 		capture->unknown_link = link_type;
-	if (packet.frame % FLUSH_EVERY == 0 && sink_flush(capture->sink))
+	if (capture->summary.packets % FLUSH_EVERY == 0 && sink_flush(capture->sink))
 		pcap_breakloop(capture->pcap);
 }
 
@@ -118,33 +122,60 @@ static bool gaps_tell(const struct capture *capture)
 	return kinds[PACKET_TCP] || !(kinds[PACKET_UNKNOWN_LINK] + kinds[PACKET_CUT]);
 }
 
-bool capture_read(gzFile file, const char *name, struct sink *sink)
+/* Returns whether any section could be opened. `problem` is left empty if all was read. */
+static bool sections_read(struct capture *capture, struct unzip *file,
+			  char problem[PCAP_ERRBUF_SIZE])
 {
-	struct capture capture = { .name = name, .sink = sink };
-	FILE *stream = interfaces_open(file, &capture.interfaces);
-	char problem[PCAP_ERRBUF_SIZE], gap[PHRASE_SIZE];
+	bool has_opened = false;
+	int status = 0;
 
-	capture.pcap = pcap_fopen_offline_with_tstamp_precision(stream, PCAP_TSTAMP_PRECISION_NANO,
-								problem);
-	if (!capture.pcap) {
+	do {
+		FILE *stream = interfaces_open(capture->interfaces);
+
+		*problem = '\0';
+		capture->pcap = pcap_fopen_offline_with_tstamp_precision(
+			stream, PCAP_TSTAMP_PRECISION_NANO, problem);
+		if (!capture->pcap) {
+			fclose(stream);
+			continue;
+		}
+		has_opened = true;
+		status = pcap_loop(capture->pcap, -1, on_packet, (u_char *)capture);
+		snprintf(problem, PCAP_ERRBUF_SIZE, "%s",
+			 status == PCAP_ERROR ? pcap_geterr(capture->pcap) : "");
+		pcap_close(capture->pcap);
+	} while (!status && capture_is_next(file));
+	return has_opened;
+}
+
+bool capture_read(struct unzip *file, const char *name, struct sink *sink)
+{
+	struct capture capture = { .name = name, .sink = sink, .interfaces = interfaces_new(file) };
+	char problem[PCAP_ERRBUF_SIZE], gap[PHRASE_SIZE];
+	bool has_opened;
+
+	capture.connections = connections_new(sink, &capture.summary);
+	has_opened = sections_read(&capture, file, problem);
+	free(capture.interfaces);
+	if (has_opened && !capture.summary.packets)
+		start_send(&capture);
+	connections_finish(capture.connections);
+	if (!has_opened) {
 		log_error("%s: can't read this packet capture: %s; copy the file again, in binary "
-			  "mode",
+			  "mode, or "
+			  "convert it with: editcap FILE new.pcapng",
 			  name, problem);
-		fclose(stream);
 		return false;
 	}
-	capture.connections = connections_new(sink, &capture.summary);
-	if (pcap_loop(capture.pcap, -1, on_packet, (u_char *)&capture) == PCAP_ERROR) {
+	if (*problem)
 		log_warning("%s: the capture is cut off or damaged after packet %" PRIu64
 			    " (%s); all before that was read. If Wireshark finds more, rewrite it "
 			    "with: editcap FILE new.pcapng",
-			    name, capture.summary.packets, pcap_geterr(capture.pcap));
-		capture.summary.cut_short = true;
-	}
-	pcap_close(capture.pcap);
-	if (!capture.summary.packets)
-		start_send(&capture);
-	connections_finish(capture.connections);
+			    name, capture.summary.packets, problem);
+	capture.summary.cut_short = *problem;
+	capture.summary.blind_captures =
+		!capture.has_bare_ack ||
+		capture.summary.connections == capture.summary.one_way_connections;
 	capture.summary.tcp_packets = capture.kinds[PACKET_TCP];
 	capture.summary.captures = 1;
 	capture.summary.duration_us = capture.duration_ns / 1000;

@@ -10,13 +10,21 @@
 #define MOST_INTERFACES 65536
 #define BYTE_ORDER_MARK 0x1a2b3c4d
 
-enum block { INTERFACE = 1, OLD_PACKET, SIMPLE_PACKET, PACKET = 6, SECTION = 0x0a0d0d0a };
+enum block {
+	INTERFACE = 1,
+	OLD_PACKET,
+	PACKET = 6,
+	JOURNAL_ENTRY = 9,
+	CUSTOM = 0xbad,
+	CUSTOM_UNCOPIED = 0x40000bad,
+	SECTION = 0x0a0d0d0a,
+};
 
 struct interfaces {
-	gzFile file;
+	struct unzip *file;
 	bool is_pcapng, is_swapped;
 	size_t left; /* of the block */
-	uint32_t count, current;
+	uint32_t count, current, other_frames;
 	uint16_t link_types[MOST_INTERFACES];
 };
 
@@ -45,6 +53,8 @@ static void block_note(struct interfaces *all, struct block_start *start)
 	half = all->is_swapped ? __builtin_bswap16(start->half) : start->half;
 	all->left = all->is_swapped ? __builtin_bswap32(start->length) : start->length;
 	all->current = type == PACKET ? word : type == OLD_PACKET ? half : 0;
+	all->other_frames += all->is_pcapng &&
+			     (type == JOURNAL_ENTRY || type == CUSTOM || type == CUSTOM_UNCOPIED);
 	if (!all->is_pcapng) {
 		all->left = SIZE_MAX;
 	} else if (type == INTERFACE) {
@@ -58,34 +68,45 @@ static ssize_t stream_read(void *cookie, char *out, size_t size)
 {
 	struct interfaces *all = cookie;
 	struct block_start start = {};
-	int count;
+	size_t count;
 
 	if (all->left) {
-		count = gzread(all->file, out, MIN(size, all->left));
+		count = unzip_read(all->file, out, MIN(size, all->left));
 	} else {
-		count = gzread(all->file, &start, offsetof(struct block_start, snap_length));
-		if (all->is_pcapng && (start.type == INTERFACE || start.type == INTERFACE << 24))
-			count += gzread(all->file, &start.snap_length, sizeof(start.snap_length));
+		unzip_peek(all->file, (uint8_t *)&start);
+		if (all->is_pcapng && start.type == SECTION)
+			return 0;
+		count = unzip_read(
+			all->file, &start,
+			all->is_pcapng && (start.type == INTERFACE || start.type == INTERFACE << 24)
+				? sizeof(start)
+				: offsetof(struct block_start, snap_length));
 		block_note(all, &start);
-		memcpy(out, &start, MIN((size_t)MAX(count, 0), size));
+		memcpy(out, &start, MIN(count, size));
 	}
-	all->left -= MIN((size_t)MAX(count, 0), all->left);
-	return count;
+	all->left -= MIN(count, all->left);
+	return !count && unzip_problem(all->file) ? -1 : (ssize_t)count;
 }
 
-static int stream_close(void *cookie)
+struct interfaces *interfaces_new(struct unzip *file)
 {
-	free(cookie);
-	return 0;
+	struct interfaces *all = xalloc(sizeof(*all));
+
+	all->file = file;
+	unzip_expect_binary(file);
+	return all;
 }
 
-FILE *interfaces_open(gzFile file, struct interfaces **interfaces)
+FILE *interfaces_open(struct interfaces *interfaces)
 {
-	*interfaces = xalloc(sizeof(**interfaces));
-	(*interfaces)->file = file;
-	return must(
-		fopencookie(*interfaces, "r",
-			    (cookie_io_functions_t){ .read = stream_read, .close = stream_close }));
+	interfaces->is_pcapng = false;
+	interfaces->left = 0;
+	return must(fopencookie(interfaces, "r", (cookie_io_functions_t){ .read = stream_read }));
+}
+
+uint32_t interfaces_other_frames(const struct interfaces *interfaces)
+{
+	return interfaces->other_frames;
 }
 
 int interfaces_link_type(const struct interfaces *interfaces)

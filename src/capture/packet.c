@@ -32,6 +32,7 @@ enum link_type {
 	LINK_RAW_12 = 12,
 	LINK_RAW_14 = 14,
 	LINK_RAW = 101,
+	LINK_WIFI = 105,
 	LINK_LOOP = 108,
 	LINK_COOKED = 113,
 	LINK_APPLE_PKTAP = 149,
@@ -144,6 +145,27 @@ static uint32_t nflog_read(struct cursor *cursor)
 	return LAYER_NONE;
 }
 
+/* A data frame that is not encrypted, whose header ends in SNAP and an EtherType. */
+static uint32_t wifi_read(struct cursor *cursor)
+{
+	enum {
+		TYPE = 0x0c,
+		DATA = 0x08,
+		QOS = 0x80,
+		FOUR_ADDRESSES = 0x03,
+		ORDER = 0x80,
+		SNAP = 0xaaaa03
+	};
+	uint32_t kind = peek(cursor, 0, 1), flags = peek(cursor, 1, 1);
+	size_t header = 24 + 6 * ((flags & FOUR_ADDRESSES) == FOUR_ADDRESSES);
+
+	if (kind & QOS)
+		header += flags & ORDER ? 6 : 2;
+	if ((kind & TYPE) != DATA || peek(cursor, header, 3) != SNAP)
+		return LAYER_NONE;
+	return pass(cursor, header + 8, peek(cursor, header + 6, 2));
+}
+
 static uint32_t link_read(struct cursor *cursor, enum link_type type)
 {
 	switch (type) {
@@ -158,6 +180,8 @@ static uint32_t link_read(struct cursor *cursor, enum link_type type)
 	case LINK_IPV4:
 	case LINK_IPV6:
 		return LAYER_IP;
+	case LINK_WIFI:
+		return wifi_read(cursor);
 	case LINK_COOKED:
 		return pass(cursor, 16, peek(cursor, 14, 2));
 	case LINK_COOKED2:

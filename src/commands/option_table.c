@@ -134,8 +134,8 @@ SETTER(backend)
 const struct option_entry option_table[] = {
 	{ TRACE | TOP | REPORT | TRY, .help = "Output:" },
 	{ TRACE | TOP | REPORT, "--explain", 0, NULL,
-	  "Show ACK-mode changes and a timeline of both ends", SETS(flag, PROBE.explain) },
-	{ TRACE | TOP, "--stack", 0, NULL, "Show the code that made the held write",
+	  "Show findings in full, with ACK modes and a timeline", SETS(flag, PROBE.explain) },
+	{ TRACE | TOP | REPORT, "--stack", 0, NULL, "Show the code that made the held write",
 	  SETS(flag, PROBE.stack) },
 	{ REPORT, "--stalls", 0, NULL, "Also print a line for each stall", SETS(flag, lines) },
 	{ TRACE | REPORT | TRY, "--json", 0, NULL,

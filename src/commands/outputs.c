@@ -10,6 +10,7 @@
 #include "output/html/html.h"
 #include "output/json.h"
 #include "output/text/text.h"
+#include "record/words.h"
 #include "recording/replay.h"
 #include "util/util.h"
 
@@ -26,6 +27,7 @@ struct gate {
 	struct sink *next;
 	const struct outputs *outputs;
 	bool stalled;
+	bool is_blind; /* a capture can't show a stall */
 };
 
 bool outputs_page_takes_stdout(const struct arguments *arguments)
@@ -107,7 +109,8 @@ static struct sink *report_new(FILE *stream, const struct outputs *outputs)
 				    .lines = !arguments->quiet && !probe->trial &&
 					     (outputs->live || arguments->lines),
 				    .quiet = arguments->quiet,
-				    .explain = probe->explain };
+				    .explain = probe->explain,
+				    .stacks = probe->stack };
 
 	return arguments->json ? json_sink_new(stream) : text_sink_new(stream, style);
 }
@@ -150,6 +153,9 @@ static void gate_put(struct sink *sink, const struct record *record)
 	gate->stalled |= record->type == RECORD_FINDING && record->finding->stalls &&
 			 record->finding->impact != IMPACT_HARMLESS &&
 			 record->finding->status != STATUS_KNOWN;
+	if (record->type == RECORD_SUMMARY)
+		gate->is_blind =
+			record->summary.blind_captures || summary_is_blind(&record->summary);
 	gate->next->put(gate->next, record);
 }
 
@@ -158,12 +164,21 @@ static int gate_flush(struct sink *sink)
 	return sink_flush(container_of(sink, struct gate, sink)->next);
 }
 
+static int gate_judge(const struct gate *gate)
+{
+	if (gate->stalled)
+		return EXIT_STALLED;
+	if (gate->is_blind)
+		log_error("--fail-on-stall can't pass a capture that can't show a stall");
+	return gate->is_blind ? EXIT_FAILED : EXIT_DONE;
+}
+
 int outputs_feed(struct outputs *outputs, struct source *source)
 {
 	struct fanout fanout = {};
-	struct gate gate = {
-		{ .put = gate_put, .flush = gate_flush }, &fanout.sink, outputs, false
-	};
+	struct gate gate = { .sink = { .put = gate_put, .flush = gate_flush },
+			     .next = &fanout.sink,
+			     .outputs = outputs };
 	int status = EXIT_FAILED;
 	struct output *each, *next;
 
@@ -186,5 +201,5 @@ int outputs_feed(struct outputs *outputs, struct source *source)
 		free(each);
 	}
 	baseline_free(outputs->baseline);
-	return !status && gate.stalled && outputs->arguments->fail_on_stall ? EXIT_STALLED : status;
+	return status || !outputs->arguments->fail_on_stall ? status : gate_judge(&gate);
 }

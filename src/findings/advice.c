@@ -47,6 +47,10 @@ static enum advice advice_for(const struct finding *finding, bool contested)
 			       : ADVICE_LEAVE_AS_IS;
 	if (usual != ADVICE_NODELAY)
 		return usual;
+	if (finding->basis == BASIS_WRITER_WENT_ON)
+		return ADVICE_MEASURE_FIRST;
+	if (finding->only_by_setting)
+		return ADVICE_CONFIGURE;
 	if (finding->peer.quickack && finding->peer.reason == REASON_PROMPT_REPLY &&
 	    finding->quickack_helps)
 		return ADVICE_QUICKACK_EVERY_READ;
@@ -60,6 +64,6 @@ void advice_choose(struct finding *finding, bool contested)
 {
 	/* It acts when the receiver reads, so it needs earlier bytes that were seen to be read. */
 	finding->quickack_helps = finding->peer.ack_delay_us && finding->pattern.ahead_bytes &&
-				  !finding->peer.unread_bytes;
+				  !finding->peer.unread_bytes && !finding_is_own_peer(finding);
 	finding->advice = advice_for(finding, contested);
 }

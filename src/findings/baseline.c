@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "record/names.h"
 #include "record/stack.h"
 #include "util/util.h"
 
@@ -11,9 +13,18 @@ struct baseline {
 	size_t count, next_gone;
 	struct {
 		char id[FINDING_ID_SIZE];
-		bool is_matched;
+		uint32_t kind;
+		bool is_captured, is_matched;
 	} each[]; /* by rank */
 };
+
+/* All that makes an id but the program's name, which a capture lacks. */
+static uint32_t kind_of(const struct finding *finding)
+{
+	return cause_table[finding->cause].group << 18 |
+	       (finding->impact == IMPACT_HARMLESS) << 17 | finding->role << 16 |
+	       MIN(finding->service.port, FIRST_EPHEMERAL_PORT);
+}
 
 struct baseline *baseline_new(struct findings *findings)
 {
@@ -25,6 +36,8 @@ struct baseline *baseline_new(struct findings *findings)
 	for (; baseline->count < count; baseline->count++) {
 		findings_get(findings, baseline->count, &finding);
 		memcpy(baseline->each[baseline->count].id, finding.id, FINDING_ID_SIZE);
+		baseline->each[baseline->count].kind = kind_of(&finding);
+		baseline->each[baseline->count].is_captured = finding.frames;
 	}
 	return baseline;
 }
@@ -73,7 +86,9 @@ void baseline_mark(struct baseline *baseline, struct finding *finding, struct su
 
 	finding->status = STATUS_NEW;
 	for (size_t rank = 0; rank < baseline->count; rank++) {
-		if (strcmp(baseline->each[rank].id, finding->id) != 0)
+		if (baseline->each[rank].is_captured || finding->frames
+			    ? baseline->each[rank].kind != kind_of(finding)
+			    : strcmp(baseline->each[rank].id, finding->id) != 0)
 			continue;
 		baseline->each[rank].is_matched = true;
 		if (is_placed && !finding->site_count)

@@ -42,6 +42,7 @@ struct entry {
 struct exchanges {
 	struct key key;
 	uint64_t count;
+	uint64_t healthy; /* of those, on connections that never stalled */
 	UT_hash_handle hh;
 };
 
@@ -180,8 +181,10 @@ static void add_activity(struct findings *findings, const struct record *record)
 		exchanges = xcopy(&fresh, sizeof(fresh));
 		HASH_ADD(hh, findings->exchanges, key, sizeof(fresh.key), exchanges);
 	}
-	if (exchanges)
-		exchanges->count += activity->exchanges;
+	if (!exchanges)
+		return;
+	exchanges->count += activity->exchanges;
+	exchanges->healthy += activity->healthy ? activity->exchanges : 0;
 }
 
 void findings_add(struct findings *findings, const struct record *record)
@@ -263,6 +266,7 @@ static uint64_t exchanges_of(const struct findings *findings, const struct findi
 {
 	const struct exchanges *exchanges;
 	struct key key;
+	uint64_t own;
 
 	key_make(&key, finding->host, &finding->process, &finding->service, finding->role);
 	exchanges = exchanges_find(findings, &key);
@@ -271,13 +275,15 @@ static uint64_t exchanges_of(const struct findings *findings, const struct findi
 			 finding->role == ROLE_CLIENT ? ROLE_SERVER : ROLE_CLIENT);
 		exchanges = exchanges_find(findings, &key);
 	}
-	return exchanges && exchanges->count >= finding->stalled_exchanges ? exchanges->count : 0;
+	own = exchanges ? exchanges->count - (finding->stalls ? exchanges->healthy : 0) : 0;
+	return own >= finding->stalled_exchanges ? own : 0;
 }
 
-/* As with an id, by nothing that differs from run to run. */
+/* As with an id, by nothing that differs from run to run. A capture's lack of a name fits any. */
 static bool key_is_like(const struct key *key, const char *comm, uint16_t port, bool serves)
 {
-	return !strcmp(key->comm, comm) && key->service.port == MIN(port, FIRST_EPHEMERAL_PORT) &&
+	return (!*comm || !*key->comm || !strcmp(key->comm, comm)) &&
+	       key->service.port == MIN(port, FIRST_EPHEMERAL_PORT) &&
 	       (key->role == ROLE_SERVER) == serves;
 }
 
@@ -336,6 +342,6 @@ void findings_get(const struct findings *findings, size_t rank, struct finding *
 	}
 	finding->exchanges = exchanges_of(findings, finding);
 	finding->stack_note = finding->stack_note ?: setting_for_names(finding);
-	finding->setting = setting_find(finding);
+	setting_choose(finding);
 	advice_choose(finding, has_harmful_twin(findings, entry));
 }

@@ -4,76 +4,137 @@
 #include <string.h>
 
 #include "record/names.h"
+#include "util/text.h"
 #include "util/util.h"
 
 #define EITHER ROLE_COUNT
-#define NAGLE CAUSE_DELAYED_ACK
 
-/* The first that fits is used. docs/causes.md says where each was checked. */
-static const struct setting {
-	const char *program; /* may be followed by a version or a suffix, as in php-fpm8.2 */
-	enum role role;
-	enum cause group;
-	const char *line;
-} settings[] = {
-	{ "haproxy", EITHER, CAUSE_MSG_MORE, "HAProxy in HTTP mode: option http-no-delay" },
-	{ "mosquitto", ROLE_SERVER, NAGLE, "Mosquitto: set_tcp_nodelay true" },
-	{ "nginx", EITHER, NAGLE, "nginx: tcp_nodelay on;" },
-	{ "redis-server", ROLE_SERVER, NAGLE,
-	  "Redis, towards a replica: repl-disable-tcp-nodelay no" },
-	{ "socat", EITHER, NAGLE, "socat: add ,nodelay to both addresses" },
-	{ "stunnel", ROLE_SERVER, NAGLE, "stunnel: socket = l:TCP_NODELAY=1" },
-	{ "stunnel", ROLE_CLIENT, NAGLE, "stunnel: socket = r:TCP_NODELAY=1" },
-	{ "unbound", ROLE_SERVER, NAGLE,
-	  "Unbound: for TLS it has no setting, but releases after January 2025 set the option; for "
-	  "HTTPS, "
-	  "http-nodelay: yes" },
-	{ "uvicorn", ROLE_SERVER, NAGLE, "uvicorn with --workers: --loop uvloop" },
-	{ "python", ROLE_CLIENT, NAGLE,
-	  "Python: sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)" },
-	{ "python", ROLE_SERVER, NAGLE,
-	  "Python: conn.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1); in an http.server "
-	  "or socketserver handler, disable_nagle_algorithm = True; for uvicorn with --workers, "
-	  "--loop uvloop" },
-	{ "node", EITHER, NAGLE, "Node: socket.setNoDelay(true)" },
-	{ "java", ROLE_CLIENT, NAGLE, "Java: socket.setTcpNoDelay(true)" },
-	{ "java", ROLE_SERVER, NAGLE,
-	  "Java: socket.setTcpNoDelay(true); for the JDK's HTTP server, "
-	  "-Dsun.net.httpserver.nodelay=true" },
-	{ "php", EITHER, NAGLE,
-	  "PHP: for Memcached, $cache->setOption(Memcached::OPT_TCP_NODELAY, true); for a stream, "
-	  "the socket context option tcp_nodelay" },
-	{ "ruby", EITHER, NAGLE,
-	  "Ruby: socket.setsockopt(Socket::IPPROTO_TCP, Socket::TCP_NODELAY, 1)" },
+enum sign {
+	FRAME,	 /* a part of the function, file or module of a frame, which needs --stack */
+	THREAD,	 /* the start of the writing thread's name */
+	PROGRAM, /* a name, which may have a version or a suffix, as in php-fpm8.2 */
+	SEALED,	 /* the same, of a program in which nothing else can be changed */
+	MORE,	 /* the same, of one that holds with MSG_MORE */
 };
 
-/* By a part of a frame. Those that call others come first. */
-static const struct library {
-	const char *file, *function, *module; /* one of them */
+#define RDKAFKA "librdkafka: socket.nagle.disable=true"
+#define PUMA "Puma: add ?low_latency=true to the tcp:// bind"
+#define UVICORN "uvicorn with --workers: --loop uvloop"
+#define JDK_SERVER "The JDK's HTTP server: -Dsun.net.httpserver.nodelay=true"
+#define WEBSOCKET "Java-WebSocket: setTcpNoDelay(true) on the client or server, before it connects"
+#define MINA "Apache MINA SSHD: CoreModuleProperties.TCP_NODELAY.set(clientOrServer, true)"
+#define PHP_CONTEXT "stream_context_create(['socket' => ['tcp_nodelay' => true]])"
+#define PYTHON_OPTION "setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)"
+#define SSHD                                                                                       \
+	"For a tunnel, give ssh a command such as 'sleep infinity' in place of -N: sshd sets "     \
+	"TCP_NODELAY only once a session starts"
+
+/*
+ * The first that fits is used, so the code that owns a socket comes before what it calls, and a
+ * language comes last. docs/causes.md says how each was checked.
+ */
+static const struct setting {
+	enum sign sign;
 	enum role role; /* a server's handler may itself be a client of something else */
+	const char *name;
 	const char *line;
-} libraries[] = {
-	{ "/pymemcache/", NULL, NULL, ROLE_CLIENT, "pymemcache: Client(..., no_delay=True)" },
-	{ "/redis/connection.py", NULL, NULL, ROLE_CLIENT,
+} settings[] = {
+	{ THREAD, ROLE_CLIENT, "rdk:", RDKAFKA },
+	{ FRAME, ROLE_CLIENT, "librdkafka", RDKAFKA },
+	{ FRAME, ROLE_CLIENT, "libcurl",
+	  "libcurl: set CURLOPT_TCP_NODELAY to 1, which is its default" },
+
+	{ FRAME, ROLE_CLIENT, "/pymemcache/", "pymemcache: Client(..., no_delay=True)" },
+	{ FRAME, ROLE_CLIENT, "/redis/connection.py",
 	  "redis-py sets it in Connection._connect; a class that replaces that method must too" },
-	{ "/urllib3/", NULL, NULL, ROLE_CLIENT,
+	{ FRAME, ROLE_CLIENT, "/urllib3/",
 	  "urllib3: socket_options=HTTPConnection.default_socket_options + [your own], "
 	  "since a list of your own, or a proxy, replaces the default that sets it" },
-	{ "/http/client.py", NULL, NULL, ROLE_CLIENT,
+	{ FRAME, ROLE_CLIENT, "/http/client.py",
 	  "http.client sets it only in its own connect(). For a socket that you make: "
-	  "conn.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)" },
-	{ "/uvicorn/", NULL, NULL, ROLE_SERVER, "uvicorn with --workers: --loop uvloop" },
-	{ "/socketserver.py", NULL, NULL, ROLE_SERVER,
-	  "In the http.server or socketserver handler: disable_nagle_algorithm = True" },
-	{ "/asyncio/selector_events.py", NULL, NULL, EITHER,
-	  "asyncio: transport.get_extra_info('socket').setsockopt(socket.IPPROTO_TCP, "
-	  "socket.TCP_NODELAY, 1)" },
-	{ NULL, "Memcached::", NULL, ROLE_CLIENT,
-	  "php-memcached: $cache->setOption(Memcached::OPT_TCP_NODELAY, true)" },
-	{ NULL, "fwrite", NULL, EITHER,
-	  "PHP: stream_context_create(['socket' => ['tcp_nodelay' => true]])" },
-	{ NULL, NULL, "libcurl", ROLE_CLIENT,
-	  "libcurl: set CURLOPT_TCP_NODELAY to 1, which is its default" },
+	  "conn.sock." PYTHON_OPTION },
+	{ FRAME, ROLE_SERVER, "/uvicorn/", UVICORN },
+	{ FRAME, ROLE_SERVER, "/http/server.py",
+	  "http.server: in the handler's class, disable_nagle_algorithm = True" },
+	{ FRAME, ROLE_SERVER, "/socketserver.py",
+	  "socketserver: in the handler's setup(), self.request." PYTHON_OPTION },
+	{ FRAME, EITHER, "/asyncio/selector_events.py",
+	  "asyncio: transport.get_extra_info('socket')." PYTHON_OPTION },
+
+	{ FRAME, ROLE_CLIENT,
+	  "Memcached::", "php-memcached: $cache->setOption(Memcached::OPT_TCP_NODELAY, true)" },
+
+	{ THREAD, ROLE_SERVER, "HTTP-Dispatcher", JDK_SERVER },
+	{ FRAME, ROLE_SERVER, "sun.net.httpserver.", JDK_SERVER },
+	{ FRAME, ROLE_CLIENT, "okhttp3.",
+	  "OkHttp has no setting: give socketFactory() one whose createSocket() calls "
+	  "setTcpNoDelay(true)" },
+	{ THREAD, EITHER, "WebSocketWrite", WEBSOCKET },
+	{ THREAD, EITHER, "WebSocketSelect", WEBSOCKET },
+	{ FRAME, EITHER, "org.java_websocket.", WEBSOCKET },
+	{ THREAD, EITHER, "sshd-Ssh", MINA },
+	{ FRAME, EITHER, "org.apache.sshd.", MINA },
+	{ FRAME, ROLE_CLIENT, "org.postgresql.",
+	  "pgjdbc: tcpNoDelay=true in the URL, which is the default from 42.3.5" },
+
+	{ FRAME, ROLE_CLIENT, "/amqplib/", "amqplib: connect(url, { noDelay: true })" },
+	{ FRAME, EITHER, "/ssh2/", "ssh2: setNoDelay(true) on the connection" },
+	{ FRAME, ROLE_CLIENT, "/mqtt/",
+	  "MQTT.js: client.on('connect', () => client.stream.setNoDelay(true))" },
+	{ FRAME, ROLE_CLIENT, "/kafkajs/",
+	  "KafkaJS has no setting: give it a socketFactory whose sockets call setNoDelay(true)" },
+	{ FRAME, ROLE_CLIENT, "/mysql/lib/",
+	  "mysqljs has no setting for it, and its socket is private" },
+	{ FRAME, ROLE_CLIENT, "TLSWrap",
+	  "Node with TLS: call setNoDelay(true) on the socket, since 18 to 22 ignore the noDelay "
+	  "option there. For https: request.setNoDelay(true)" },
+
+	{ THREAD, ROLE_SERVER, "puma ", PUMA },
+	{ FRAME, ROLE_SERVER, "/puma/", PUMA },
+	{ FRAME, ROLE_SERVER, "/webrick/",
+	  "WEBrick: AcceptCallback: ->(socket) { socket.to_io.setsockopt(:TCP, :NODELAY, 1) }" },
+	{ FRAME, ROLE_CLIENT, "/excon/", "Excon: tcp_nodelay: true" },
+	{ FRAME, ROLE_CLIENT, "/http/request/writer.rb", "http.rb: HTTP.nodelay" },
+
+	{ FRAME, EITHER, "internal/poll.(*FD).",
+	  "Go turns Nagle off, so remove the call that turns it on, or add conn.SetNoDelay(true)" },
+	{ FRAME, EITHER, "std::net::", "Rust: stream.set_nodelay(true)" },
+	{ FRAME, EITHER, "/library/std/src/net/", "Rust: stream.set_nodelay(true)" },
+
+	{ MORE, EITHER, "haproxy", "HAProxy in HTTP mode: option http-no-delay" },
+	{ PROGRAM, ROLE_SERVER, "mosquitto", "Mosquitto: set_tcp_nodelay true" },
+	{ PROGRAM, ROLE_SERVER, "nginx", "nginx, if it was turned off: tcp_nodelay on;" },
+	{ SEALED, ROLE_CLIENT, "nginx",
+	  "nginx, if these requests have a body: proxy_request_buffering off; While it buffers "
+	  "the body, it never sets TCP_NODELAY towards the upstream" },
+	{ PROGRAM, ROLE_SERVER, "redis-server",
+	  "Redis, towards a replica: repl-disable-tcp-nodelay no" },
+	{ PROGRAM, EITHER, "socat", "socat: add ,nodelay to both addresses" },
+	{ SEALED, ROLE_SERVER, "sshd", SSHD },
+	{ SEALED, ROLE_SERVER, "sshd-session", SSHD },
+	{ PROGRAM, ROLE_SERVER, "stunnel", "stunnel: socket = l:TCP_NODELAY=1" },
+	{ PROGRAM, ROLE_CLIENT, "stunnel", "stunnel: socket = r:TCP_NODELAY=1" },
+	{ PROGRAM, ROLE_SERVER, "unbound",
+	  "Unbound: for TLS it has no setting, but releases after January 2025 set the option; for "
+	  "HTTPS, http-nodelay: yes" },
+	{ PROGRAM, ROLE_SERVER, "uvicorn", UVICORN },
+
+	{ PROGRAM, ROLE_CLIENT, "python", "Python, on your own socket: sock." PYTHON_OPTION },
+	{ PROGRAM, ROLE_SERVER, "python",
+	  "Python: conn." PYTHON_OPTION ". In an http.server handler only, "
+	  "disable_nagle_algorithm = True. For " UVICORN },
+	{ PROGRAM, EITHER, "node", "Node, on your own socket: socket.setNoDelay(true)" },
+	{ PROGRAM, EITHER, "java", "Java, on your own socket: socket.setTcpNoDelay(true)" },
+	{ PROGRAM, EITHER, "ruby",
+	  "Ruby, on your own socket: socket.setsockopt(Socket::IPPROTO_TCP, Socket::TCP_NODELAY, "
+	  "1)" },
+	{ PROGRAM, EITHER, "perl",
+	  "Perl, on your own socket: setsockopt($socket, Socket::IPPROTO_TCP, Socket::TCP_NODELAY, "
+	  "1)" },
+	{ PROGRAM, ROLE_SERVER, "php", "PHP: give stream_socket_server " PHP_CONTEXT },
+	{ PROGRAM, ROLE_CLIENT, "php",
+	  "PHP: not fsockopen, but stream_socket_client with " PHP_CONTEXT
+	  ". For Memcached, Memcached::OPT_TCP_NODELAY" },
 };
 
 /* What makes a JIT write a perf map. */
@@ -86,25 +147,6 @@ static const char *const naming[][2] = {
 	  "For Ruby frames, start ruby 3.3 or later with --yjit-perf --yjit-call-threshold=1." },
 };
 
-static bool is_in(const struct frame *frame, const struct library *library)
-{
-	if (library->function)
-		return frame->runtime == RUNTIME_PHP && strstr(frame->function, library->function);
-	return library->file ? strstr(frame->file, library->file)
-			     : strstr(frame->module, library->module);
-}
-
-static const char *library_setting(const struct finding *finding)
-{
-	for (const struct library *library = libraries; library < libraries + ARRAY_SIZE(libraries);
-	     library++)
-		for (size_t i = 0; finding->stack && i < finding->stack->count; i++)
-			if (is_in(&finding->stack->frames[i], library) &&
-			    (library->role == EITHER || library->role == finding->role))
-				return library->line;
-	return NULL;
-}
-
 static bool is_named(const char *name, const char *program)
 {
 	size_t length = strlen(program);
@@ -115,23 +157,39 @@ static bool is_named(const char *name, const char *program)
 		!strncmp(name + length, "-cgi", 4));
 }
 
-const char *setting_find(const struct finding *finding)
+static bool has_frame(const struct stack *stack, const char *part)
+{
+	for (size_t i = 0; stack && i < stack->count; i++)
+		if (strstr(stack->frames[i].function, part) ||
+		    strstr(stack->frames[i].file, part) || strstr(stack->frames[i].module, part))
+			return true;
+	return false;
+}
+
+static bool fits(const struct setting *setting, const struct finding *finding)
 {
 	const struct process *process = &finding->process;
-	const char *line = library_setting(finding);
 
-	if (line && cause_table[finding->cause].group == NAGLE)
-		return line;
-
+	if ((setting->role != EITHER && setting->role != finding->role) ||
+	    cause_table[finding->cause].group !=
+		    (setting->sign == MORE ? CAUSE_MSG_MORE : CAUSE_DELAYED_ACK))
+		return false;
+	if (setting->sign == FRAME)
+		return has_frame(finding->stack, setting->name);
+	if (setting->sign == THREAD)
+		return text_starts(process->thread, setting->name);
 	/* A script's process has the script's name, but its executable is the interpreter. */
-	for (const struct setting *setting = settings; setting < settings + ARRAY_SIZE(settings);
-	     setting++)
-		if ((is_named(process->comm, setting->program) ||
-		     is_named(process->exe, setting->program)) &&
-		    (setting->role == EITHER || setting->role == finding->role) &&
-		    setting->group == cause_table[finding->cause].group)
-			return setting->line;
-	return NULL;
+	return is_named(process->comm, setting->name) || is_named(process->exe, setting->name);
+}
+
+void setting_choose(struct finding *finding)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(settings) && !finding->setting; i++) {
+		if (fits(&settings[i], finding)) {
+			finding->setting = settings[i].line;
+			finding->only_by_setting = settings[i].sign == SEALED;
+		}
+	}
 }
 
 const char *setting_for_names(const struct finding *finding)

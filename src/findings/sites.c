@@ -2,30 +2,33 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "record/stack.h"
 #include "util/util.h"
 
-/* Misra and Gries's count, which keeps any pattern that makes up a fifth of them. */
-static void pattern_vote(struct pattern_poll *poll, const struct write_pattern *pattern)
+/* Misra and Gries's count, which keeps any pattern that has a fifth of the votes. */
+static void pattern_vote(struct pattern_poll *poll, const struct write_pattern *pattern,
+			 uint64_t votes)
 {
 	size_t weakest = 0;
+	uint64_t spent;
 
 	for (size_t i = 0; i < PATTERN_CANDIDATES; i++) {
 		if (!memcmp(&poll->candidates[i].pattern, pattern, sizeof(*pattern))) {
-			poll->candidates[i].votes++;
+			poll->candidates[i].votes += votes;
 			return;
 		}
 		if (poll->candidates[i].votes < poll->candidates[weakest].votes)
 			weakest = i;
 	}
+	spent = MIN(votes, poll->candidates[weakest].votes);
+	for (size_t i = 0; i < PATTERN_CANDIDATES; i++)
+		poll->candidates[i].votes -= spent;
 	if (!poll->candidates[weakest].votes) {
 		poll->candidates[weakest].pattern = *pattern;
-		poll->candidates[weakest].votes = 1;
-		return;
+		poll->candidates[weakest].votes = votes - spent;
 	}
-	for (size_t i = 0; i < PATTERN_CANDIDATES; i++)
-		poll->candidates[i].votes--;
 }
 
 static struct write_pattern pattern_elect(const struct pattern_poll *poll)
@@ -64,7 +67,7 @@ void sites_add(struct sites *sites, const struct stall *stall)
 	struct site_tally *each;
 
 	memcpy(pattern.write_bytes, stall->write_bytes, sizeof(pattern.write_bytes));
-	pattern_vote(&sites->patterns, &pattern);
+	pattern_vote(&sites->patterns, &pattern, stall->held_us + 1);
 	if (stall->stack_note && !sites->note)
 		sites->note = xstrdup(stall->stack_note);
 	if (!stall->stack || !stall->stack->count)
@@ -76,7 +79,7 @@ void sites_add(struct sites *sites, const struct stall *stall)
 		return;
 	each->site.stalls++;
 	each->site.stalled_us += stall->held_us;
-	pattern_vote(&each->patterns, &pattern);
+	pattern_vote(&each->patterns, &pattern, stall->held_us + 1);
 	stack_keep_longer(&each->site.stack, stall->stack);
 	stack_keep_longer(&each->site.previous_stack, stall->previous_stack);
 }

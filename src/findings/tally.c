@@ -30,6 +30,7 @@ static void writer_add(struct tally *tally, const struct process *process,
 
 	if (!tally->service.port) {
 		tally->remote = connection->remote;
+		tally->local = connection->local;
 		tally->service = *service;
 	}
 	tally->many_ports |= service->port != tally->service.port;
@@ -113,18 +114,20 @@ static void frames_add(struct tally *tally, const uint32_t frames[3])
 
 void tally_add_stall(struct tally *tally, const struct stall *stall, uint32_t count)
 {
+	uint64_t weight = (stall->held_us + 1) * count;
+
 	spread_add(&tally->durations, stall->held_us, count);
 	tally->cause_stalls[stall->cause] += count;
-	tally->cause_us[stall->cause] += (stall->held_us + 1) * count;
+	tally->cause_us[stall->cause] += weight;
 	tally->bases[basis_of(stall)] += count;
+	tally->basis_us[basis_of(stall)] += weight;
 	tally->stalled_exchanges += stall->earlier_stalls ? 0 : count;
-	tally->back_to_back +=
-		stall->ahead_us <= BACK_TO_BACK_US && (stall->writes || !stall->upper_bound) ? count
-											     : 0;
+	if (stall->ahead_us <= BACK_TO_BACK_US && (stall->writes || !stall->upper_bound))
+		tally->back_to_back_us += weight;
 	tally->observed += stall->evidence == EVIDENCE_OBSERVED ? count : 0;
 	tally->upper_bounds += stall->upper_bound ? count : 0;
 	tally->replies_waiting += stall->reply_us || stall->followed_by == SEQUEL_REPLY ? count : 0;
-	tally->releases[stall->released_by] += count;
+	tally->release_us[stall->released_by] += weight;
 	rtt_add(tally, stall->min_rtt_us);
 	sites_add(&tally->sites, stall);
 	frames_add(tally, stall->frames);
@@ -220,12 +223,11 @@ bool tally_is_telling(const struct tally *tally, enum cause group)
 
 enum impact tally_impact(const struct tally *tally)
 {
-	enum impact worst = IMPACT_HARMLESS;
+	uint64_t us[IMPACT_COUNT] = {};
 
 	for (enum basis basis = 0; basis < BASIS_COUNT; basis++)
-		if (tally->bases[basis])
-			worst = MIN(worst, basis_table[basis].impact);
-	return worst;
+		us[basis_table[basis].impact] += tally->basis_us[basis];
+	return most_common(us, IMPACT_COUNT) ?: IMPACT_HARMLESS;
 }
 
 static void stalls_report(const struct tally *tally, struct finding *finding)
@@ -244,8 +246,8 @@ static void stalls_report(const struct tally *tally, struct finding *finding)
 		if (basis_table[basis].impact != finding->impact)
 			continue;
 		finding->impact_stalls += tally->bases[basis];
-		if (tally->bases[basis] > most) {
-			most = tally->bases[basis];
+		if (tally->basis_us[basis] > most) {
+			most = tally->basis_us[basis];
 			finding->basis = basis;
 		}
 	}
@@ -277,7 +279,7 @@ void tally_report(const struct tally *tally, struct finding *finding)
 	finding->observed = tally->observed;
 	finding->upper_bounds = tally->upper_bounds;
 	finding->replies_waiting = tally->replies_waiting;
-	finding->released_by = most_common(tally->releases, NP_RELEASED_COUNT);
+	finding->released_by = most_common(tally->release_us, NP_RELEASED_COUNT);
 	finding->min_rtt_us = tally->min_rtt_us;
 	finding->sndbuf = MAX(tally->sndbuf, tally->traffic.sndbuf);
 	finding->traffic = tally->traffic;
@@ -289,8 +291,9 @@ void tally_report(const struct tally *tally, struct finding *finding)
 	finding->service = tally->service;
 	finding->many_ports = tally->many_ports;
 	finding->remote = tally->remote;
+	finding->local = tally->local;
 	finding->first_round = tally->first_round;
-	finding->back_to_back = tally->back_to_back * 2 > tally->durations.count;
+	finding->back_to_back = tally->back_to_back_us * 2 > tally->durations.total;
 	sites_report(&tally->sites, finding);
 	finding->sender = tally->sender;
 	finding->frames = tally->frames;

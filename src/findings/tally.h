@@ -12,9 +12,10 @@ struct tally {
 	uint64_t cause_stalls[STALL_CAUSES];
 	uint64_t cause_us[STALL_CAUSES];
 	uint64_t bases[BASIS_COUNT];
+	uint64_t basis_us[BASIS_COUNT];
 	uint64_t awaited[AWAITED_COUNT];
 	uint64_t stalled_exchanges;
-	uint64_t back_to_back;
+	uint64_t back_to_back_us;
 	uint64_t observed;
 	uint64_t upper_bounds;
 	uint64_t replies_waiting;
@@ -25,7 +26,7 @@ struct tally {
 	uint32_t unread_bytes;
 	uint32_t rcvlowat;
 	uint64_t reasons[REASON_COUNT];
-	uint64_t releases[NP_RELEASED_COUNT];
+	uint64_t release_us[NP_RELEASED_COUNT];
 	uint64_t ack_delays;
 	uint64_t ack_delay_total_us;
 	uint32_t min_rtt_us;
@@ -41,7 +42,7 @@ struct tally {
 	struct endpoint service;
 	bool many_ports;
 	char peer_host[HOST_SIZE];
-	struct endpoint remote;
+	struct endpoint remote, local;
 	struct endpoint sender;
 	size_t frame_count;
 	uint32_t *frames; /* FINDING_FRAMES of them, once there is one */

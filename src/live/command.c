@@ -121,7 +121,7 @@ static bool ends_within(pid_t pid, int ms, int *status)
 	return true;
 }
 
-int command_finish(struct command *command, int stop_signal)
+int command_finish(struct command *command, int stop_signal, bool is_due)
 {
 	pid_t pid = command->pid;
 	int status = 0;
@@ -138,6 +138,10 @@ int command_finish(struct command *command, int stop_signal)
 	/* A terminal sends Ctrl-C to the command too, which may be cleaning up. */
 	if (stop_signal == SIGINT && ends_within(pid, GRACE_MS, &status))
 		return 0;
+	if (is_due)
+		log_warning("-d is over, so '%s' is being ended with SIGTERM; to let it finish, "
+			    "leave out -d or raise it",
+			    command->argv[0]);
 	kill(pid, SIGTERM);
 	if (!ends_within(pid, PATIENCE_MS, &status))
 		log_warning("'%s' (%d) was asked to end and is still running", command->argv[0],

@@ -17,8 +17,9 @@ bool command_start(struct command *command);
 
 /*
  * Returns the status of a command that has ended, as a shell would give it. One that is still
- * running is asked to end, and gives 0; so does one that died of `stop_signal`.
+ * running is asked to end, and gives 0; so does one that died of `stop_signal`. `is_due`: -d ended
+ * the trace.
  */
-int command_finish(struct command *command, int stop_signal);
+int command_finish(struct command *command, int stop_signal, bool is_due);
 
 #endif

@@ -295,6 +295,7 @@ int session_run(struct session *session, struct sink *sink)
 {
 	struct timeval interval = timeval_of(LOSS_CHECK_US);
 	uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+	uint64_t duration_us = session->config.stop.duration_us;
 	int stopped = stopper_start(session->stopper, session->probe, session->command.pid,
 				    &session->written_stalls);
 	int command_status;
@@ -320,7 +321,8 @@ int session_run(struct session *session, struct sink *sink)
 
 	session->traced_us = (probe_detach(session->probe) - began_ns) / 1000;
 	pipeline_finish(session->pipeline);
-	command_status = command_finish(&session->command, stopper_signal(session->stopper));
+	command_status = command_finish(&session->command, stopper_signal(session->stopper),
+					duration_us && session->traced_us >= duration_us);
 	send_summary(session);
 	return command_status;
 }
@@ -336,7 +338,7 @@ void session_close(struct session *session)
 		event_free(session->batch);
 		event_free(session->losses);
 	}
-	command_finish(&session->command, 0);
+	command_finish(&session->command, 0, false);
 	if (session->stopper)
 		stopper_free(session->stopper);
 	if (session->base)

@@ -20,9 +20,11 @@
 	}
 
 static const struct field sentence_fields[] = {
-	SENTENCE(pattern),    SENTENCE(why),	      SENTENCE(cost),
-	SENTENCE(fix),	      SENTENCE(alternatives), SENTENCE(one_liner),
-	SENTENCE(stack_note), SENTENCE(filter),	      { 0 },
+	SENTENCE(pattern),	SENTENCE(why),
+	SENTENCE(cost),		SENTENCE(fix),
+	SENTENCE(alternatives), SENTENCE(one_liner),
+	SENTENCE(stack_note),	SENTENCE(filter),
+	SENTENCE(route),	{ 0 },
 };
 
 static bool is_zero(const void *value, size_t size)

@@ -1,5 +1,6 @@
 #include "output/sentences.h"
 
+#include <arpa/inet.h>
 #include <inttypes.h>
 #include <sys/param.h>
 
@@ -14,45 +15,45 @@ static void say_calls(const struct finding *finding, struct sentences *said)
 	uint32_t listed = MIN(calls->writes, NP_HELD_WRITES);
 	bool is_nagles = cause_table[finding->cause].group == CAUSE_DELAYED_ACK ||
 			 finding->cause == CAUSE_LOSS;
+	uint32_t previous = is_nagles ? calls->previous_write_bytes : 0;
+	char sizes[PHRASE_SIZE];
 
 	if (calls->one_call && listed == 1) {
-		SAY(said->pattern,
+		SAY(said->calls,
 		    "One call sends %u B, which TCP takes in pieces. A short segment leaves, and a "
 		    "short tail is left.",
 		    calls->write_bytes[0]);
 		return;
 	}
 	if (finding->frames) {
-		SAY(said->pattern, "Sends %u B, and more only as soon as that is acknowledged.",
+		SAY(said->calls, "Sends %u B, and more only as soon as that is acknowledged.",
 		    calls->ahead_bytes);
 		return;
 	}
 	if (!listed && !calls->ahead_bytes) {
-		SAY(said->pattern, "%s",
+		SAY(said->calls, "%s",
 		    is_nagles ? "Writes again before its last write is acknowledged."
 			      : "Writes less than a segment.");
 		return;
 	}
-	if (is_nagles && calls->previous_write_bytes)
-		SAY(said->pattern, "Writes %u B, then", calls->previous_write_bytes);
-	else if (calls->ahead_bytes)
-		SAY(said->pattern, "With %u B not yet acknowledged, it writes", calls->ahead_bytes);
+	if (calls->ahead_bytes && !previous)
+		SAY(said->calls, "With %u B not yet acknowledged, it writes ", calls->ahead_bytes);
 	else
-		SAY(said->pattern, "Writes");
-	for (uint32_t i = 0; i < listed; i++)
-		SAY(said->pattern, "%s %u B", i ? ", then" : "", calls->write_bytes[i]);
-	if (!listed)
-		SAY(said->pattern, " more");
+		SAY(said->calls, "Writes ");
+	SAY(said->calls, "%s%s", words_sizes(previous, calls, sizes),
+	    listed     ? ""
+	    : previous ? ", then more"
+		       : "more");
 	if (calls->writes > listed)
-		SAY(said->pattern, " and %u more times", calls->writes - listed);
+		SAY(said->calls, ", and %u more times", calls->writes - listed);
 	if (finding->role == ROLE_CLIENT && finding->basis == BASIS_BOTH_WAITED)
-		SAY(said->pattern, ", then waits for a reply");
-	SAY(said->pattern, ".");
+		SAY(said->calls, ", then waits for a reply");
+	SAY(said->calls, ".");
 }
 
-static void say_holder(const struct finding *finding, struct sentences *said)
+static const char *until(const struct finding *finding)
 {
-	static const char *const until[NP_RELEASED_COUNT] = {
+	static const char *const ends[NP_RELEASED_COUNT] = {
 		[NP_RELEASED_NONE] = "the trace ends",
 		[NP_RELEASED_ACK] = "an ACK comes",
 		[NP_RELEASED_FULL_SEGMENT] = "later writes fill a segment",
@@ -64,20 +65,24 @@ static void say_holder(const struct finding *finding, struct sentences *said)
 		[NP_RELEASED_DISCARDED] = "a reset discards them",
 	};
 
+	if (finding->cause == CAUSE_AUTOCORK && finding->released_by == NP_RELEASED_PUSH)
+		return "the packet before them has left";
+	return ends[finding->released_by];
+}
+
+static void say_holder(const struct finding *finding, struct sentences *said)
+{
 	if (finding->cause == CAUSE_CORK || finding->cause == CAUSE_MSG_MORE ||
 	    finding->cause == CAUSE_AUTOCORK)
 		SAY(said->pattern, " The bytes are held by %s until %s.",
-		    cause_table[finding->cause].title,
-		    finding->cause == CAUSE_AUTOCORK && finding->released_by == NP_RELEASED_PUSH
-			    ? "the packet before them has left"
-			    : until[finding->released_by]);
+		    cause_table[finding->cause].title, until(finding));
 	else if (finding->released_by == NP_RELEASED_ACK)
 		SAY(said->pattern,
 		    " Nagle holds the later bytes until the earlier are acknowledged.");
 	else
 		SAY(said->pattern,
 		    " Nagle holds the later bytes for an ACK of the earlier, until %s.",
-		    until[finding->released_by]);
+		    until(finding));
 }
 
 static const char *why_delayed(enum reason reason)
@@ -134,6 +139,45 @@ static void say_why(const struct finding *finding, struct sentences *said)
 		    finding->cause_stalls - finding->observed);
 }
 
+static void say_gist(const struct finding *finding, struct sentences *said)
+{
+	static const char *const reasons[REASON_COUNT] = {
+		[REASON_PROMPT_REPLY] = ", as it last replied promptly",
+		[REASON_QUICKACK_OPTION] = ", as it set TCP_QUICKACK to 0",
+		[REASON_CREDITS_SPENT] = ", as its quick ACKs are spent",
+		[REASON_WINDOW] = ", as its buffer is half full",
+	};
+	static const char *const gists[STALL_CAUSES] = {
+		[CAUSE_DELAYED_ACK] = "{receiver} delays its ACK",
+		[CAUSE_LATE_REPLY] = "the ACK comes only when {receiver} reads or replies",
+		[CAUSE_ROUND_TRIP] = "the ACK takes as long as the path, {rtt}",
+		[CAUSE_LOSS] = "a lost packet holds up the ACK",
+	};
+
+	SAY(said->gist, "%s (%s%s): ", cause_table[finding->cause].title,
+	    evidence_names[finding->observed * 2 > finding->cause_stalls],
+	    finding->frames ? " from a capture" : "");
+	if (gists[finding->cause])
+		template_add(said->gist, gists[finding->cause], finding);
+	else
+		SAY(said->gist, "the bytes wait until %s", until(finding));
+	SAY(said->gist, "%s.%s",
+	    finding->cause == CAUSE_DELAYED_ACK ? reasons[finding->peer.reason] ?: "" : "",
+	    finding->upper_bounds ? " Times are upper bounds." : "");
+}
+
+static void say_cost(const struct finding *finding, struct sentences *said)
+{
+	template_add(said->cost, basis_table[finding->basis].says, finding);
+	if (finding->impact != IMPACT_UNKNOWN)
+		return;
+	if (finding->impact_stalls < finding->stalls)
+		SAY(said->cost, " The other %" PRIu64 " blocked.",
+		    finding->stalls - finding->impact_stalls);
+	if (cause_table[finding->cause].group == CAUSE_DELAYED_ACK)
+		SAY(said->cost, " 'nagleprobe try' settles it.");
+}
+
 static void say_explanation(const struct finding *finding, struct sentences *said)
 {
 	if (!finding->service.port) {
@@ -143,8 +187,10 @@ static void say_explanation(const struct finding *finding, struct sentences *sai
 	}
 	switch (cause_table[finding->cause].counts) {
 	case COUNTS_STALLS:
-		template_add(said->cost, basis_table[finding->basis].says, finding);
+		say_cost(finding, said);
+		say_gist(finding, said);
 		say_calls(finding, said);
+		SAY(said->pattern, "%s", said->calls);
 		if (finding->frames)
 			SAY(said->pattern,
 			    " That is how Nagle looks in a capture; a live trace of the "
@@ -166,12 +212,40 @@ static void say_explanation(const struct finding *finding, struct sentences *sai
 	}
 }
 
+/* `ip route change` can't name the route to one of a host's own IPv6 addresses. */
+static void say_route(const struct finding *finding, struct sentences *said)
+{
+	const struct endpoint *sender =
+		finding->cause == CAUSE_SUSPECTED ? &finding->remote : &finding->local;
+	struct in6_addr address;
+	char text[INET6_ADDRSTRLEN];
+	bool is_ipv4;
+
+	memcpy(&address, sender->address, sizeof(address));
+	is_ipv4 = IN6_IS_ADDR_V4MAPPED(&address);
+	if ((finding->cause != CAUSE_DELAYED_ACK && finding->cause != CAUSE_SUSPECTED) ||
+	    finding_is_own_peer(finding) || IN6_IS_ADDR_UNSPECIFIED(&address) ||
+	    (!is_ipv4 && !memcmp(finding->local.address, finding->remote.address, sizeof(address))))
+		return;
+	SAY(said->route,
+	    "If the sender can't be changed and the receiver runs on Linux, run this on the "
+	    "receiver's "
+	    "host or in its container, and reconnect: ip route change $(ip route get fibmatch %s) "
+	    "quickack 1 "
+	    "(quickack 0 undoes it, as does a reboot). Every connection on that route then sends "
+	    "an ACK for each segment, which "
+	    "is up to twice the packets.",
+	    inet_ntop(is_ipv4 ? AF_INET : AF_INET6, &sender->address[is_ipv4 ? 12 : 0], text,
+		      sizeof(text)));
+}
+
 static void say_advice(const struct finding *finding, struct sentences *said)
 {
 	template_add(said->fix, advice_table[finding->advice].fix, finding);
 	if (finding->impact == IMPACT_HARMLESS)
 		return;
 	SAY(said->one_liner, "%s", finding->setting ?: "");
+	say_route(finding, said);
 	template_add(said->alternatives, advice_table[finding->advice].alternatives, finding);
 	if (finding->cause != CAUSE_DELAYED_ACK || finding->advice == ADVICE_QUICKACK_EVERY_READ ||
 	    !finding->quickack_helps)

@@ -44,6 +44,8 @@ static void say_fact(char *out, const char *name, const struct finding *finding)
 										  : "the receiver");
 	else if (IS("remote"))
 		SAY(out, "%s", words_remote(finding, text));
+	else if (IS("setting"))
+		SAY(out, "%s", finding->setting);
 	else if (IS("port"))
 		SAY(out, "%u", finding->service.port);
 	else if (IS("rtt"))

@@ -15,6 +15,10 @@
 	X(JOIN_OR_NODELAY, "join_or_nodelay", "In {writer}: set TCP_NODELAY.", \
 	  "Sending these writes as one, with one write or writev, would do as well.") \
 	X(NODELAY, "nodelay", "In {writer}: set TCP_NODELAY.", "") \
+	X(CONFIGURE, "configure", "{setting}", "") \
+	X(MEASURE_FIRST, "measure_first", \
+	  "Only if something waits for these bytes, set TCP_NODELAY in {writer}. It sends them " \
+	  "sooner, in more packets.", "") \
 	X(QUICKACK_EVERY_READ, "quickack_every_read", "In {writer}: set TCP_NODELAY.", \
 	  "Or have {peer} set TCP_QUICKACK before every read. It has set the option, but a " \
 	  "prompt reply of its own has since undone that.") \

@@ -60,10 +60,11 @@ struct finding {
 	struct endpoint
 		service; /* port 0 in the finding that takes what the table has no room for */
 	struct endpoint remote; /* of one of its connections */
+	struct endpoint local;	/* the same */
 	struct endpoint sender; /* from a capture, which has no process; without a port */
 	enum role role;
 	enum cause cause;   /* of most of the time */
-	enum impact impact; /* of its worst stall */
+	enum impact impact; /* the same */
 	enum basis basis;
 
 	uint64_t stalls;
@@ -89,14 +90,15 @@ struct finding {
 	/* The most common end of a hold, and the most common write pattern. */
 	enum np_released_by released_by;
 	struct write_pattern pattern;
-	bool back_to_back;	   /* in most stalls, so that the writes could be joined */
+	bool back_to_back;	   /* for most of the time, so that the writes could be joined */
 	struct np_traffic traffic; /* of the causes that count writes */
 
 	enum advice advice;
 	bool quickack_helps; /* set at the receiver before every read */
 	enum status status;
 	struct figures before;
-	const char *setting; /* the fix in the writer's own program or library, if that is known */
+	const char *setting;  /* the fix in the writer's own program or library, if that is known */
+	bool only_by_setting; /* the program's users can't set an option on its sockets */
 	const char *stack_note; /* why frames have no names, or what would give them */
 	size_t frame_count;	/* of its first stalls, if it is from a capture */
 	const uint32_t *frames;
@@ -109,5 +111,11 @@ struct finding {
 	size_t round_count;
 	struct finding_round rounds[FINDING_ROUNDS];
 };
+
+static inline bool finding_is_own_peer(const struct finding *finding)
+{
+	return finding->process.pid && finding->process.pid == finding->peer.process.pid &&
+	       !*finding->peer.host;
+}
 
 #endif

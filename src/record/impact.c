@@ -2,8 +2,6 @@
 
 #include "record/names.h"
 
-#define STREAM_STALLS 2
-
 static bool is_dense(const struct stall *stall)
 {
 	return stall->held_us <= (uint64_t)stall->writes * DENSE_WRITE_US;
@@ -33,53 +31,52 @@ static bool ended_as_meant(const struct stall *stall)
 	       (written == stall->bytes || is_dense(stall));
 }
 
-static bool is_stream(const struct stall *stall)
+bool impact_wrote_throughout(const struct stall *stall)
 {
-	bool was_cut =
-		stall->released_by == NP_RELEASED_NONE || stall->released_by == NP_RELEASED_CLOSE;
-
-	if (stall->held_by != NP_HELD_NAGLE || !stall->one_way || stall->cause == CAUSE_LOSS)
-		return false;
-	/* Its last stall, unless the writer then waits for an answer to it all. */
-	if (stall->followed_by != SEQUEL_WRITE)
-		return stall->earlier_stalls >= STREAM_STALLS &&
-		       (was_cut || !stall->writer_asleep) &&
-		       (is_dense(stall) || stall->cause != CAUSE_DELAYED_ACK);
-	return is_dense(stall) || stall->cause == CAUSE_ROUND_TRIP;
+	return is_dense(stall) && stall->idle_us <= stall->held_us / 4;
 }
 
-/* Only unread bytes prove it: one that has read all might have had the rest at that same read. */
-static bool reader_was_busy(const struct stall *stall, const struct peer *peer)
+/* Its answers could come by another connection, so only the writer's own pace shows a stream. */
+static bool is_stream(const struct stall *stall)
 {
-	bool read_at_once = peer->read_us && peer->read_us <= WAKE_US;
+	bool is_last =
+		stall->after_stream && stall->followed_by != SEQUEL_WRITE && !stall->writer_asleep;
 
-	/* Where the write was not watched, neither was the read. */
-	if (peer->unread_bytes)
-		return !read_at_once && !peer->rcvlowat && (peer->read_us || !stall->upper_bound);
-	/* Its read of the earlier bytes sent the ACK, and it had the rest a moment later. */
-	return stall->cause == CAUSE_LATE_REPLY && stall->evidence == EVIDENCE_INFERRED &&
-	       read_at_once && stall->min_rtt_us < NEAR_RTT_US;
+	return stall->held_by == NP_HELD_NAGLE && stall->one_way && stall->cause != CAUSE_LOSS &&
+	       (impact_wrote_throughout(stall) || is_last);
 }
 
 static bool reader_waited(const struct stall *stall, const struct peer *peer)
 {
-	if (!peer->read_us)
-		return false;
 	if (peer->asleep)
-		return peer->read_us <= WAKE_US + stall->held_us / 4;
-	return peer->read_us <= WAKE_US && !peer->unread_bytes;
+		return peer->read_us && peer->read_us <= WAKE_US + stall->held_us / 4;
+	return peer->read_us && peer->read_us <= WAKE_US && !peer->unread_bytes;
+}
+
+/*
+ * An ACK that no timer sent came with a read or a reply, and the receiver may have been busy until
+ * then. Only an event loop goes on reading while it owes a reply.
+ */
+static bool may_have_been_busy(const struct stall *stall, const struct peer *peer)
+{
+	if (stall->cause == CAUSE_LATE_REPLY)
+		return !peer || !peer->nonblocking || stall->evidence != EVIDENCE_OBSERVED;
+	return peer && stall->cause == CAUSE_OTHER && stall->released_by == NP_RELEASED_ACK;
 }
 
 /* With the receiver known to have waited. */
-static enum basis basis_by_writer(const struct stall *stall)
+static enum basis basis_by_writer(const struct stall *stall, const struct peer *peer)
 {
+	bool waits = stall->writer_asleep ||
+		     (stall->writer.tid && stall->writer.tid == peer->process.tid && !*peer->host);
+
 	if (stall->followed_by == SEQUEL_REPLY)
-		return stall->writer_asleep ? BASIS_BOTH_WAITED : BASIS_WRITER_BUSY;
+		return waits ? BASIS_BOTH_WAITED : BASIS_WRITER_BUSY;
 	if (stall->one_way && stall->earlier_stalls)
 		return BASIS_UNDECIDED;
 	if (stall->connection.role == ROLE_SERVER)
 		return BASIS_READER_WAITED;
-	return stall->writer_asleep && !stall->one_way ? BASIS_BOTH_WAITED : BASIS_UNDECIDED;
+	return waits && !stall->one_way ? BASIS_BOTH_WAITED : BASIS_UNDECIDED;
 }
 
 static enum basis basis_of(const struct stall *stall)
@@ -94,18 +91,16 @@ static enum basis basis_of(const struct stall *stall)
 	if (stall->cause == CAUSE_LOSS || stall->released_by == NP_RELEASED_NONE ||
 	    stall->released_by == NP_RELEASED_DISCARDED)
 		return BASIS_UNDECIDED;
-	if (peer && reader_was_busy(stall, peer))
-		return BASIS_READER_BUSY;
 	if (stall->followed_by == SEQUEL_WRITE || stall->released_by == NP_RELEASED_FULL_SEGMENT)
 		return BASIS_WRITER_WENT_ON;
 	if (is_ended_by_call(stall))
 		return BASIS_LATE_RELEASE;
-	/* An ACK that no timer sent may have waited for a receiver that was busy all that time. */
-	if (stall->cause == CAUSE_LATE_REPLY ||
-	    (peer && stall->cause == CAUSE_OTHER && stall->released_by == NP_RELEASED_ACK))
+	if (may_have_been_busy(stall, peer))
 		return BASIS_UNDECIDED;
+	if (peer && reader_waited(stall, peer))
+		return basis_by_writer(stall, peer);
 	if (peer && (peer->read_us || peer->unread_bytes))
-		return reader_waited(stall, peer) ? basis_by_writer(stall) : BASIS_UNDECIDED;
+		return peer->unread_bytes ? BASIS_READER_BUSY : BASIS_UNDECIDED;
 	if (!stall->followed_by || stall->followed_us > stall->min_rtt_us + SOON_US)
 		return BASIS_UNDECIDED;
 	/* A capture shows no sleep, but it shows that the writer sent nothing until the answer. */

@@ -7,4 +7,7 @@
 /* Sets `impact` and `basis` from the stall's other fields. */
 void impact_judge(struct stall *stall);
 
+/* Whether the writer kept writing up to the release, and so can't have waited for the bytes. */
+bool impact_wrote_throughout(const struct stall *stall);
+
 #endif

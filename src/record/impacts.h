@@ -12,23 +12,22 @@ enum impact { IMPACT_NONE, IMPACT_BLOCKING, IMPACT_UNKNOWN, IMPACT_HARMLESS, IMP
 	X(SAID_BLOCKING, NULL, BLOCKING, "the recording says so.") \
 	X(SAID_HARMLESS, NULL, HARMLESS, "the recording says so.") \
 	X(BOTH_WAITED, "both_waited", BLOCKING, \
-	  "{receiver} was waiting to read the bytes, and {name} to hear from it.") \
+	  "{receiver} waited for the bytes, and {name} for its answer.") \
 	X(READER_WAITED, "reader_waited", BLOCKING, \
 	  "{receiver} was waiting to read the bytes, which ended what {name} had to send it.") \
 	X(ANSWERED, "answered", BLOCKING, \
 	  "{receiver} answered or closed as soon as it had the bytes.") \
 	X(WRITER_WENT_ON, "writer_went_on", UNKNOWN, \
-	  "{name} wrote again without waiting for an answer, so only it knows whether the bytes " \
-	  "were late.") \
+	  "{name} wrote again before any answer came on this connection.") \
 	X(WRITER_BUSY, "writer_busy", UNKNOWN, \
 	  "{receiver} answered, but {name} was not waiting on the socket by then.") \
+	X(READER_BUSY, "reader_busy", UNKNOWN, \
+	  "{receiver} had not read the earlier bytes: it was busy, or it looks before it reads.") \
 	X(LATE_RELEASE, "late_release", UNKNOWN, \
 	  "{name} ended the hold itself, but well after its last write.") \
 	X(UNDECIDED, "undecided", UNKNOWN, "nothing showed whether anyone was waiting.") \
 	X(OWN_RELEASE, "own_release", HARMLESS, \
 	  "{name} asked for the hold, and ended it with its last write.") \
-	X(READER_BUSY, "reader_busy", HARMLESS, \
-	  "{receiver} had not yet come to read what was sent before.") \
 	X(STREAM, "stream", HARMLESS, \
 	  "Nagle is packing a one-way stream, and {name} goes on writing.")
 /* clang-format on */

@@ -75,6 +75,7 @@ struct process {
 	uint32_t tid;
 	char comm[NAME_SIZE];
 	char exe[NAME_SIZE];
+	char thread[NAME_SIZE]; /* its name, where that is not the process's */
 	const struct workload *workload;
 };
 
@@ -147,8 +148,9 @@ struct peer {
 	enum reason reason;
 	bool nodelay;  /* it has TCP_NODELAY set, to no effect on this direction */
 	bool quickack; /* it set TCP_QUICKACK, which has since worn off */
+	bool nonblocking;
 	/* As the held bytes came: */
-	bool asleep; /* a task was waiting on its socket, or had it in an epoll set */
+	bool asleep; /* a task was waiting on its socket */
 	uint32_t unread_bytes;
 	uint32_t rcvlowat; /* if that was above the unread bytes, and not the default */
 	uint32_t read_us;  /* from then to its next read */
@@ -190,10 +192,11 @@ struct stall {
 	const struct round *first_round; /* with --explain, on a connection's first stall */
 
 	uint32_t previous_write_bytes; /* the call before the first that was held */
-	bool one_call;		 /* that held call also sent the segment that Nagle waited on */
-	bool one_way;		 /* the peer had sent no data for a second, and sent none after */
-	bool writer_asleep;	 /* on its socket: when the reply came, or else at the release */
-	uint32_t idle_us;	 /* from the last held write to the release, unless Nagle held */
+	bool one_call;	    /* that held call also sent the segment that Nagle waited on */
+	bool one_way;	    /* the peer had sent no data for a second, and sent none after */
+	bool writer_asleep; /* on its socket: when the reply came, or else at the release */
+	bool after_stream; /* the writer wrote all through the connection's stall before this one */
+	uint32_t idle_us;  /* from the last held write to the release; under Nagle, at least */
 	uint32_t earlier_stalls; /* since the peer last sent data */
 	enum sequel followed_by;
 	uint32_t followed_us; /* from the release */
@@ -242,6 +245,7 @@ struct activity {
 	struct endpoint service;
 	enum role role;
 	uint64_t exchanges; /* 0: it wrote, and nothing was counted */
+	bool healthy;	    /* these connections never stalled */
 };
 
 /* One turn of request and reply. The record's time is its start. */
@@ -294,7 +298,8 @@ struct summary {
 	/* A --comm that no process had, and the names most like it. These two can be NULL. */
 	const char *unmatched_comm;
 	const char *near_comms;
-	uint32_t captures; /* among the runs. They give the next four */
+	uint32_t captures;	 /* among the runs. They give the next five */
+	uint32_t blind_captures; /* that can't show a stall */
 	uint64_t packets, tcp_packets;
 	uint64_t connections, one_way_connections; /* with data; with no packet coming back */
 	bool compared;				   /* with a baseline, which gives the next four */

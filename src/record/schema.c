@@ -62,6 +62,7 @@ static const struct field process_fields[] = {
 	{ NUMBER(tid) },
 	{ TEXT(comm) },
 	{ TEXT(exe) },
+	{ TEXT(thread) },
 	{ .kind = FIELD_OBJECT, BEHIND(workload), .fields = workload_fields },
 	{ 0 },
 };
@@ -98,6 +99,7 @@ static const struct field receiver_fields[] = {
 	{ REASON },
 	{ FLAG(nodelay) },
 	{ FLAG(quickack) },
+	{ FLAG(nonblocking) },
 	{ FLAG(asleep) },
 	{ NUMBER(unread_bytes) },
 	{ NUMBER(rcvlowat) },
@@ -164,6 +166,7 @@ static const struct field stall_fields[] = {
 	{ NUMBER(idle_us) },
 	{ NUMBER(earlier_stalls) },
 	{ FLAG(one_way) },
+	{ FLAG(after_stream) },
 	{ FLAG(writer_asleep) },
 	{ NAME(followed_by, sequel_names) },
 	{ NUMBER(followed_us) },
@@ -222,6 +225,7 @@ static const struct field activity_fields[] = {
 	{ VALUE(ENDPOINT, "service", service) },
 	{ NAME(role, role_names) },
 	{ NUMBER(exchanges) },
+	{ FLAG(healthy) },
 	{ 0 },
 };
 #undef OWNER
@@ -365,6 +369,7 @@ static const struct field summary_fields[] = {
 	{ STRING(unmatched_comm) },
 	{ STRING(near_comms) },
 	{ NUMBER(captures) },
+	{ NUMBER(blind_captures) },
 	{ NUMBER(packets) },
 	{ NUMBER(tcp_packets) },
 	{ NUMBER(connections) },

@@ -110,8 +110,9 @@ const char *words_remote(const struct finding *finding, char text[PHRASE_SIZE])
 
 bool summary_is_blind(const struct summary *summary)
 {
-	return summary->captures && summary->connections == summary->one_way_connections &&
-	       !summary->holds && !summary->writes;
+	return summary->captures && !summary->holds && !summary->writes &&
+	       (summary->blind_captures == summary->captures ||
+		summary->connections == summary->one_way_connections);
 }
 
 const char *words_capture_gap(const struct summary *summary, char text[PHRASE_SIZE])
@@ -119,18 +120,28 @@ const char *words_capture_gap(const struct summary *summary, char text[PHRASE_SI
 	*text = '\0';
 	if (summary->captures && !summary->tcp_packets)
 		ADD(text,
-		    "The capture has no TCP in its %" PRIu64 " packet%s, so it can't show a stall.",
+		    "The capture has no TCP in its %" PRIu64 " packet%s, so it can't show a stall. "
+		    "Check its interface and its filter. If Windows' pktmon took it on Wi-Fi, "
+		    "relabel it with: editcap -T ieee-802-11 FILE new.pcapng",
 		    summary->packets, words_plural(summary->packets));
 	else if (summary->captures && !summary->connections)
 		ADD(text,
 		    "The capture has TCP but no data, so it can't show a stall. It may have one "
-		    "direction only.");
+		    "direction only; capture both while the slow requests run.");
 	else if (summary->one_way_connections)
 		ADD(text,
 		    "%" PRIu64 " of %" PRIu64 " connection%s had only one direction captured, "
 		    "which can't show a stall; capture both.",
 		    summary->one_way_connections, summary->connections,
 		    words_plural(summary->connections));
+	else if (summary->blind_captures && summary->captures > 1)
+		ADD(text, "%u of %u captures can't show a stall; the warnings say why.",
+		    summary->blind_captures, summary->captures);
+	else if (summary->blind_captures)
+		ADD(text,
+		    "The capture has no ACK without data, so it can't show a delayed one. Capture "
+		    "again, with no filter on TCP's flags or on length, from before a connection "
+		    "opens.");
 	return text;
 }
 
@@ -230,21 +241,34 @@ const char *words_cause(const struct finding *finding, char text[PHRASE_SIZE])
 	return text;
 }
 
+const char *words_sizes(uint32_t first, const struct write_pattern *pattern, char text[PHRASE_SIZE])
+{
+	uint32_t sizes[NP_HELD_WRITES + 2] = { first };
+
+	memcpy(sizes + 1, pattern->write_bytes, sizeof(pattern->write_bytes));
+	*text = '\0';
+	for (const uint32_t *size = sizes + !first, *next; *size; size = next) {
+		for (next = size; *next == *size;)
+			next++;
+		ADD(text, "%s%u B", *text ? ", then " : "", *size);
+		if (next - size == 2)
+			ADD(text, " twice");
+		else if (next - size > 2)
+			ADD(text, " %td times", next - size);
+	}
+	return text;
+}
+
 const char *words_site(const struct site *site, char text[PHRASE_SIZE])
 {
 	const struct write_pattern *pattern = &site->pattern;
-	char duration[DURATION_SIZE];
-	const char *joint = "; ";
+	char duration[DURATION_SIZE], sizes[PHRASE_SIZE];
 
 	*text = '\0';
 	ADD(text, "%s%" PRIu64 " stall%s, %s", site->status == STATUS_NEW ? "new: " : "",
 	    site->stalls, words_plural(site->stalls), words_duration(site->stalled_us, duration));
-	if (pattern->previous_write_bytes && pattern->ahead_bytes) {
-		ADD(text, "; %u B", pattern->previous_write_bytes);
-		joint = ", then ";
-	}
-	for (size_t i = 0; i < NP_HELD_WRITES && pattern->write_bytes[i]; i++, joint = ", then ")
-		ADD(text, "%s%u B", joint, pattern->write_bytes[i]);
+	if (*words_sizes(pattern->ahead_bytes ? pattern->previous_write_bytes : 0, pattern, sizes))
+		ADD(text, "; %s", sizes);
 	return text;
 }
 
@@ -321,7 +345,5 @@ const char *words_objection(const struct finding *finding)
 		return "the sender is on another host, or outside the scope";
 	if (cause_table[finding->cause].group != CAUSE_DELAYED_ACK)
 		return "it is not Nagle that holds the bytes";
-	if (finding->impact != IMPACT_BLOCKING)
-		return "nobody was seen waiting on the held bytes";
 	return finding->pids[0] ? NULL : "its process is outside this PID namespace";
 }

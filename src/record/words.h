@@ -37,6 +37,10 @@ const char *words_share(const struct finding *finding, uint64_t stalls, char tex
 /* "Nagle + delayed ACK in 28 of 30 stalls" */
 const char *words_cause(const struct finding *finding, char text[PHRASE_SIZE]);
 
+/* "35 B, then 11 B twice". `first` is the write before the pattern's, or 0. */
+const char *words_sizes(uint32_t first, const struct write_pattern *pattern,
+			char text[PHRASE_SIZE]);
+
 /* "12 stalls, 0.52 s; 35 B, then 11 B" */
 const char *words_site(const struct site *site, char text[PHRASE_SIZE]);
 

@@ -1,12 +1,10 @@
 #include "recording/lines.h"
 
 #include <byteswap.h>
-#include <errno.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistr.h>
-#include <zlib.h>
 
 #include "util/util.h"
 
@@ -15,7 +13,7 @@
 #define NUL_LIMIT ((size_t)64 << 20)
 
 struct lines {
-	gzFile file;
+	struct unzip *file;
 	uint16_t mark; /* the file's first two bytes, which are a byte-order mark in UTF-16 */
 	enum line_status ending; /* LINE_READ while the file has more */
 	const char *problem;
@@ -32,24 +30,18 @@ struct lines *lines_new(int fd)
 {
 	struct lines *lines = xalloc(sizeof(*lines));
 
-	lines->file = gzdopen(fd, "rb");
-	if (!lines->file) {
-		lines->ending = LINE_UNREADABLE;
-		lines->problem = strerror(errno);
-	} else {
-		gzbuffer(lines->file, CHUNK / 2);
-	}
+	lines->file = unzip_new(fd);
 	return lines;
 }
 
-gzFile lines_file(const struct lines *lines)
+struct unzip *lines_file(const struct lines *lines)
 {
 	return lines->file;
 }
 
 void lines_free(struct lines *lines)
 {
-	gzclose(lines->file);
+	unzip_free(lines->file);
 	free(lines);
 }
 
@@ -63,9 +55,10 @@ static bool append_utf16(struct lines *lines, size_t size)
 	for (size_t i = 0; i < count; i++) {
 		units[i] = lines->mark == BYTE_ORDER_MARK ? units[i] : bswap_16(units[i]);
 		if (i + 1 == count && (units[i] & 0xfc00) == 0xd800)
-			count += count == CHUNK / 2 && gzread(lines->file, units + count, 2) == 2
-					 ? 1
-					 : -1;
+			count +=
+				count == CHUNK / 2 && unzip_read(lines->file, units + count, 2) == 2
+					? 1
+					: -1;
 	}
 	if (count && !u16_to_u8(units, count, (uint8_t *)lines->text + lines->end, &room))
 		return false;
@@ -73,32 +66,21 @@ static bool append_utf16(struct lines *lines, size_t size)
 	return true;
 }
 
-static void note_ending(struct lines *lines, int system_error)
-{
-	int error;
-
-	gzerror(lines->file, &error);
-	lines->ending = error == Z_OK ? LINE_END : LINE_END_EARLY;
-	if (error == Z_OK || error == Z_BUF_ERROR)
-		return;
-	lines->ending = LINE_UNREADABLE;
-	lines->problem = error == Z_ERRNO ? strerror(system_error)
-					  : "the gzip data is damaged; copy the file again";
-}
-
 static void refill(struct lines *lines)
 {
-	int size;
+	size_t size;
 
 	memmove(lines->text, lines->text + lines->start, lines->end - lines->start);
 	lines->end -= lines->start;
 	lines->scanned -= lines->start;
 	lines->start = 0;
 
-	size = gzread(lines->file, lines->chunk, CHUNK);
-	if (size <= 0) {
-		note_ending(lines, errno);
-		size = 0;
+	size = unzip_read(lines->file, lines->chunk, CHUNK);
+	if (!size) {
+		lines->problem = unzip_problem(lines->file);
+		lines->ending = lines->problem		    ? LINE_UNREADABLE
+				: unzip_is_cut(lines->file) ? LINE_END_EARLY
+							    : LINE_END;
 	}
 	if (!lines->bytes)
 		lines->mark = *lines->chunk;
@@ -164,11 +146,4 @@ enum line_status lines_next(struct lines *lines, struct line *line)
 const char *lines_problem(const struct lines *lines)
 {
 	return lines->problem;
-}
-
-uint64_t lines_position(const struct lines *lines)
-{
-	z_off_t offset = gzoffset(lines->file);
-
-	return offset < 0 ? lines->bytes : (uint64_t)offset;
 }

@@ -4,7 +4,8 @@
 
 #include <stddef.h>
 #include <stdint.h>
-#include <zlib.h>
+
+#include "os/unzip.h"
 
 #ifndef LINE_LIMIT
 #define LINE_LIMIT ((size_t)1 << 20)
@@ -30,13 +31,9 @@ struct lines;
 struct lines *lines_new(int fd);
 void lines_free(struct lines *lines);
 
-/* For a file that turns out to have no lines. */
-gzFile lines_file(const struct lines *lines);
+struct unzip *lines_file(const struct lines *lines);
 
 enum line_status lines_next(struct lines *lines, struct line *line);
 const char *lines_problem(const struct lines *lines);
-
-/* How much of the file is behind us, in its own bytes. */
-uint64_t lines_position(const struct lines *lines);
 
 #endif

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistr.h>
 
 #include "capture/capture.h"
 #include "recording/lines.h"
@@ -19,6 +20,7 @@
 #define UNKNOWN_NAME_SIZE 48
 #define PREAMBLE_LIMIT 100 /* lines that may come before the first record */
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define OTHER_CAPTURES ". If this is a packet capture, convert it with: editcap FILE new.pcapng"
 #define RECORD_OPENING "{\"type\":"
 
 struct unknown {
@@ -115,14 +117,14 @@ bool file_holds_recording(const char *path)
 	return found;
 }
 
-gzFile reader_file(const struct reader *reader)
+struct unzip *reader_file(const struct reader *reader)
 {
 	return lines_file(reader->lines);
 }
 
 uint64_t reader_position(const struct reader *reader)
 {
-	return lines_position(reader->lines);
+	return unzip_position(reader_file(reader));
 }
 
 static void note_skipped(struct reader *reader, const char *problem)
@@ -148,7 +150,7 @@ static void note_record(struct reader *reader)
 static enum reader_status refuse_file(const struct reader *reader)
 {
 	log_error("%s: line %" PRIu64 ": not a recording: %s. A recording is the output of "
-		  "nagleprobe --json; a capture must be pcap or pcapng",
+		  "nagleprobe --json" OTHER_CAPTURES,
 		  reader->name, reader->preamble_lines ? reader->preamble_start : 1,
 		  reader->preamble_lines ? reader->preamble_problem : "it holds no records");
 	return READER_FAILED;
@@ -192,8 +194,6 @@ static const char *describe_text(const struct line *line)
 	} known[] = {
 		{ "[{", "this is a JSON array; unpack it with jq -c '.[]'" },
 		{ "Tracing ", "this is the text output, which can't be replayed" },
-		{ "GMBU", "this is Network Monitor's; convert it with editcap FILE new.pcapng" },
-		{ "snoop", "this may be snoop's; convert it with editcap FILE new.pcapng" },
 		{ "\x28\xb5\x2f\xfd", "this is compressed with zstd; pipe it through zstdcat" },
 		{ "\xfd\x37zXZ", "this is compressed with xz; pipe it through xzcat" },
 		{ "BZh", "this is compressed with bzip2; pipe it through bzcat" },
@@ -206,6 +206,11 @@ static const char *describe_text(const struct line *line)
 		if (starts_with(line, known[i].prefix))
 			return known[i].problem;
 	return NULL;
+}
+
+static bool is_binary(const struct line *line)
+{
+	return !line->text[line->length] || u8_check((const uint8_t *)line->text, line->length);
 }
 
 static const char *describe_json(const struct line *line, enum json_tokener_error error)
@@ -251,7 +256,11 @@ static enum reader_status read_piece(struct reader *reader)
 			note_skipped(reader, problem);
 			advance(line, line->length);
 		} else {
-			skip_damage(reader, problem ? problem : "the text is not a JSON object",
+			skip_damage(reader,
+				    problem
+					    ?: !reader->is_recording && is_binary(line)
+					       ? "it is neither JSON, pcap nor pcapng"
+					       : "the text is not a JSON object",
 				    !problem);
 		}
 		return READER_END;
@@ -290,6 +299,8 @@ static enum reader_status read_piece(struct reader *reader)
 
 static enum reader_status finish(struct reader *reader, enum line_status status)
 {
+	if (status == LINE_TOO_LONG && !reader->is_recording && reader->preamble_lines)
+		return refuse_file(reader);
 	if (status == LINE_TOO_LONG)
 		return refuse_line(reader, "the line is longer than the limit of 1 MiB",
 				   "; a recording has one record to a line");

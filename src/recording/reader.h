@@ -2,8 +2,7 @@
 #ifndef NP_RECORDING_READER_H
 #define NP_RECORDING_READER_H
 
-#include <zlib.h>
-
+#include "os/unzip.h"
 #include "recording/decode.h"
 
 enum reader_status { READER_RECORD, READER_END, READER_FAILED };
@@ -26,7 +25,7 @@ void reader_warn(struct reader *reader, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 /* For a file that is a packet capture instead. */
-gzFile reader_file(const struct reader *reader);
+struct unzip *reader_file(const struct reader *reader);
 
 uint64_t reader_position(const struct reader *reader);
 

@@ -138,6 +138,7 @@ static void close_run(struct runs *runs, const struct summary *summary)
 	all->lost += summary->lost > run->lost ? summary->lost : run->lost;
 	all->cut_short |= summary->cut_short;
 	all->captures += summary->captures;
+	all->blind_captures += summary->blind_captures;
 	all->packets += summary->packets;
 	all->tcp_packets += summary->tcp_packets;
 	all->connections += summary->connections;

@@ -76,6 +76,8 @@ static void finding_consider(struct run *run, const struct finding *finding)
 	const char *objection = words_objection(finding);
 	char who[PHRASE_SIZE], stalls[PHRASE_SIZE];
 
+	if (!objection && run->keep && finding->impact != IMPACT_BLOCKING)
+		objection = "it is not known to cost any time; try it without --keep first";
 	if (!objection && !subjects_try(&run->subjects, finding))
 		objection = "one trial takes no more findings; narrow the scope";
 	words_finding(finding, who);

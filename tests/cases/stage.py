@@ -24,6 +24,18 @@ def take(sock, count):
         count -= len(piece)
 
 
+def answer_http(peer):
+    """Reads a request whose body has a length or is chunked, and answers in one write."""
+    with peer.makefile("rb") as request:
+        if not request.readline():
+            raise EOFError
+        length = http.client.parse_headers(request)["Content-Length"]
+        while not length and request.readline() != b"0\r\n":
+            pass
+        request.read(int(length or 2))
+    peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
+
+
 def tcp_option(sock, option, value=1):
     sock.setsockopt(socket.IPPROTO_TCP, option, value)
 

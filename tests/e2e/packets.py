@@ -58,6 +58,8 @@ LINKS = {
     "vlans": (1, lambda packet: ethernet(packet, b"\x88\xa8\0\1", b"\x81\0\0\2")),
     "cooked": (113, lambda packet: bytes(2) + ethernet(packet)),
     "cooked2": (276, lambda packet: ethernet(packet)[12:14] + bytes(18) + packet),
+    "wifi": (105, lambda packet: b"\x88\1" + bytes(24) + b"\xaa\xaa\3\0\0\0"
+             + ethernet(packet)[12:]),
     "raw": (101, bytes),
     "loopback": (0, lambda packet: b"\2\0\0\0" + packet),
     "vxlan": (1, lambda packet: udp(4789, b"\x08" + bytes(7) + ethernet(packet))),
@@ -81,8 +83,9 @@ def pcap(segments, link="ethernet", version=4, order="<", snap=None):
         pcap_record(each.us, LINKS[link][1](tcp(each, version)), order, snap) for each in segments)
 
 
-def pcapng(segments, links, order="<"):
-    """The packets take turns among interfaces of these link types."""
+def pcapng(segments, links, order="<", custom=False):
+    """The packets take turns among interfaces of these link types. `custom` puts a vendor's block
+    before each."""
     def block(kind, body):
         body += bytes(-len(body) % 4)
         size = struct.pack(order + "I", len(body) + 12)
@@ -93,6 +96,7 @@ def pcapng(segments, links, order="<"):
                for number, link in enumerate(links)]
     for number, each in enumerate(segments):
         data = LINKS[links[number % len(links)]][1](tcp(each))
+        blocks += [block(0xbad, struct.pack(order + "II", 32473, 0))] * custom
         blocks.append(block(6, struct.pack(order + "5I", number % len(links), *divmod(
             EPOCH_US + each.us, 2**32), len(data), len(data)) + data))
     return b"".join(blocks)

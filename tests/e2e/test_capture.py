@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from packets import LINKS, SECRET, conversation, pcap, pcap_header, pcap_record, pcapng, udp
+from packets import ACK, LINKS, SECRET, conversation, pcap, pcap_header, pcap_record, pcapng, udp
 from recordings import SANITIZED, findings, of_type, replay, report, run, save, stall, suspect
 
 pytestmark = pytest.mark.unit
@@ -27,8 +27,11 @@ def test_each_link_and_tunnel(link, version):
 
 @pytest.mark.parametrize("data", [
     pcap(TALK, order=">"), pcap(TALK, snap=54), gzip.compress(pcap(TALK)), pcap(TALK)[:-9],
-    pcapng(TALK, ["ethernet"]), pcapng(TALK, ["cooked", "ethernet", "loopback"], ">")],
-    ids=["big-endian", "short snap", "gzip", "cut", "pcapng", "mixed links"])
+    pcapng(TALK, ["ethernet"]), pcapng(TALK, ["cooked", "ethernet", "loopback"], ">"),
+    pcapng(TALK[:9], ["raw"], ">") + pcapng([], []) + pcapng(TALK[9:], ["ethernet"]),
+    gzip.compress(pcapng(TALK[:9], ["raw"])) + pcapng(TALK[9:], ["raw"])],
+    ids=["big-endian", "short snap", "gzip", "cut", "pcapng", "mixed links", "mixed sections",
+         "gzip and plain"])
 def test_each_form_of_file(data):
     assert [each["frames"] for each in stalls_in(data)] == FRAMES
 
@@ -99,10 +102,40 @@ def test_a_finding_says_only_what_the_packets_show(tmp_path):
 
 @pytest.mark.parametrize("data, says", [
     (pcap([each for each in TALK if each.from_client]), "only one direction"),
-    (pcap_header() + pcap_record(0, udp(53, b"name")), "no TCP"), (pcap_header(), "no TCP")])
+    (pcap_header() + pcap_record(0, udp(53, b"name")), "no TCP"), (pcap_header(), "no TCP"),
+    (pcap([each for each in TALK if each.flags != ACK]), "no ACK without data")])
 def test_a_capture_that_can_show_nothing_does_not_say_no_stalls(data, says):
     for output in report("-", stdin=data), report("--html", "-", "-", stdin=data):
         assert says in output.stdout and "No stalls" not in output.stdout
+    assert says in report("--fail-on-stall", "-", stdin=data, status=1).stderr
+    report("--fail-on-stall", "-", stdin=report("--json", "-", stdin=data).stdout.encode(), status=1)
+
+
+def test_a_blind_capture_fails_the_gate_beside_a_sound_one(tmp_path):
+    (tmp_path / "sound").write_bytes(pcap(conversation(delay=100)))
+    report("--fail-on-stall", tmp_path / "sound")
+    report("--fail-on-stall", tmp_path / "sound", "-", stdin=pcap_header(), status=1)
+
+
+@pytest.mark.parametrize("form, status", [("wifi as ethernet", 0), ("netmon2", 1), ("snoop", 1),
+                                          ("ngsniffer", 1)])
+def test_the_editcap_command_makes_a_capture_readable(tmp_path, form, status):
+    if status:
+        subprocess.run(["editcap", "-F", form, "-", tmp_path / "FILE"], input=pcap(TALK), check=True)
+    else:
+        (tmp_path / "FILE").write_bytes(pcap_header() + pcap(TALK, "wifi")[24:])
+    message = report(tmp_path / "FILE", status=status).stderr
+    assert "JSON object" not in message
+    subprocess.run(message.split("with: ")[1].split(), cwd=tmp_path, check=True)
+    assert len(of_type(replay(tmp_path / "new.pcapng"), "stall")) == 5
+
+
+def test_frames_are_numbered_as_in_wireshark_among_custom_blocks(tmp_path):
+    (tmp_path / "a").write_bytes(pcapng(TALK, ["ethernet"], custom=True))
+    [finding] = findings(replay(tmp_path / "a"))
+    shown = subprocess.run(["tshark", "-r", tmp_path / "a", "-Y", finding["filter"], "-Tfields",
+                            "-etcp.len"], check=True, text=True, capture_output=True).stdout
+    assert shown.split() == ["4", "0", "8"] * 5
 
 
 def test_an_unknown_link_is_named_and_the_command_converts_it(tmp_path):
@@ -138,6 +171,14 @@ def test_a_capture_is_a_baseline(tmp_path):
     [finding] = findings(replay("--baseline", tmp_path / "before", "-",
                                 stdin=pcap(conversation(delay=100))))
     assert (finding["status"], finding["before"]["stalls"]) == ("gone", 5)
+
+
+@pytest.mark.parametrize("port, status", [(7000, 0), (7001, 3)])
+def test_a_capture_and_a_recording_are_each_others_baseline(tmp_path, port, status):
+    (tmp_path / "capture").write_bytes(pcap(TALK))
+    paths = tmp_path / "capture", save(tmp_path / "a", run(stall(1, remote=f"10.0.0.2:{port}")))
+    for pair in paths, paths[::-1]:
+        report("--fail-on-stall", "--baseline", *pair, status=status)
 
 
 def test_the_ctrl_c_that_ends_tcpdump_spares_the_report():

@@ -94,3 +94,22 @@ def test_each_remedy_for_autocorking_shortens_the_reply(machine):
     for remedy in "fixed", "fixed one-write", "fixed short-queue":
         _, better = play(machine, machine.netns(), "autocork-queue", remedy)
         assert better["median_ms"] < 0.75 * bad["median_ms"], remedy
+
+
+@pytest.mark.recorded
+@pytest.mark.parametrize("case", ["kafka-producer", "one-thread"])
+def test_waits_that_are_hard_to_see_are_blocking(machine, netns, case):
+    _, bad = play(machine, netns, case, "bad")
+    _, fixed = play(machine, netns, case, "fixed")
+    assert fixed["median_ms"] < 0.7 * bad["median_ms"]
+    assert bad["findings"][0]["impact"] == "blocking"
+    assert not {"route", "TCP_QUICKACK"} & set(re.findall(r"\w+", json.dumps(bad["findings"][0])))
+
+
+@pytest.mark.recorded
+def test_a_stream_to_a_replica_is_not_blocking_and_counts_no_clients_requests(machine, netns):
+    stalls, measured = play(machine, netns, "redis-replica", "bad")
+    assert len(stalls) > 30 and measured["median_ms"] < 5
+    for finding in measured["findings"]:
+        assert finding["impact"] != "blocking" and finding.get("exchanges", 0) < 100
+        assert finding["advice"] in ("measure_first", "leave_nagle_on", "leave_as_is")

@@ -83,10 +83,13 @@ def test_peers_own_nodelay_is_not_blamed(machine, netns):
 @pytest.mark.machines("host", "6.1/fentry", "6.12/*", "arm64*")
 @pytest.mark.recorded("host", "6.12/fentry", "6.12/kprobe")
 def test_writes_are_the_calls_that_the_program_made(machine, netns):
-    def request(steps, size):
-        return Conversation(rounds(8, f"{steps}; read 2"),
-                            f"repeat 8; read {size}; write 2; end; drain", congestion="cubic")
-    sendfile = request("sendfile 140000", 140000)
+    def request(steps, size, connections=1):
+        return Conversation(
+            f"repeat {connections}; open; {rounds(8, f'{steps}; read 2')}; close; end",
+            f"repeat {connections}; open; repeat 8; read {size}; write 2; end; drain; close; end",
+            congestion="cubic")
+    # Whether its tail is held depends on a race with the reader. One connection in five has none.
+    sendfile = request("sendfile 140000", 140000, 8)
     three = request("sendmsg 10 more; write 20; write 30", 60)
     trace, _ = machine.trace_play(sendfile, three, netns=netns)
     finding = trace.findings(sendfile.port)[0]
@@ -175,7 +178,7 @@ def test_text_leads_with_the_denominator_and_one_fix_and_folds_repeats(machine, 
     talk = Conversation("repeat 40; open; write 1; read 1; write 4; write 8; read 2; close; end",
                         "repeat 40; open; read 1; write 1; read 12; write 2; drain; close; end")
     text = text_of(machine, netns, talk, "--explain")
-    head = re.search(r": (\d+) of 80\s+requests\s+stalled,[^:]*\n  Fix +In workload", text)
+    head = re.search(r": (\d+) of 80\s+requests\s+stalled,.*\n  Fix +In workload", text, re.S)
     stalled = int(head[1])
     assert stalled == 40
     assert len(re.findall(r" ms  Nagle", text)) == 5 and f"and {stalled - 5} more" in text

@@ -6,6 +6,7 @@ import types
 import pytest
 
 from harness import Conversation, port_of, rounds, two_writes
+from harness import shapes
 from harness.generator import generate
 
 RECORDED = pytest.mark.recorded("host", "6.12/fentry", "6.12/kprobe")
@@ -26,11 +27,6 @@ def reply_by(steps):
 HARMLESS = {
     "cork": (reply_by("set cork 1; write 100; sleep 25; write 500; set cork 0"), "own_release"),
     "MSG_MORE": (reply_by("sendmsg 100 more; sleep 25; write 500"), "own_release"),
-    "busy receiver": (exchange("write 100; write 50; read 2; sleep 1",
-                               "quickread 150; write 2; sleep 70", count=LONG), "reader_busy"),
-    "receiver that comes before its timer": (
-        exchange("write 100; write 50; read 2; sleep 1", "quickread 150; write 2; sleep 25"),
-        "reader_busy"),
 }
 BLOCKING = {
     "two writes": two_writes(COUNT),
@@ -43,6 +39,7 @@ BLOCKING = {
         "repeat 4; read 1; write 1; read 3; write 100; write 500; end; drain"),
     "slow server": exchange("write 1; read 1; write 4; write 8; read 2",
                             "read 1; write 1; read 12; sleep 60; write 2"),
+    "event loop": exchange("write 4; write 4; epoll -1; read 2", "read 8; write 2"),
     "SO_RCVLOWAT": exchange("write 100; write 50; read 2", "poll; quickread 150; write 2",
                             before="set lowat 150", count=LONG),
 }
@@ -52,6 +49,16 @@ NOT_HARMLESS = {
                                                   "read 12; write 2"),
     "readings with a command now and then": exchange(
         "write 1; repeat 6; read 20; end", "read 1; repeat 6; write 20; sleep 10; end"),
+    "busy receiver": exchange("write 100; write 50; read 2; sleep 1",
+                              "quickread 150; write 2; sleep 70", count=LONG),
+    "reader that looks first": exchange("write 4; write 4; read 2", "look 8; read 8; write 2"),
+    "reader that peeks": exchange("write 4; write 4; read 2", "peek 8; read 8; write 2"),
+    "busy event loop": exchange("epoll 0; write 4; write 4; sleep 60; epoll -1; read 2",
+                                "read 8; write 2"),
+    "pipeline to a serial server": shapes.shaped(shapes.pipeline_to_a_serial_server, 0, COUNT),
+    "burst with its reply on another connection": Conversation(
+        "each 2; open; end; " + rounds(COUNT, "on 0; repeat 30; write 4; end; on 1; read 2"),
+        f"each 2; open; end; repeat {COUNT}; on 0; set quickack 0; read 120; on 1; write 2; end"),
 }
 
 
@@ -103,7 +110,8 @@ def test_what_the_facts_leave_open_is_not_called_harmless(run, name):
     stalls = run.trace.stalls(NOT_HARMLESS[name].port)
     assert collections.Counter(stall["impact"] for stall in stalls).most_common(1)[0][0] == (
         "unknown")
-    assert run.trace.findings(NOT_HARMLESS[name].port)[0]["impact"] != "harmless"
+    assert [finding["impact"] for finding in run.trace.findings(NOT_HARMLESS[name].port)] == [
+        "unknown"]
 
 
 @RECORDED
@@ -115,7 +123,7 @@ def test_blocking_findings_come_first_and_harmless_ones_last(run):
 @pytest.mark.machines("host")
 @pytest.mark.recorded
 def test_late_reader_keeps_its_name_and_is_not_told_of_quickack(run):
-    talk = HARMLESS["busy receiver"][0]
+    talk = NOT_HARMLESS["busy receiver"]
     assert {stall["peer"].get("pid") for stall in run.trace.stalls(talk.port)} == {
         run.log.pid(talk.port, "server")}
     assert "reads late" in run.trace.findings(talk.port)[0]["why"]
@@ -148,6 +156,27 @@ def test_log_stream_on_a_long_path_is_one_harmless_finding(machine, netns, endin
         assert log.median_ms(talk.port) - machine.play(cured).median_ms(cured.port) < GAIN_MS
 
 
+@pytest.mark.recorded
+def test_requests_whose_replies_come_by_another_connection_are_no_stream(machine, netns):
+    talk = shapes.shaped(shapes.two_channels, 1, COUNT, **netns.far("mirror", 20))
+    talk.server = talk.server.replace("set quickack 0; ", "")
+    cured = talk.cured()
+    trace, log = machine.trace_play(talk)
+    assert log.median_ms(talk.port) - machine.play(cured).median_ms(cured.port) > GAIN_MS
+    assert {stall["impact"] for stall in trace.stalls()} == {"unknown"}
+    assert "'nagleprobe try' settles it" in trace.findings(talk.port)[0]["cost"]
+
+
+@pytest.mark.recorded
+def test_a_finding_counts_only_the_exchanges_of_its_own_connections(machine, netns):
+    talk = Conversation("each 2; open; end; repeat 400; write 1; read 2; end; "
+                        "on 1; repeat 6; write 1; read 2; end",
+                        "each 2; open; end; repeat 400; read 1; write 2; end; "
+                        "on 1; repeat 6; read 1; write 1; write 1; end; drain")
+    trace, _ = machine.trace_play(talk, netns=netns)
+    assert trace.findings(talk.port)[0]["exchanges"] == 6
+
+
 def client_ms(log, talk):
     steps = log.steps(talk.port, "client")
     return (steps[-1].ended_ns - steps[0].ended_ns) / 1e6
@@ -156,8 +185,10 @@ def client_ms(log, talk):
 def judge(machine, count):
     """A busy moment only ever adds time, so each conversation has the less of two timings."""
     spaces = {mtu: machine.netns(mtu) for mtu in (1500, 65536)}
-    talks = [generate(seed, mtu, client_netns=spaces[mtu], server_netns=spaces[mtu])
-             for seed, mtu in zip(range(count), itertools.cycle(spaces))]
+    kinds = list(itertools.islice(itertools.cycle([*shapes.SHAPES, *[None] * 8]), count))
+    talks = [shapes.shaped(kind, seed, **ends) if kind else generate(seed, mtu, **ends)
+             for (seed, kind), mtu in zip(enumerate(kinds), itertools.cycle(spaces))
+             for ends in [{"client_netns": spaces[mtu], "server_netns": spaces[mtu]}]]
     cured = [talk.cured() for talk in talks]
     trace, log = machine.trace_play(*talks, jobs=8, timeout=900)
     logs = [machine.play(*each, jobs=16, timeout=900) for each in (talks, cured, cured)]
@@ -174,8 +205,10 @@ def judge(machine, count):
     counts = collections.Counter(verdicts.values())
     print(counts, {seed: verdict for seed, verdict in verdicts.items()
                    if verdict in (("harmless", True), ("blocking", False))})
+    print("stalls:", collections.Counter(stall["impact"] for stall in trace.stalls()))
     assert counts["harmless", True] == 0
-    assert counts["blocking", False] <= 0.02 * sum(not gains for _, gains in verdicts.values())
+    assert counts["blocking", False] <= 0.01 * (counts["blocking", False] + counts["blocking", True])
+    assert {verdicts[seed][0] for seed in verdicts if kinds[seed] is shapes.plain} == {"blocking"}
     assert counts["blocking", True] > counts["unknown", True] and counts["harmless", False]
 
 
@@ -187,4 +220,4 @@ def test_recorded_conversations(machine):
 @pytest.mark.full
 @pytest.mark.machines("host")
 def test_many_conversations(machine):
-    judge(machine, 2000)
+    judge(machine, 3000)

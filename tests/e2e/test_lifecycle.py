@@ -86,6 +86,13 @@ def test_duration_ends_the_trace(machine, netns):
 
 
 @on_host
+@pytest.mark.parametrize("seconds, says", [(9, True), (0, False)])
+def test_a_command_that_the_duration_ends_is_named(machine, seconds, says):
+    done = machine.run(*machine.command("-d", "300ms", "--", "sleep", seconds))
+    assert ("-d is over, so 'sleep' is being ended" in done.stderr) == says
+
+
+@on_host
 @pytest.mark.parametrize("client, status", [(corked(11), 3), ("write 11", 0)], ids=["one", "none"])
 def test_fail_on_stall(machine, netns, client, status):
     plan = machine.plan(Conversation(client, "drain", quiet=1), netns=netns)

@@ -69,7 +69,7 @@ def test_the_manual_has_an_entry_for_every_option(manual, command):
 
 def test_the_manual_mentions_no_other_option():
     mentioned = set(re.findall(r"--[a-z][a-z-]*", MANUAL.read_text().replace("\\-", "-")))
-    assert mentioned and mentioned <= set().union(*map(options_of, COMMANDS))
+    assert mentioned and mentioned <= {"--keep-caps"}.union(*map(options_of, COMMANDS))
 
 
 @EACH_COMMAND

@@ -1,11 +1,13 @@
 """Least privilege, containers, and acting for the user who ran sudo."""
 import os
+import pathlib
 import re
+import shutil
 import signal
 
 import pytest
 
-from harness import Log, read_records, two_writes
+from harness import TREE, Log, read_records, two_writes
 from harness.users import NOBODY, as_nobody, public_copy
 
 BITS = {"dac_read_search": 2, "sys_ptrace": 19, "checkpoint_restore": 40}
@@ -176,3 +178,19 @@ def test_the_invokers_own_link_is_followed_and_an_existing_file_keeps_its_owner(
     assert write_to(machine, shared / "out").status == 0
     assert "kept" not in precious.read_text()
     assert precious.stat().st_uid == 0
+
+
+@pytest.mark.machines("host")
+def test_without_root_the_error_points_to_a_recipe_that_works(machine):
+    program = pathlib.Path(public_copy(machine))
+    error = machine.run(*as_nobody(), program, "--", "true", check=False).stderr
+    recipe = re.search(r"## Without root.*?```sh(.*?)```", (TREE / "docs/captures.md").read_text(),
+                       re.S)[1]
+    assert re.search("'(unshare .*?)'", error)[1] in recipe
+    talk = two_writes(6)
+    words = [shutil.copy(each, program.parent) for each in machine.plan(talk)[:2]]
+    program.with_name("test").write_text(f"#!/bin/sh\n{' '.join(words)} all 1 >log")
+    for path in program.parent, program.with_name("test"):
+        path.chmod(0o777)
+    text = machine.run(*as_nobody(), "sh", "-c", f"cd {program.parent}; PATH=.:$PATH; {recipe}").stdout
+    assert f": {Log(program.with_name('log').read_text()).slow_rounds(talk.port)} stalls" in text

@@ -69,6 +69,14 @@ def test_runs_of_one_host_add_up_and_their_overlap_counts_once():
     assert [each["stalls"] for each in findings(records)] == [4] and "count once" in done.stderr
 
 
+@pytest.mark.parametrize("zipped", ["100", "010", "001", "101", "110"])
+def test_plain_and_gzip_files_can_be_joined_in_any_order(zipped):
+    parts = [encode(run(*map(stall, range(400)), host=host)) for host in "abc"]
+    done = report("--json", "-", stdin=b"".join(gzip.compress(part) if flag == "1" else part
+                                                for part, flag in zip(parts, zipped)))
+    assert (read_records(done.stdout)[-1]["stalls"], done.stderr) == (1200, "")
+
+
 MIXED = encode(run(stall(1), stall(9, comm="a-very-long-nam", remote="[::1]:80", held_us=200000))
                + run(suspect(1), host="db-1"))
 
@@ -171,5 +179,5 @@ def test_a_long_input_joins_exactly_in_little_memory_and_shows_progress(tmp_path
 def test_only_a_long_input_needs_a_temporary_folder():
     env = {"TMPDIR": "/nonexistent"}
     report(FIXTURE, env=env)
-    long = encode(run(*map(stall, range(40000))))
+    long = encode(run(*map(stall, range(120000))))
     assert "Set TMPDIR" in report("-", stdin=long, env=env, status=1).stderr

@@ -73,7 +73,7 @@ def test_names_stay_text(browser, page):
     assert MARKUP in browser.each("h1")[0] and MARKUP in browser.evaluate("document.title")
     assert browser.each(".ends b") == [MARKUP, "</svg>\\x1b"]
     assert browser.each(".stack li") == [NASTY] * 2
-    assert browser.each("#ranking .where") == [f"unit {NASTY} on {NASTY}"]
+    assert {f"unit {NASTY}", NASTY} <= set(browser.each("#finding-1 dd"))
 
 
 def test_a_clean_run_says_so_and_owns_up_to_lost_events(browser, page):

@@ -135,7 +135,8 @@ def test_a_storm_is_counted_in_little_memory(machine, netns):
     machine.play(storm(10000, 3), netns=netns)
     page = agent.page_with(lambda page: page.stalls() > 20000)
     # Past the table's size, only a sentinel sees them, and nobody is asleep on most of the sockets.
-    assert page.stalls(comm="workload") + page.stalls(comm="") == page.stalls() <= 30000
+    names = {sample.labels.get("comm") for sample in page.select("nagleprobe_stalls_total")}
+    assert names <= {"workload", None} and page.stalls() <= 30000
     assert page.stalls(comm="workload") > 2000
     for reason in "buffer_full", "table_full":
         assert page.total("nagleprobe_lost_events_total", reason=reason) == 0

@@ -121,7 +121,7 @@ def test_a_command_has_every_stall_placed_and_reads_like_a_traceback(machine, ne
     sites = assert_sites(trace.of_type("finding")[0], script)
     assert (sites[8]["stalls"], sites[7]["stalls"]) == (6, 3)
     assert any("libc.so" in each for each in sites[8]["stack"])
-    text = report(trace.path).stdout
+    text = report("--stack", trace.path).stdout
     assert re.search(r"Where +send_part at shop\.p\w+:\d+, in café at", text)
     assert "libc.so" not in text and "0x" not in text
 
@@ -137,7 +137,7 @@ def test_an_unknown_version_gets_native_frames_and_says_so(machine, netns):
                           "main", 4, prefix=netns.enter).finish()
     [finding] = trace.of_type("finding")
     assert finding["stack"] and not own_frames(finding["stack"])
-    assert "only native frames" in " ".join(report(trace.path).stdout.split())
+    assert "only native frames" in " ".join(report("--stack", trace.path).stdout.split())
 
 
 def test_one_stall_in_a_hundred_is_placed_among_short_holds(machine, netns):

@@ -118,7 +118,7 @@ static void runtime_is_told_by_its_executable(void **state)
 		{ "node", "setNoDelay" },
 		{ "java", "setTcpNoDelay" },
 		{ "php-fpm8.2", "OPT_TCP_NODELAY" },
-		{ "nginx", "tcp_nodelay on" },
+		{ "nginx", "proxy_request_buffering off" },
 		{ "ruby3.1", "Socket::TCP_NODELAY" },
 		{ "stunnel4", "r:TCP_NODELAY=1" },
 		{ "node_exporter", NULL },

@@ -30,7 +30,7 @@ static const struct round steps = {
 
 #define PROCESS                                                                                    \
 	{                                                                                          \
-		4121, 4122, "caf\u00e9\x1b\xc2\x9b", "php8.2", NULL                                \
+		4121, 4122, "caf\u00e9\x1b\xc2\x9b", "php8.2", "worker", NULL                      \
 	}
 #define CONNECTION                                                                                 \
 	{                                                                                          \
@@ -38,7 +38,8 @@ static const struct round steps = {
 			{ 0xfffffffe, 7 }, ROLE_SERVER                                             \
 	}
 
-static const struct peer peer = { PROCESS, "db-1", 43000, REASON_PROMPT_REPLY, true, true, true,
+static const struct peer peer = { PROCESS, "db-1", 43000, REASON_PROMPT_REPLY,
+				  true,	   true,   true,  true,
 				  100,	   150,	   70 };
 static struct parcel parcel;
 
@@ -80,7 +81,7 @@ static struct record *round_trip(const struct record *record)
 static void a_stall_loses_nothing(void **state)
 {
 	static const struct record record = { RECORD_STALL, MOMENT_US, NULL,
-					      .stall = { { 1, 2, "php", "php8.2", &workload },
+					      .stall = { { 1, 2, "php", "php8.2", "", &workload },
 							 CONNECTION,
 							 0xffffffff,
 							 11,
@@ -101,6 +102,7 @@ static void a_stall_loses_nothing(void **state)
 							 &steps,
 							 &steps,
 							 31,
+							 true,
 							 true,
 							 true,
 							 true,
@@ -132,7 +134,7 @@ static void the_other_records_lose_nothing(void **state)
 {
 	static const struct record records[] = {
 		{ RECORD_ACK_WAIT, MOMENT_US, NULL,
-		  .suspect = { { PROCESS, "", 43000, REASON_FIN, true, true, true, 1, 2, 3 },
+		  .suspect = { { PROCESS, "", 43000, REASON_FIN, true, true, true, true, 1, 2, 3 },
 			       CONNECTION,
 			       42,
 			       PROCESS,
@@ -144,7 +146,7 @@ static void the_other_records_lose_nothing(void **state)
 		{ RECORD_TRAFFIC, MOMENT_US, NULL,
 		  .traffic = { PROCESS,
 			       CONNECTION,
-			       { 5000000000, 6000000000, 3, 4, 52, 1, 0, 16384, 250000 } } },
+			       { 5000000000, 6000000000, 3, 4, 52, 1, 0, 0, 16384, 250000 } } },
 		{ RECORD_SUMMARY, MOMENT_US, NULL,
 		  .summary = { 1, 2, 3, 4, 5, 6, 7, 8, 9, 1, NULL, NULL, true } },
 		{ RECORD_ACTIVITY, MOMENT_US, NULL,

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <time.h>
@@ -159,6 +160,49 @@ static long step_poll(struct end *end, const char *argument)
 	return poll(&(struct pollfd){ .fd = end_fd(end), .events = POLLIN }, 1, -1);
 }
 
+/* Each 17 ms, until that many bytes are there. It takes none of them. */
+static long look(struct end *end, long wanted, bool peeks)
+{
+	static char data[1 << 16];
+	int there = 0;
+
+	while (there < wanted) {
+		usleep(17000);
+		if (peeks)
+			there = (int)recv(end_fd(end), data, sizeof(data), MSG_PEEK | MSG_DONTWAIT);
+		else if (ioctl(end_fd(end), FIONREAD, &there))
+			return -1;
+	}
+	return wanted;
+}
+
+static long step_look(struct end *end, const char *argument)
+{
+	return look(end, strtol(argument, NULL, 10), false);
+}
+
+static long step_peek(struct end *end, const char *argument)
+{
+	return look(end, strtol(argument, NULL, 10), true);
+}
+
+/* The socket stays in the set. The argument is the time to wait, or -1. */
+static long step_epoll(struct end *end, const char *argument)
+{
+	static int set;
+	struct epoll_event event = { .events = EPOLLIN };
+
+	set = set ?: epoll_create1(0);
+	epoll_ctl(set, EPOLL_CTL_ADD, end_fd(end), &event);
+	return epoll_wait(set, &event, 1, (int)strtol(argument, NULL, 10));
+}
+
+static long step_on(struct end *end, const char *argument)
+{
+	end->current = (int)strtol(argument, NULL, 10);
+	return end->current;
+}
+
 static long step_acked(struct end *end, const char *argument)
 {
 	int unacknowledged;
@@ -217,6 +261,10 @@ static const struct {
 	{ "sleep", .run = step_sleep },
 	{ "tick", .run = step_tick },
 	{ "poll", .run = step_poll },
+	{ "look", .run = step_look },
+	{ "peek", .run = step_peek },
+	{ "epoll", .run = step_epoll },
+	{ "on", .run = step_on },
 	{ "acked", .run = step_acked },
 	{ "pause", .run = step_pause },
 	{ "name", .run = step_name },

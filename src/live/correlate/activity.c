@@ -12,7 +12,8 @@ struct activities {
 		uint8_t address[16];
 		uint32_t pid;
 		uint16_t port;
-		uint16_t accepted;
+		uint8_t accepted;
+		uint8_t stalled;
 	} key;
 	struct np_traffic_event sum;
 	UT_hash_handle hh;
@@ -29,6 +30,7 @@ void activities_add(struct activities **table, const struct emitter *emitter,
 	fresh.key.pid = event->writer.pid;
 	fresh.key.port = tuple->accepted ? tuple->local_port : tuple->remote_port;
 	fresh.key.accepted = tuple->accepted;
+	fresh.key.stalled = event->traffic.stalled;
 	HASH_FIND(hh, *table, &fresh.key, sizeof(fresh.key), entry);
 	if (entry && entry->sum.traffic.exchanges < UINT32_MAX - event->traffic.exchanges) {
 		entry->sum.traffic.exchanges += event->traffic.exchanges;

@@ -27,6 +27,9 @@ void emit_identify(const struct emitter *emitter, const struct np_process *raw,
 	process->tid = raw->tid;
 	text_from_bytes(raw->comm, NP_COMM_LEN - 1, process->comm, sizeof(process->comm));
 	text_from_bytes(raw->exe, NP_COMM_LEN - 1, process->exe, sizeof(process->exe));
+	if (memcmp(raw->thread, raw->comm, strnlen(raw->comm, NP_COMM_LEN - 1) + 1) != 0)
+		text_from_bytes(raw->thread, NP_COMM_LEN - 1, process->thread,
+				sizeof(process->thread));
 	if (workload && config->find_workload &&
 	    config->find_workload(config->context, raw->cgroup, workload))
 		process->workload = workload;
@@ -52,6 +55,7 @@ static void peer_fill(const struct emitter *emitter, const struct incident *inci
 		timelines_owner(emitter->timelines, incident->resume.head.id, &reader);
 	emit_identify(emitter, &reader, &peer->process, workload);
 	peer->nodelay = incident->resume.flags & NP_RESUME_NODELAY;
+	peer->nonblocking = incident->resume.flags & NP_RESUME_NONBLOCKING;
 	peer->asleep = incident->resume.flags & NP_RESUME_ASLEEP;
 	peer->unread_bytes = incident->resume.unread_bytes;
 	if (incident->resume.rcvlowat > MAX(peer->unread_bytes, 1))
@@ -96,7 +100,7 @@ static void sequels_fill(const struct np_hold_event *event, const struct sequels
 	}
 	stall->one_way = (event->hold.flags & NP_HOLD_ONE_WAY) && !after->data_ns;
 	stall->earlier_stalls = event->earlier_stalls;
-	if (event->hold.held_by != NP_HELD_NAGLE && event->hold.last_write_ns)
+	if (event->hold.last_write_ns)
 		stall->idle_us = MAX(us_until(event->hold.last_write_ns, event->head.time_ns), 1);
 }
 
@@ -145,6 +149,8 @@ void emit_stall(const struct emitter *emitter, const struct incident *incident,
 	}
 	if (stall->upper_bound && hold->held_by > NP_HELD_CORK)
 		stall->evidence = EVIDENCE_INFERRED;
+	stall->after_stream = habits->streams && stall->one_way;
+	habits->streams = impact_wrote_throughout(stall);
 	impact_judge(stall);
 	if (incident->round)
 		round_complete(incident->round, stall);
@@ -228,11 +234,13 @@ void emit_activity(const struct emitter *emitter, const struct np_traffic_event 
 	struct record record = { .type = RECORD_ACTIVITY };
 	struct workload workload;
 
-	record.activity = (struct activity){ .service = *connection_service(&connection),
-					     .role = connection.role,
-					     .exchanges = event->traffic.exchanges };
+	record.activity =
+		(struct activity){ .service = *connection_service(&connection),
+				   .role = connection.role,
+				   .exchanges = event->traffic.exchanges,
+				   .healthy = event->traffic.exchanges && !event->traffic.stalled };
 	emit_identify(emitter, &event->writer, &record.activity.process, &workload);
-	record.activity.process.tid = 0;
+	record.activity.process.tid = *record.activity.process.thread = 0;
 	send_record(emitter, &record, event->head.time_ns);
 }
 

@@ -34,6 +34,7 @@ struct verdict verdict_of_hold(const struct np_hold_event *event,
 struct habits {
 	bool withholds; /* an ACK was late on a clear path */
 	bool has_timer;
+	bool streams;	   /* not the peer: this end wrote all through the last stall */
 	uint8_t timeouts;  /* a bit for each of the latest stalls: a timeout ended it */
 	uint8_t timely;	   /* likewise: an ACK came long before any timeout */
 	int8_t steadiness; /* late ACKs with a prompt answer after them, less all other ACKs */

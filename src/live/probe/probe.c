@@ -74,8 +74,11 @@ static bool kernel_is_ready(const struct probe_config *config, char problem[PROB
 
 	if (!privilege_can_trace())
 		return problem_set(
-			problem,
-			"tracing needs root, or CAP_BPF and CAP_PERFMON; run it with sudo");
+			problem, "tracing needs root, or CAP_BPF and CAP_PERFMON; run "
+				 "it with sudo. Without root, "
+				 "run the program and tcpdump under 'unshare -cn --keep-caps', and "
+				 "give the capture to 'nagleprobe report'; "
+				 "the manual has the recipe");
 	if (!btf_is_usable(config->btf_path, problem))
 		return false;
 	fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, getpagesize(), NULL);

@@ -53,7 +53,7 @@ static void print_evidence(FILE *out, const struct finding *finding)
 static void print_fix(FILE *out, const struct sentences *said)
 {
 	html_print(out, "<div class=\"fix\"><h4>Fix</h4><p><b>$</b></p>", said->fix);
-	if (said->one_liner[0])
+	if (said->one_liner[0] && strcmp(said->one_liner, said->fix) != 0)
 		html_print(out, "<pre><code>$</code></pre>", said->one_liner);
 	fputs("</div>\n", out);
 }
@@ -68,24 +68,6 @@ static void print_where(FILE *out, const struct finding *finding)
 		html_print(out, "<small class=\"where\">$$$</small>", workload,
 			   *workload && finding->host ? " on " : "",
 			   finding->host ? finding->host : "");
-}
-
-void finding_print_verdict(FILE *out, const struct finding *finding)
-{
-	char who[PHRASE_SIZE], totals[PHRASE_SIZE];
-	struct sentences said;
-
-	sentences_write(finding, &said);
-	html_print(out, "<p class=\"lead\"><a href=\"#finding-1\">$</a>: $. ",
-		   words_finding(finding, who), words_totals(finding, totals));
-	print_evidence(out, finding);
-	print_where(out, finding);
-	fputs("</p>\n", out);
-	print_fix(out, &said);
-	if (finding->stack)
-		html_print(out, "<p class=\"story\">Where: <code>$</code></p>\n",
-			   stack_place(finding->stack, totals));
-	html_print(out, "<p class=\"story\">$ $ $</p>\n", said.impact, said.pattern, said.why);
 }
 
 static void print_duration_cell(FILE *out, const char *label, uint64_t us)
@@ -136,6 +118,7 @@ static void print_facts(FILE *out, const struct finding *finding)
 	print_fact(out, "Pattern", said.pattern);
 	print_fact(out, "Why", said.why);
 	print_fact(out, "Also", said.alternatives);
+	print_fact(out, "Route", said.route);
 	print_fact(out, "Stacks", said.stack_note);
 	print_fact(out, finding->frames ? "Capture" : "Host", finding->host);
 	if (finding->frames)

@@ -9,8 +9,6 @@
 /* "php: 29 of 30 requests stalled, by Nagle + delayed ACK", unescaped. */
 void finding_headline(const struct finding *finding, char text[SENTENCE_SIZE]);
 
-void finding_print_verdict(FILE *out, const struct finding *finding);
-
 /* `worst_us` is the time held that fills the row's bar. */
 void finding_print_row(FILE *out, const struct finding *finding, size_t rank, uint64_t worst_us);
 void finding_print_card(FILE *out, const struct finding *finding, size_t rank);

@@ -26,6 +26,7 @@ enum slot {
 	SLOT_TILES,
 	SLOT_NOTICES,
 	SLOT_COMPARISONS,
+	SLOT_TOP,
 	SLOT_ROWS,
 	SLOT_REST,
 	SLOT_CHARTS,
@@ -44,6 +45,7 @@ static const char *const slot_names[SLOT_COUNT] = {
 	[SLOT_CHARTS] = "charts",     [SLOT_CARDS] = "cards",
 	[SLOT_SOURCE] = "source",     [SLOT_PERIOD] = "period",
 	[SLOT_VERSION] = "version",   [SLOT_COMPARISONS] = "comparisons",
+	[SLOT_TOP] = "top",
 };
 
 /* Records come in another order than the page reads, so each part is gathered on its own. */
@@ -87,12 +89,14 @@ static void put_start(struct html_sink *html, const struct start *start)
 /* False, with nothing added, if the finding would take the page past its size. */
 static bool show_finding(struct html_sink *html, const struct finding *finding)
 {
-	FILE *rows = html->out[SLOT_ROWS], *cards = html->out[SLOT_CARDS];
+	FILE *rows = html->out[SLOT_ROWS],
+	     *cards = html->out[html->findings == 1 ? SLOT_TOP : SLOT_CARDS];
 	long rows_end = ftell(rows), cards_end = ftell(cards);
 
 	finding_print_row(rows, finding, html->findings, html->worst_us);
 	finding_print_card(cards, finding, html->findings);
-	if (ftell(rows) + ftell(cards) <= FINDINGS_BYTES)
+	if (ftell(rows) + ftell(html->out[SLOT_TOP]) + ftell(html->out[SLOT_CARDS]) <=
+	    FINDINGS_BYTES)
 		return true;
 	fseek(rows, rows_end, SEEK_SET);
 	fseek(cards, cards_end, SEEK_SET);
@@ -108,7 +112,6 @@ static void put_finding(struct html_sink *html, const struct finding *finding)
 		html->worst_us = finding->stalled_us;
 		finding_headline(finding, headline);
 		html_print(html->out[SLOT_HEADLINE], "$", headline);
-		finding_print_verdict(html->out[SLOT_VERDICT], finding);
 	}
 	if (has_room && show_finding(html, finding)) {
 		html->shown++;
@@ -249,6 +252,8 @@ static void put_summary(struct html_sink *html, const struct summary *summary)
 	fputs(NAGLEPROBE_VERSION, html->out[SLOT_VERSION]);
 	if (!html->findings)
 		print_all_clear(html, summary);
+	if (html->findings == 1) /* one row ranks nothing */
+		rewind(html->out[SLOT_ROWS]);
 	if (summary->stalls)
 		charts_print(html->out[SLOT_CHARTS], &html->charts);
 	print_tiles(html, summary);

@@ -1,60 +1,29 @@
-/* A finding and its timeline, as text. */
+/* A finding as text: in a few lines, or in full. */
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "output/sentences.h"
+#include "output/template.h"
 #include "output/text/text.h"
+#include "output/text/timeline.h"
+#include "output/text/wrap.h"
 #include "record/comparison.h"
 #include "record/names.h"
 #include "record/stack.h"
 #include "record/words.h"
 #include "util/text.h"
+#include "util/util.h"
 
 #define LABEL_WIDTH 11
 #define SITES_WITH_STACKS 4
 #define PROOF_PIDS 8
-#define TIME_WIDTH 10
-#define LANE_WIDTH 25
+#define BRIEF_LINES 8
 #define SAFE_SIZE (4 * SENTENCE_SIZE)
-
-static int columns_of(const char *text, size_t length)
-{
-	int columns = 0;
-
-	for (size_t i = 0; i < length; i++)
-		columns += (text[i] & 0xc0) != 0x80;
-	return columns;
-}
-
-/* The cursor is at `column`; later lines start at `indent`. */
-static void print_wrapped(FILE *stream, const char *text, int column, int indent, int width)
-{
-	char safe[SAFE_SIZE];
-	bool line_begun = false;
-
-	for (const char *word = text_for_terminal(text, safe, sizeof(safe)); *word;) {
-		size_t length = strcspn(word, " ");
-		int columns = columns_of(word, length);
-
-		if (line_begun && column + 1 + columns > width) {
-			fprintf(stream, "\n%*s", indent, "");
-			column = indent;
-		} else if (line_begun) {
-			fputc(' ', stream);
-			column++;
-		}
-		fwrite(word, 1, length, stream);
-		column += columns;
-		line_begun = true;
-		word += length + strspn(word + length, " ");
-	}
-	fputc('\n', stream);
-}
 
 void text_print_paragraph(FILE *stream, const char *text, int width)
 {
-	print_wrapped(stream, text, 0, 0, width);
+	wrap_print(stream, text, 0, 0, width);
 }
 
 static void print_field(FILE *stream, const char *label, const char *text, int width)
@@ -62,7 +31,7 @@ static void print_field(FILE *stream, const char *label, const char *text, int w
 	if (!*text)
 		return;
 	fprintf(stream, "  %-*s", LABEL_WIDTH - 2, label);
-	print_wrapped(stream, text, LABEL_WIDTH, LABEL_WIDTH, width);
+	wrap_print(stream, text, LABEL_WIDTH, LABEL_WIDTH, width);
 }
 
 /* Leaves out the outer frames that `shown` has too. */
@@ -109,75 +78,19 @@ static void print_stacks(FILE *stream, const struct finding *finding)
 	}
 }
 
-static void print_arrow(FILE *stream, const char *label, enum side from)
+static const char *say_host(const struct finding *finding, char where[SENTENCE_SIZE])
 {
-	static const char dashes[] = "-------------------------";
-	int room = MAX(LANE_WIDTH - 5 - (int)strlen(label), 0);
+	char workload[PHRASE_SIZE];
 
-	fprintf(stream, "%c%.*s %s %.*s%c\n", from == SIDE_PEER ? '<' : '-', room / 2, dashes,
-		label, room - room / 2, dashes, from == SIDE_PEER ? '-' : '>');
-}
-
-static void print_round(FILE *stream, const struct round *round, int width)
-{
-	char label[PHRASE_SIZE];
-
-	for (size_t i = 0; i < round->count; i++) {
-		const struct step *step = &round->steps[i];
-		int column = TIME_WIDTH + 2 + (step->side == SIDE_PEER ? LANE_WIDTH + 1 : 0);
-
-		words_step(step, label);
-		fprintf(stream, "%*.2f  ", TIME_WIDTH, (double)step->at_us / 1000);
-		if (step->kind == STEP_SEGMENT || step->kind == STEP_ACK ||
-		    step->kind == STEP_RELEASE) {
-			print_arrow(stream, label, step->side);
-		} else {
-			fprintf(stream, "%*s", column - TIME_WIDTH - 2, "");
-			print_wrapped(stream, label, column, column + 2, width);
-		}
-	}
-}
-
-static void print_timeline(FILE *stream, const struct finding *finding, int width)
-{
-	char writer[4 * NAME_SIZE], peer[4 * NAME_SIZE];
-
-	text_for_terminal(*finding->process.comm ? finding->process.comm : "writer", writer,
-			  sizeof(writer));
-	text_for_terminal(*finding->peer.process.comm ? finding->peer.process.comm : "peer", peer,
-			  sizeof(peer));
-	fprintf(stream, "\n%*s  %-*s %s\n", TIME_WIDTH, "ms", LANE_WIDTH, writer, peer);
-	if (finding->first_round) {
-		fputs("  The first round, which was fast:\n", stream);
-		print_round(stream, finding->first_round, width);
-	}
-	for (size_t i = 0; i < finding->round_count; i++) {
-		uint64_t repeats = finding->rounds[i].repeats;
-
-		fputs(i ? "  A later stalled round" : "  The first stalled round", stream);
-		if (repeats > 1)
-			fprintf(stream, ", and %" PRIu64 " more like it", repeats - 1);
-		fputs(":\n", stream);
-		print_round(stream, finding->rounds[i].round, width);
-	}
-}
-
-static void print_where(FILE *stream, const struct finding *finding, int width)
-{
-	char where[SENTENCE_SIZE] = "", workload[PHRASE_SIZE];
-
-	if (finding->frames) {
-		print_field(stream, "Capture", finding->host ? finding->host : "", width);
-		return;
-	}
-	text_append(where, sizeof(where), "%s",
-		    words_workload(finding->process.workload, workload));
+	*where = '\0';
+	if (finding->frames)
+		return finding->host ?: "";
+	SAY(where, "%s", words_workload(finding->process.workload, workload));
 	if (finding->host)
-		text_append(where, sizeof(where), "%shost %s", *where ? " on " : "", finding->host);
+		SAY(where, "%shost %s", *where ? " on " : "", finding->host);
 	if (*finding->peer.host)
-		text_append(where, sizeof(where), "%sthe peer is on %s", *where ? "; " : "",
-			    finding->peer.host);
-	print_field(stream, "Runs in", where, width);
+		SAY(where, "%sthe peer is on %s", *where ? "; " : "", finding->peer.host);
+	return where;
 }
 
 static void print_cause(FILE *stream, const struct finding *finding, int width)
@@ -220,21 +133,23 @@ void text_print_trial(FILE *stream, const struct trial *trial, int width)
 }
 
 /* A process chooses its own name, so no name goes into a command that someone will paste. */
-static void print_proof(FILE *stream, const struct finding *finding, int width)
+static const char *say_proof(const struct finding *finding, unsigned int extras,
+			     char line[SENTENCE_SIZE])
 {
-	char line[PHRASE_SIZE] = "sudo nagleprobe try";
-
-	if (words_objection(finding))
-		return;
+	*line = '\0';
+	if (!(extras & TEXT_PROOF) || words_objection(finding))
+		return line;
+	SAY(line, "sudo nagleprobe try");
 	if (finding->pids[PROOF_PIDS])
-		text_append(line, sizeof(line), " --port %u", finding->service.port);
+		SAY(line, " --port %u", finding->service.port);
 	for (size_t i = 0; !finding->pids[PROOF_PIDS] && finding->pids[i]; i++)
-		text_append(line, sizeof(line), "%s%u", i ? "," : " -p ", finding->pids[i]);
-	print_field(stream, "Prove", line, width);
+		SAY(line, "%s%u", i ? "," : " -p ", finding->pids[i]);
+	return line;
 }
 
-static void print_title(FILE *stream, const struct finding *finding, const struct sentences *said,
-			int width)
+/* Returns how many lines it takes at the widest. */
+static int print_title(FILE *stream, const struct finding *finding, const struct sentences *said,
+		       int width)
 {
 	static const char *const marks[STATUS_COUNT] = { "", "New: ", "Known: ", "Gone: " };
 	char title[2 * SENTENCE_SIZE] = "", who[PHRASE_SIZE], text[PHRASE_SIZE];
@@ -247,38 +162,150 @@ static void print_title(FILE *stream, const struct finding *finding, const struc
 	if (is_harmless && !is_gone)
 		text_append(title, sizeof(title), ": %s %s",
 			    finding->stalls ? said->cost : said->pattern, said->fix);
-	print_wrapped(stream, title, 0, 4, width);
+	wrap_print(stream, title, 0, 4, width);
+	return wrap_print(NULL, title, 0, 4, WIDEST);
+}
+
+/* A place that the baseline lacks is the one to show. */
+static const char *say_place(const struct finding *finding, char line[SENTENCE_SIZE])
+{
+	const struct site *site = finding->sites;
+	char place[PHRASE_SIZE];
+
+	*line = '\0';
+	for (size_t i = finding->site_count; i--;)
+		if (finding->sites[i].status == STATUS_NEW)
+			site = &finding->sites[i];
+	if (finding->site_count)
+		SAY(line, "%s%s", stack_place(site->stack, place),
+		    site->status == STATUS_NEW ? " (new)" : "");
+	if (finding->site_count > 1)
+		SAY(line, "; and %zu more place%s", finding->site_count - 1,
+		    words_plural(finding->site_count - 1));
+	return line;
+}
+
+static const char *say_before(const struct finding *finding, char line[SENTENCE_SIZE])
+{
+	char total[DURATION_SIZE];
+
+	*line = '\0';
+	if (finding->before.stalls)
+		SAY(line, "%" PRIu64 " stall%s, %s in all", finding->before.stalls,
+		    words_plural(finding->before.stalls),
+		    words_duration(finding->before.stalled_us, total));
+	return line;
+}
+
+/* As many of its first frames as fit on a line, to be pasted into Wireshark. */
+static const char *say_filter(const struct sentences *said, char line[SENTENCE_SIZE])
+{
+	snprintf(line, SENTENCE_SIZE, "%.*s", WIDEST - LABEL_WIDTH, said->filter);
+	if (*line && !strchr(line, '}'))
+		memcpy(strrchr(line, ','), "}", sizeof("}"));
+	return line;
+}
+
+static const char *setting_apart(const struct sentences *said)
+{
+	return strcmp(said->fix, said->one_liner) ? said->one_liner : "";
+}
+
+/* The fields that matter most and fit in `room` lines. */
+static void print_brief(FILE *stream, const struct finding *finding, const struct sentences *said,
+			unsigned int extras, int room, int width)
+{
+	char texts[5][SENTENCE_SIZE];
+	bool has_setting = *setting_apart(said), has_stacks = extras & TEXT_STACKS;
+	struct {
+		int rank;
+		const char *label, *text;
+	} fields[] = {
+		{ finding->impact == IMPACT_UNKNOWN ? 2 : 6, "Impact", said->impact },
+		{ 1, "Where", has_stacks ? "" : say_place(finding, texts[0]) },
+		{ 5, finding->frames ? "Capture" : "Runs in", say_host(finding, texts[1]) },
+		{ 8, "Pattern", said->calls },
+		{ 3, "Why", *said->gist ? said->gist : said->pattern },
+		{ has_setting && finding->advice != ADVICE_MEASURE_FIRST ? 7 : 0, "Fix",
+		  said->fix },
+		{ 0, "Fix", setting_apart(said) },
+		{ 4, "Filter", say_filter(said, texts[2]) },
+		{ 4, "Before", say_before(finding, texts[3]) },
+		{ 4, "Prove", say_proof(finding, extras, texts[4]) },
+	};
+	const char *label = "";
+
+	for (int rank = 0; rank < (int)ARRAY_SIZE(fields); rank++) {
+		for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+			int lines = fields[i].rank == rank && *fields[i].text
+					    ? wrap_print(NULL, fields[i].text, LABEL_WIDTH,
+							 LABEL_WIDTH, WIDEST)
+					    : 0;
+
+			if (rank && lines > MAX(room, 0))
+				fields[i].text = "";
+			else
+				room -= lines;
+		}
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+		print_field(stream, strcmp(label, fields[i].label) ? fields[i].label : "",
+			    fields[i].text, width);
+		label = *fields[i].text ? fields[i].label : label;
+	}
+}
+
+static void print_fix(FILE *stream, const struct sentences *said, int width)
+{
+	print_field(stream, "Fix", said->fix, width);
+	print_field(stream, "", setting_apart(said), width);
+	print_field(stream, "Also", said->alternatives, width);
+}
+
+static void print_full(FILE *stream, const struct finding *finding, const struct sentences *said,
+		       unsigned int extras, int width)
+{
+	char line[SENTENCE_SIZE];
+
+	print_field(stream, "Impact", said->impact, width);
+	print_field(stream, finding->frames ? "Capture" : "Runs in", say_host(finding, line),
+		    width);
+	print_cause(stream, finding, width);
+	print_field(stream, "Pattern", said->pattern, width);
+	print_field(stream, "Why", said->why, width);
+	print_fix(stream, said, width);
+	print_field(stream, "Route", said->route, width);
+	if (finding->frames)
+		fprintf(stream, "  %-*s%s\n", LABEL_WIDTH - 2, "Filter", said->filter);
+	print_field(stream, "Prove", say_proof(finding, extras, line), width);
 }
 
 void text_print_finding(FILE *stream, const struct finding *finding, unsigned int extras, int width)
 {
+	bool is_gone = finding->status == STATUS_GONE;
 	struct comparison comparison;
 	struct sentences said;
+	int lines;
 
 	sentences_write(finding, &said);
-	print_title(stream, finding, &said, width);
+	lines = print_title(stream, finding, &said, width);
 	if (finding->impact == IMPACT_HARMLESS)
 		return;
-	print_field(stream, "Fix", said.fix, width);
-	print_field(stream, "", said.one_liner, width);
-	if (extras & TEXT_ONLY_FIX)
-		print_field(stream, "Also", said.alternatives, width);
 	comparison_of_finding(finding, &comparison);
-	print_comparison(stream, "Baseline", &comparison);
-	if (finding->status == STATUS_GONE || (extras & TEXT_ONLY_FIX))
+	if (is_gone || (extras & (TEXT_FULL | TEXT_ONLY_FIX)))
+		print_comparison(stream, "Baseline", &comparison);
+	if (is_gone)
 		return;
-	print_places(stream, finding, width);
-	print_where(stream, finding, width);
-	print_field(stream, "Impact", said.impact, width);
-	print_cause(stream, finding, width);
-	print_field(stream, "Pattern", said.pattern, width);
-	print_field(stream, "Why", said.why, width);
-	print_field(stream, "Also", said.alternatives, width);
-	if (finding->frames) /* on one line, to be pasted into Wireshark */
-		fprintf(stream, "  %-*s%s\n", LABEL_WIDTH - 2, "Filter", said.filter);
-	if (extras & TEXT_PROOF)
-		print_proof(stream, finding, width);
-	print_stacks(stream, finding);
+	if (extras & TEXT_ONLY_FIX)
+		print_fix(stream, &said, width);
+	else if (extras & TEXT_FULL)
+		print_full(stream, finding, &said, extras, width);
+	else
+		print_brief(stream, finding, &said, extras, BRIEF_LINES - lines, width);
+	if (extras & (TEXT_FULL | TEXT_STACKS)) {
+		print_places(stream, finding, width);
+		print_stacks(stream, finding);
+	}
 	if ((extras & TEXT_TIMELINE) && finding->round_count)
-		print_timeline(stream, finding, width);
+		text_print_timeline(stream, finding, width);
 }

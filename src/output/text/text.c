@@ -7,11 +7,11 @@
 #include <time.h>
 
 #include "output/text/table.h"
+#include "output/text/wrap.h"
 #include "record/comparison.h"
 #include "util/text.h"
 #include "util/util.h"
 
-#define WIDEST 100
 #define NARROWEST 60
 
 struct text_sink {
@@ -157,7 +157,8 @@ static void text_put(struct sink *sink, const struct record *record)
 	} else if (record->type == RECORD_FINDING) {
 		print_gap(text);
 		text_print_finding(text->file.stream, record->finding,
-				   text->style.explain * TEXT_TIMELINE |
+				   text->style.explain * (TEXT_FULL | TEXT_TIMELINE) |
+					   text->style.stacks * TEXT_STACKS |
 					   text->style.proofs * TEXT_PROOF |
 					   text->style.trial * TEXT_ONLY_FIX,
 				   text->width);

@@ -11,7 +11,8 @@ struct text_style {
 	bool quiet;   /* the line that says what is traced goes to standard error */
 	bool trial;   /* `try`, which says itself what it traces */
 	bool proofs;  /* the processes still run, so a trial can be suggested */
-	bool explain; /* ACK-mode changes and timelines */
+	bool explain; /* findings in full, ACK-mode changes and timelines */
+	bool stacks;
 };
 
 struct sink *text_sink_new(FILE *stream, struct text_style style);
@@ -19,7 +20,13 @@ struct sink *text_sink_new(FILE *stream, struct text_style style);
 /* Wrapped to `width` columns and safe for a terminal. */
 void text_print_paragraph(FILE *stream, const char *text, int width);
 
-enum text_extra { TEXT_TIMELINE = 1, TEXT_PROOF = 2, TEXT_ONLY_FIX = 4 };
+enum text_extra {
+	TEXT_TIMELINE = 1,
+	TEXT_PROOF = 2,
+	TEXT_ONLY_FIX = 4,
+	TEXT_FULL = 8,
+	TEXT_STACKS = 16
+};
 
 /* One finding, wrapped to `width` columns and safe for a terminal. */
 void text_print_finding(FILE *stream, const struct finding *finding, unsigned int extras,

@@ -53,7 +53,8 @@ static void render_detail(struct view *view)
 	view->detail_lines = 0;
 	stream = get_selected(view, &finding) ? open_memstream(&view->detail, &length) : NULL;
 	if (stream) {
-		text_print_finding(stream, &finding, view->page == PAGE_FINDING ? TEXT_TIMELINE : 0,
+		text_print_finding(stream, &finding,
+				   view->page == PAGE_FINDING ? TEXT_FULL | TEXT_TIMELINE : 0,
 				   view->columns - 1);
 		fclose(stream);
 	}
