@@ -58,10 +58,25 @@ static __always_inline void *event_open(__u64 size, enum np_event_type type, str
 
 #pragma GCC poison bpf_ringbuf_reserve
 
+#define DOZE_SHARE 32 /* of the buffer, which may fill before a reader that dozes is woken */
+
 /* The kernel wakes the reader only when it has caught up, so the reader decides the batch size. */
+static __always_inline __u64 wakeup_choose(__u32 type)
+{
+	if (!shared.is_dozing)
+		return 0;
+	if (type != NP_EVENT_HINT &&
+	    bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) <
+		    bpf_ringbuf_query(&events, BPF_RB_RING_SIZE) / DOZE_SHARE)
+		return BPF_RB_NO_WAKEUP;
+	shared.is_dozing = false;
+	return BPF_RB_FORCE_WAKEUP;
+}
+
 static __always_inline void event_send(void *event)
 {
-	bpf_ringbuf_submit(event, 0);
+	bpf_ringbuf_submit(
+		event, config.has.counts ? 0 : wakeup_choose(((struct np_header *)event)->type));
 }
 
 #endif

@@ -82,6 +82,8 @@ struct np_shared {
 	struct np_calibration calibration;
 	struct np_spell spell;
 	__u64 is_offering;
+	__u64 is_dozing; /* the reader wants no wake-up for a few events; cleared with the wake-up
+			  */
 	__u64 sockets
 		__attribute__((aligned(64))); /* in the table; the one that is often written */
 };

@@ -52,6 +52,7 @@
 #define LEAD_IN_US            SECOND       /* a reply this long before a stall is in its timeline */
 #define SAME_MOMENT_US        SECOND       /* two runs on one host saw one event */
 #define BATCH_US              (10 * MS)    /* events gather, so that the kernel seldom wakes us */
+#define DOZE_US               (250 * MS)   /* ...and a few may for this long, under the agent */
 #define SAMPLE_GAP_US         (40 * MS)    /* between stacks of one process and service */
 #define HOST_SAMPLE_GAP_US    (10 * MS)    /* ...of all together */
 #define STALL_SAMPLE_GAP_US   (4 * MS)     /* ...and of holds that have become stalls */

@@ -151,7 +151,7 @@ static __always_inline bool data_left_late(struct tcp_sock *tp)
 	       READ(tp, packets_out) && !loss_showing(tp);
 }
 
-PROCEDURE sentinel_examine(void *sk, struct sk_buff *skb)
+PROCEDURE sentinel_arrival(void *sk, struct sk_buff *skb)
 {
 	struct tcp_sock *tp = tcp_of(sk);
 	struct segment segment;
@@ -171,17 +171,6 @@ PROCEDURE sentinel_examine(void *sk, struct sk_buff *skb)
 	else if ((segment.flags & TH_RST) && segment.seq == READ(tp, rcv_nxt))
 		sentinel_release(tp, NP_RELEASED_DISCARDED, &segment);
 	return 0;
-}
-
-/* A hint needs a silence before it, so of the segments in one tick only the first can give one. */
-static __always_inline void sentinel_arrival(void *sk, struct sk_buff *skb, struct slot *slot)
-{
-	__u32 jiffies = bpf_jiffies64();
-
-	if (slot->arrival_jiffies == jiffies && !has_unsent(FUNCTION_PROBES ? sk : tcp_of(sk)))
-		return;
-	slot->arrival_jiffies = jiffies;
-	sentinel_examine(sk, skb);
 }
 
 /* Before a timer, a close or an abort deals with what is left. */

@@ -64,25 +64,53 @@ PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes
 	return 0;
 }
 
-/* Before an established socket processes a segment. */
-static __always_inline void on_arrival(void *sk, struct sk_buff *skb)
+static __always_inline int arrival_sort(void *sk, struct sk_buff *skb)
 {
 	struct slot *slot = slot_of(address_of(sk));
+	bool resumes = slot_has_expiry(slot);
 	struct tcp_sock *tp;
-	bool resumes;
 
-	if (HOOKS_ENABLED && config.has.sentinels)
-		sentinel_arrival(sk, skb, slot);
-	resumes = slot_has_expiry(slot);
-	if (!HOOKS_ENABLED ||
-	    (!resumes && !slot->sockets && !is_recent(stall_jiffies) && !config.has.explain))
-		return;
+	if (!resumes && !slot->sockets && !is_recent(stall_jiffies) && !config.has.explain)
+		return 0;
 	tp = tcp_of(sk);
 	if (!tp)
-		return;
+		return 0;
 	resumes |= is_awaited(READ(tp, rcv_nxt));
-	if (resumes || slot->sockets || config.has.explain)
-		arrival_examine(tp, skb, resumes);
+	return resumes || slot->sockets || config.has.explain ? arrival_examine(tp, skb, resumes)
+							      : 0;
+}
+
+PROCEDURE arrival_watch(void *sk, struct sk_buff *skb)
+{
+	struct slot *slot = slot_of(address_of(sk));
+
+	slot->calm_jiffies = slot_has_expiry(slot) ? 0 : bpf_jiffies64();
+	sentinel_arrival(sk, skb);
+	return arrival_sort(sk, skb);
+}
+
+/*
+ * Before an established socket processes a segment. A hint follows a silence, and so do the bytes
+ * of a stall. So of a healthy socket's segments, the agent needs only the first in each tick.
+ */
+static __always_inline void on_arrival(void *sk, struct sk_buff *skb)
+{
+	struct slot *slot;
+	__u32 jiffies;
+
+	if (!HOOKS_ENABLED)
+		return;
+	if (!config.has.sentinels) {
+		arrival_sort(sk, skb);
+		return;
+	}
+	if (!has_unsent(FUNCTION_PROBES ? sk : tcp_of(sk))) {
+		jiffies = bpf_jiffies64();
+		slot = slot_of(address_of(sk));
+		if (!(__u32)((slot->calm_jiffies ^ jiffies) | slot->sockets))
+			return;
+	}
+	arrival_watch(sk, skb);
 }
 
 /* A segment is leaving: the ACK state shows it already, the sequence numbers not yet. */

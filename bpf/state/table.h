@@ -17,9 +17,9 @@
  */
 struct slot {
 	__u32 sockets;
-	__u32 timer_jiffies;   /* when a delayed-ACK timer last fired */
-	__u32 index;	       /* of the socket that was added last */
-	__u32 arrival_jiffies; /* for the sentinels */
+	__u32 timer_jiffies; /* when a delayed-ACK timer last fired */
+	__u32 index;	     /* of the socket that was added last */
+	__u32 calm_jiffies;  /* when the agent last saw a segment come, with no expiry to follow */
 };
 
 static struct slot slots[1 << SLOT_BITS];

@@ -13,6 +13,7 @@
 enum block {
 	INTERFACE = 1,
 	OLD_PACKET,
+	SIMPLE_PACKET,
 	PACKET = 6,
 	JOURNAL_ENTRY = 9,
 	CUSTOM = 0xbad,
@@ -60,6 +61,10 @@ static void block_note(struct interfaces *all, struct block_start *start)
 	} else if (type == INTERFACE) {
 		all->link_types[all->count++ % MOST_INTERFACES] = half;
 		start->word = start->snap_length = 0;
+	} else if (type == SIMPLE_PACKET && word > all->left - sizeof(*start)) {
+		/* It leaves its kept length to the snap length, which libpcap is not told. */
+		word = all->left - sizeof(*start);
+		start->word = all->is_swapped ? __builtin_bswap32(word) : word;
 	}
 }
 

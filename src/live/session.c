@@ -110,16 +110,20 @@ static void on_events(evutil_socket_t fd, short what, void *context)
 	struct timeval pause = timeval_of(state == PIPELINE_BEHIND	? 0
 					  : state == PIPELINE_EXPECTING ? BATCH_US / 10
 									: BATCH_US);
-	struct timeval spell;
+	/* To wake for each stall would cost the agent more than its hooks do. */
+	bool dozes = session->config.probe.agent && state == PIPELINE_ACTIVE && (what & EV_TIMEOUT);
+	struct timeval spell, doze = timeval_of(DOZE_US);
 
 	(void)fd;
-	(void)what;
 	output_flush(session);
 	if (clock_ns(CLOCK_MONOTONIC) >= session->next_check_ns)
 		on_loss_check(-1, 0, session);
 	/* Attaching takes a while, in which a backlog would only grow. */
 	spell = timeval_of(state == PIPELINE_BEHIND ? 0 : pipeline_tend_spell(session->pipeline));
-	if (state == PIPELINE_IDLE)
+	probe_doze(session->probe, dozes);
+	if (dozes)
+		event_add(session->ready, &doze);
+	else if (state == PIPELINE_IDLE)
 		event_add(session->ready, timerisset(&spell) ? &spell : NULL);
 	else
 		event_add(session->batch, &pause);

@@ -122,6 +122,7 @@ const struct object *probe_object(const struct probe *probe) { return NULL; }
 void probe_finish(struct probe *probe, probe_event_fn *handle, void *context) {}
 void probe_close(struct probe *probe) {}
 void probe_set_spell(struct probe *probe, bool wanted) {}
+void probe_doze(struct probe *probe, bool dozes) {}
 void probe_trust_stream(struct probe *probe, struct np_conn_id id) {}
 void probe_watch_options(struct probe *probe) {}
 void probe_forget_cgroup(struct probe *probe, enum np_hierarchy hierarchy, uint32_t id) {}

@@ -380,6 +380,11 @@ void probe_set_spell(struct probe *probe, bool wanted)
 	pthread_mutex_unlock(&probe->links_lock);
 }
 
+void probe_doze(struct probe *probe, bool dozes)
+{
+	probe->object.shared->is_dozing = dozes;
+}
+
 void probe_trust_stream(struct probe *probe, struct np_conn_id id)
 {
 	bpf_map_update_elem(bpf_map__fd(probe->object.maps.known_streams), &id,

@@ -49,6 +49,9 @@ const char *probe_missing(const struct probe *probe);
 /* Becomes readable when there are events to drain. */
 int probe_events_fd(const struct probe *probe);
 
+/* While the agent dozes, only a hint or many events wake a wait on that descriptor. */
+void probe_doze(struct probe *probe, bool dozes);
+
 /* Hands over a bounded batch of events, and returns true if more are waiting. */
 bool probe_drain(struct probe *probe, probe_event_fn *handle, void *context);
 
