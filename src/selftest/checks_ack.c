@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "selftest/checklist.h"
-#include "timing.h"
 
 #define MAX_ROUTES 100000 /* a router's full table would take seconds */
 

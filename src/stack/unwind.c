@@ -120,7 +120,7 @@ static bool trace_step(struct trace *trace, struct cursor *cursor)
 		frame = (struct frame){ "", "", basename(mapping->path), .address = in_module };
 	for (size_t i = 0; i < calls->count && trace_has_room(trace); i++) {
 		frame = calls->frames[i];
-		frame.module = basename(mapping->path);
+		frame.module = basename(mapping->path ?: "");
 		trace_set(trace, trace->count++, frame);
 	}
 	if (!calls->count) {

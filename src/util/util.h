@@ -12,6 +12,7 @@
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* Empties a uthash table, and runs `statement` on each `item` before it is freed. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is the name that it declares */
 #define HASH_DRAIN(table, item, statement)                                                         \
 	do {                                                                                       \
 		__typeof__(table) item = (table), next_;                                           \
@@ -22,6 +23,7 @@
 			free(item);                                                                \
 		}                                                                                  \
 	} while (0)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_STALLED };
 

@@ -53,10 +53,11 @@ WORKLOADS = {
                         as_throughput=False),
     "redis": Workload("Redis", "request", "redis-benchmark -t set -c 20 --csv -n {}", 8000, 20000,
                       redis_cost, "redis-server --bind 127.0.0.1 --save '' --hz 1"),
-    "iperf3": Workload("iperf3", "MiB", "iperf3 -c 127.0.0.1 -i 0 -J -n {}M", 300, 200, iperf_cost,
-                       "iperf3 -s -B 127.0.0.1 -i 0"),
     "stream": Workload("Small writes", "write", load("stream"), 200000, 20000),
     "churn": Workload("Churn", "connection", load("churn"), 1500, 300),
+    # After those, as its control connection can give the agent a hint, and so begin a spell.
+    "iperf3": Workload("iperf3", "MiB", "iperf3 -c 127.0.0.1 -i 0 -J -n {}M", 300, 200, iperf_cost,
+                       "iperf3 -s -B 127.0.0.1 -i 0"),
     "python": Workload("Python", "request", python("healthy"), 10000, 1000, as_throughput=False),
     "pysoon": Workload("Python, soon after a stall", "request", python("soon"), 4000, 1000,
                        as_throughput=False),

@@ -12,7 +12,7 @@ UNKNOWN = {"impact": "unknown", "basis": "writer_went_on"}
 PEER = {"pid": 903, "comm": "memcached", "ack_delay_us": 42000, "reason": "prompt_reply"}
 WORDY = {"comm": "python3.11-long", "exe": "python3", "role": "server", "pod": "p" * 60,
          "local": "[2001:db8:1111:2222:3333:4444:5555:6666]:443", "peer": PEER, **UNKNOWN,
-         "stack": [f"{name * 4} at {name * 3}.py:41 (python)" for name in ("save_cart", "checkout")]}
+         "stack": [f"{name * 4} at {name * 3}.py:4 (python)" for name in ("save_cart", "checkout")]}
 
 
 def text_of(*records, options=()):
@@ -36,7 +36,8 @@ def test_eight_lines_of_100_columns_with_the_fix_among_them(tmp_path, data, base
 
 def test_the_rest_comes_with_explain_and_stack():
     record = stall(1, **WORDY)
-    brief, full, stacks = (text_of(record, options=each) for each in ([], ["--explain"], ["--stack"]))
+    brief, full, stacks = (text_of(record, options=each)
+                           for each in ([], ["--explain"], ["--stack"]))
     assert "Where" in brief and not re.search("Held|Median|quickack", brief)
     assert all(part in full for part in ("Held", "Median", "quickack", "Runs in"))
     assert "Held" in stacks and "Median" not in stacks

@@ -108,7 +108,8 @@ def test_a_capture_that_can_show_nothing_does_not_say_no_stalls(data, says):
     for output in report("-", stdin=data), report("--html", "-", "-", stdin=data):
         assert says in output.stdout and "No stalls" not in output.stdout
     assert says in report("--fail-on-stall", "-", stdin=data, status=1).stderr
-    report("--fail-on-stall", "-", stdin=report("--json", "-", stdin=data).stdout.encode(), status=1)
+    recording = report("--json", "-", stdin=data).stdout.encode()
+    report("--fail-on-stall", "-", stdin=recording, status=1)
 
 
 def test_a_blind_capture_fails_the_gate_beside_a_sound_one(tmp_path):
@@ -121,7 +122,8 @@ def test_a_blind_capture_fails_the_gate_beside_a_sound_one(tmp_path):
                                           ("ngsniffer", 1)])
 def test_the_editcap_command_makes_a_capture_readable(tmp_path, form, status):
     if status:
-        subprocess.run(["editcap", "-F", form, "-", tmp_path / "FILE"], input=pcap(TALK), check=True)
+        subprocess.run(["editcap", "-F", form, "-", tmp_path / "FILE"], input=pcap(TALK),
+                       check=True)
     else:
         (tmp_path / "FILE").write_bytes(pcap_header() + pcap(TALK, "wifi")[24:])
     message = report(tmp_path / "FILE", status=status).stderr

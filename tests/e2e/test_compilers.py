@@ -8,7 +8,8 @@ from harness import BUILD, TREE
 
 LACKING = {"host": ["fentry", "kprobe"], "6.1": ["tracepoint"], "5.10": ["tracepoint"],
            "arm64-6.1": ["fentry", "tracepoint"]}
-KERNELS = pytest.mark.machines("host", "*/fentry", "arm64*")
+# PREEMPT_RT has the verifier of its version.
+KERNELS = pytest.mark.machines("host", "6.12/fentry", "6.1/fentry", "5.10/*", "newest/*", "arm64*")
 
 
 @functools.cache

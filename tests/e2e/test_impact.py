@@ -207,7 +207,7 @@ def judge(machine, count):
                    if verdict in (("harmless", True), ("blocking", False))})
     print("stalls:", collections.Counter(stall["impact"] for stall in trace.stalls()))
     assert counts["harmless", True] == 0
-    assert counts["blocking", False] <= 0.01 * (counts["blocking", False] + counts["blocking", True])
+    assert 99 * counts["blocking", False] <= counts["blocking", True]
     assert {verdicts[seed][0] for seed in verdicts if kinds[seed] is shapes.plain} == {"blocking"}
     assert counts["blocking", True] > counts["unknown", True] and counts["harmless", False]
 

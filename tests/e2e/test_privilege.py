@@ -192,5 +192,6 @@ def test_without_root_the_error_points_to_a_recipe_that_works(machine):
     program.with_name("test").write_text(f"#!/bin/sh\n{' '.join(words)} all 1 >log")
     for path in program.parent, program.with_name("test"):
         path.chmod(0o777)
-    text = machine.run(*as_nobody(), "sh", "-c", f"cd {program.parent}; PATH=.:$PATH; {recipe}").stdout
+    text = machine.run(*as_nobody(), "sh", "-c",
+                       f"cd {program.parent}; PATH=.:$PATH; {recipe}").stdout
     assert f": {Log(program.with_name('log').read_text()).slow_rounds(talk.port)} stalls" in text

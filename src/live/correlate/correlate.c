@@ -107,8 +107,7 @@ static void pending_drop_oldest(struct correlator *correlator)
 		correlator->end = &correlator->oldest;
 	if (pending->kind == PENDING_INCIDENT) {
 		if (!pending->incident.is_replaced)
-			/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the table
-			 */
+			/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is there */
 			HASH_DEL(correlator->incidents, &pending->incident);
 		free(pending->incident.round);
 		free(pending->incident.first_round);

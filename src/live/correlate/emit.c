@@ -240,7 +240,8 @@ void emit_activity(const struct emitter *emitter, const struct np_traffic_event 
 				   .exchanges = event->traffic.exchanges,
 				   .healthy = event->traffic.exchanges && !event->traffic.stalled };
 	emit_identify(emitter, &event->writer, &record.activity.process, &workload);
-	record.activity.process.tid = *record.activity.process.thread = 0;
+	record.activity.process.tid = 0;
+	*record.activity.process.thread = '\0';
 	send_record(emitter, &record, event->head.time_ns);
 }
 

@@ -5,6 +5,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#ifdef __clang_analyzer__ /* It takes no function of a system header to free anything. */
+#include <bpf/libbpf.h>
+#define bpf_object__destroy_skeleton(skeleton) free(skeleton)
+#endif
 #include "fentry.skel.h"
 #include "kprobe.skel.h"
 #include "tracepoint.skel.h"

@@ -71,7 +71,7 @@ static const char *program_hook(const struct bpf_program *program)
 
 static void note_missing(struct object *object, enum program which)
 {
-	if (!strstr(object->missing, optional[which]))
+	if (optional[which] && !strstr(object->missing, optional[which]))
 		text_append(object->missing, sizeof(object->missing), "%s%s (no probe on %s)",
 			    *object->missing ? "; " : "", optional[which],
 			    program_hook(object->programs[which]));
