@@ -72,14 +72,18 @@ def overhead(runner, plan, rounds):
 
 def minute(runner, neighbour):
     """Beside one of NEIGHBOURS: each cost over bare, and the seconds of detail."""
+    def sample(pid):
+        """One after the other, or a socket inherits the recent timer of one that Redis closed."""
+        return {name: runner.sample([name], 8, pid)[name] for name in names}
+
     machine, names = runner.machine, ["pingpong", "redis"]
     talk, settle_s = NEIGHBOURS[neighbour]
     player = machine.start(*machine.plan(talk, netns=runner.netns))
     runner.run(names)
-    bare = runner.sample(names, 20, runner.netns.pid)
+    bare = sample(runner.netns.pid)
     with watching("serve", runner) as process:
         machine.run("sleep", settle_s, timeout=900)
-        costs = runner.sample(names, 20, process.pid)
+        costs = sample(process.pid)
         page = Exporter(machine, process, URL, runner.netns.enter).page()
     player.kill_group()
     result = {name: costs[name] / bare[name] for name in names}
