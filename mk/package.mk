@@ -49,15 +49,13 @@ ARM64_CC := aarch64-linux-gnu-gcc --sysroot=$(ARM64_SYSROOT) -B$(ARM64_SYSROOT)/
 ARM64_PKG_CONFIG := env PKG_CONFIG_PATH= PKG_CONFIG_SYSROOT_DIR=$(ARM64_SYSROOT) \
 	PKG_CONFIG_LIBDIR=$(ARM64_SYSROOT)/usr/lib/aarch64-linux-gnu/pkgconfig:$(ARM64_SYSROOT)/usr/share/pkgconfig \
 	pkg-config
-NAGLEPROBE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nagleprobe
+NAGLEPROBE_CACHE := $(or $(NAGLEPROBE_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nagleprobe)
 
-# Debian 12's arm64 libraries, unpacked in the cache and not installed.
-$(ARM64_SYSROOT)/usr/include/pcap:
+# Debian 12's arm64 libraries are unpacked in the cache, under a name that changes with their list.
+cross-arm64:
 	$(Q)mkdir -p $(ARM64)
 	$(Q)root=$$(tests/guest/fetch "$(NAGLEPROBE_CACHE)/sysroot" arm64 root $(ARM64_PACKAGES)) && \
 		ln -sfn "$$root" $(ARM64_SYSROOT)
-
-cross-arm64: | $(ARM64_SYSROOT)/usr/include/pcap
 	$(Q)$(MAKE) --no-print-directory ARCH=arm64 BUILD=$(ARM64) AR=aarch64-linux-gnu-ar \
 		CC='$(ARM64_CC)' \
 		PKG_CONFIG='$(ARM64_PKG_CONFIG)' $(ARM64)/static/nagleprobe
