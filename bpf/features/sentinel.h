@@ -135,7 +135,10 @@ PROCEDURE sentinel_release(struct tcp_sock *tp, __u32 released_by, const struct 
 	proof.start_ns = earliest_start_ns(tp, proof.now);
 	if (proof.now - proof.start_ns < config.min_ns || !is_watched(tp, proof.now))
 		return 0;
-	return proved ? proof_report(tp, &proof) : hint_report();
+	if (proved)
+		proof_report(tp, &proof);
+	/* Also then, as only a hint wakes an agent that dozes. */
+	return hint_report();
 }
 
 /*

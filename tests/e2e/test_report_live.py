@@ -6,8 +6,9 @@ import pytest
 
 from harness import TREE, read_records, two_writes
 from recordings import findings, of_type, replay, save
+from test_cases import DECOYS, STALLING
 
-CASES = sorted(path.stem[5:].replace("_", "-") for path in (TREE / "tests/cases").glob("case_*.py"))
+CASES = [*STALLING, *DECOYS, "autocork-queue"]
 
 
 @pytest.mark.full

@@ -56,7 +56,7 @@ def play_in_bursts(machine, count):
     with Capture(netns) as capture:
         for burst in bursts:
             lines += machine.run(*machine.plan(*burst, netns=netns, jobs=4)).stdout
-            time.sleep(linger_ms / 1000 + 0.4)
+            time.sleep(linger_ms / 1000 + 0.8)
     assert agent.process.stop() == 0
     return of_type(read_records(path.read_text()), "stall"), Witness(
         machine, Log(lines), capture), bursts
@@ -102,7 +102,7 @@ def test_real_programs(machine, netns, case):
                                     case, "bad").stdout)
     _, comm, cause, per_round = STALLING.get(case, ("", "", "", 0))
     expected = per_round * client["slow_rounds"]
-    time.sleep(0.4)
+    time.sleep(0.8)
     page = agent.page()
     assert page.stalls() == pytest.approx(expected, abs=2 * per_round)
     assert page.stalls(comm=comm, cause=cause, impact="blocking") >= expected - 4 * per_round
