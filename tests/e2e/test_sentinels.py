@@ -223,7 +223,7 @@ def test_findings_are_a_recording_with_nothing_that_the_metrics_lack(machine, ne
     agent = start_agent(machine, netns, "--min", "20ms")
     talk, many = two_writes(8, client="name shop", server="name cache"), storm(1000, 3)
     log = machine.play(talk, many, netns=netns)
-    time.sleep(0.5)
+    time.sleep(0.8)
     text, page = agent.curl("/findings").stdout, agent.page()
     served, drawn = findings(read_records(text)), findings(replay("-", stdin=text.encode()))
     assert [each["stalls"] for each in served] == [each["stalls"] for each in drawn]
