@@ -38,7 +38,7 @@ def check(machine, seeds):
         captures = [stack.enter_context(Capture(
             space, "tun0" if space is spaces[-1] else "lo", True)) for space in spaces]
         trace, log = machine.trace_play(*talks.values(), jobs=4 if machine.is_guest else 12,
-                                        timeout=900)
+                                        timeout=900, steady=True)
     certain, found, stalls = 0, {}, collections.defaultdict(list)
     for stall in trace.stalls():
         stalls[port_of(stall["local" if stall["role"] == "server" else "remote"])].append(stall)

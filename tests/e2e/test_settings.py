@@ -19,8 +19,8 @@ KNOWN_BY_A_TRACE = [
     ("library puma", False, "low_latency=true"),
     ("library request_handler", True, "setup(), self.request.setsockopt"),
     ("library node_tls", True, "Node with TLS"),
-    pytest.param("library go", True, "SetNoDelay(true)", marks=FULL),
-    pytest.param("library rust", True, "set_nodelay(true)", marks=FULL),
+    ("library go", True, "SetNoDelay(true)"),
+    ("library rust", True, "set_nodelay(true)"),
 ]
 # A frame as a runtime's perf map names it, the writer's role, and a part of the setting.
 KNOWN_BY_A_FRAME = {
@@ -51,7 +51,8 @@ def median_ms(process):
 
 
 @pytest.mark.machines("host")
-@pytest.mark.parametrize("case, needs_stack, part", KNOWN_BY_A_TRACE)
+@pytest.mark.parametrize("case, needs_stack, part", [
+    *KNOWN_BY_A_TRACE[:3], *(pytest.param(*each, marks=FULL) for each in KNOWN_BY_A_TRACE[3:])])
 def test_the_setting_is_given_and_cures(machine, netns, case, needs_stack, part):
     trace = machine.trace(*["--stack"] * needs_stack, "--", *words_of(netns, case, "bad")).finish()
     finding = trace.of_type("finding")[0]

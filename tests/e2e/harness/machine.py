@@ -4,6 +4,8 @@ from .process import TIMEOUT
 from .trace import Trace
 from .workload import Log
 
+PREEMPTIBLE = ["6.12-rt", "newest"]
+
 
 class Machine:
     is_live = True
@@ -57,10 +59,10 @@ class Machine:
                    **how):
         """Plays them as nagleprobe's COMMAND, or under -p. Returns the ended trace and the log.
 
-        On PREEMPT_RT, `steady` keeps one end from running while the other is preempted inside a
-        probe, which makes the kernel skip that probe.
+        On a preemptible kernel, `steady` keeps one end from running while the other is preempted
+        inside a probe, which makes the kernel skip that probe.
         """
-        priority = ["chrt", "--fifo", "1"] if steady and self.kernel.endswith("-rt") else []
+        priority = ["chrt", "--fifo", "1"] if steady and self.kernel in PREEMPTIBLE else []
         plan = [*priority, *self.plan(*conversations, **how)]
         if not by_pid:
             trace = self.trace(*options, "--", *plan)
