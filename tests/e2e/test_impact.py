@@ -198,9 +198,11 @@ def judge(machine, count):
             stall["impact"])
     verdicts = {}
     for seed, (talk, fixed) in enumerate(zip(talks, cured)):
-        gain_ms = (min(client_ms(each, talk) for each in (log, logs[0]))
-                   - min(client_ms(each, fixed) for each in logs[1:]))
         worst = min(impacts[talk.port], key=["blocking", "unknown", "harmless"].index, default=None)
+        # A hold that depends on a race may be missing from the second run, which then says nothing.
+        runs = [log] if worst == "blocking" else [log, logs[0]]
+        gain_ms = (min(client_ms(each, talk) for each in runs)
+                   - min(client_ms(each, fixed) for each in logs[1:]))
         verdicts[seed] = worst, gain_ms >= GAIN_MS
     counts = collections.Counter(verdicts.values())
     print(counts, {seed: verdict for seed, verdict in verdicts.items()
