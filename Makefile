@@ -57,7 +57,7 @@ $(BUILD)/%.o: %.c | $(BUILD)/checked
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(NP_CPPFLAGS) $(NP_CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/src/live/probe/object.o: $(SKELETONS)
+$(BUILD)/src/live/probe/object.o $(BUILD)/src/fix/enforce.o: $(SKELETONS)
 
 # bpftool's linker drops the DWARF, which is most of the object.
 $(BUILD)/bpf/%.skel.h: bpf/%.bpf.c | $(BUILD)/checked

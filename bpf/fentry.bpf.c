@@ -41,8 +41,13 @@ int BPF_PROG(np_option, struct sock *sk, int level, int optname, const int *optv
 	return tcp_setsockopt_called(sk, level, optname, optval);
 }
 
+SEC("fentry/tcp_getsockopt") int BPF_PROG(np_option_read, struct sock *sk, int level, int optname)
+{
+	return tcp_getsockopt_called(sk, level, optname);
+}
+
 /*
- * In its place on kernels such as 5.10, whose trampolines can't take tcp_setsockopt()'s struct
+ * For np_option on kernels such as 5.10, whose trampolines can't take tcp_setsockopt()'s struct
  * argument. It has no typed socket, so --explain learns of the change only at the next step.
  */
 SEC("raw_tp/sys_enter") int BPF_PROG(np_syscall, void *user_regs, long id)

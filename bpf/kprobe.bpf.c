@@ -44,6 +44,11 @@ SEC("kprobe/tcp_setsockopt") int np_option(__u64 *regs)
 				     (void *)regs[REG_ARG3]);
 }
 
+SEC("kprobe/tcp_getsockopt") int np_option_read(__u64 *regs)
+{
+	return tcp_getsockopt_called((void *)regs[REG_ARG0], regs[REG_ARG1], regs[REG_ARG2]);
+}
+
 SEC("kprobe/tcp_sendmsg") int np_sendmsg(__u64 *regs)
 {
 	return WITH_SOCKET(regs[REG_ARG0], on_write_start);

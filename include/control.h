@@ -129,7 +129,10 @@ struct np_offer {
 	struct np_tuple tuple;
 	struct np_process writer;
 	__s32 descriptor; /* what the writer last called it; only a hint */
-	__u32 taken_over; /* its program has set the option itself */
+	__u8 is_set;	  /* by the trial */
+	__u8 taken_over;  /* its program has set the option itself */
+	__u8 was_read;	  /* its program has seen the trial's value, and may go by it */
+	__u8 unused;
 };
 
 /* A byte for each PID: non-zero for a target of -p. */

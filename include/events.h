@@ -142,8 +142,8 @@ struct np_hold {
 #define NP_HOLD_ASLEEP 0x04  /* at its end, a task was waiting on the writer's socket */
 #define NP_HOLD_ONE_WAY 0x08 /* by then, the peer had sent no data for a second, or ever */
 #define NP_HOLD_NO_SACK 0x10
-#define NP_HOLD_UNSEEN                                                                             \
-	0x20 /* a sentinel found it: `start_ns` is the earliest that it can have begun */
+#define NP_HOLD_UNSEEN 0x20  /* a sentinel found it: it began at `start_ns` or later */
+#define NP_HOLD_UNNAMED 0x40 /* the scope does not name the writer, only the other end */
 
 /* A hold that lasted long enough to be a stall. `head.seq` is its first byte. */
 struct np_hold_event {
@@ -273,7 +273,14 @@ struct np_exchange_event {
 	__u64 took_ns;
 	__u32 segments; /* with data, that this end sent */
 	__u32 bytes;
+	__u32 flags;
+	__u32 unused;
 };
+
+#define NP_EXCHANGE_CHANGED 0x01 /* the trial's TCP_NODELAY is on */
+#define NP_EXCHANGE_CLEARED 0x02 /* its program turned the option off after it connected */
+#define NP_EXCHANGE_STREAM                                                                         \
+	0x04 /* no exchange: NP_TRAFFIC_WRITES writes have gone by with no read */
 
 /* A cgroup's path, read while its process was alive. `head.seq` is its id. */
 struct np_cgroup_event {

@@ -11,6 +11,9 @@ installed_manual = $(DESTDIR)$(DATADIR)/man/man8/nagleprobe.8
 installed_bash = $(DESTDIR)$(DATADIR)/bash-completion/completions/nagleprobe
 installed_zsh = $(DESTDIR)$(ZSHDIR)/_nagleprobe
 installed_unit = $(DESTDIR)$(UNITDIR)/nagleprobe.service
+installed_boot_unit = $(DESTDIR)$(UNITDIR)/nagleprobe-fix.service
+# Enabled from the start, since it does nothing until a rule is saved.
+installed_boot_link = $(DESTDIR)$(UNITDIR)/sysinit.target.wants/nagleprobe-fix.service
 
 .PHONY: install uninstall static cross-arm64 deb
 
@@ -20,11 +23,16 @@ install: $(BUILD)/nagleprobe
 	install -D -m 644 deploy/completions/nagleprobe.bash "$(installed_bash)"
 	install -D -m 644 deploy/completions/_nagleprobe "$(installed_zsh)"
 	install -D -m 644 deploy/systemd/nagleprobe.service "$(installed_unit)"
-	sed -i 's|=/[a-z/]*/bin/nagleprobe|=$(BINDIR)/nagleprobe|' "$(installed_unit)"
+	install -D -m 644 deploy/systemd/nagleprobe-fix.service "$(installed_boot_unit)"
+	install -d "$(DESTDIR)$(UNITDIR)/sysinit.target.wants"
+	ln -sf ../nagleprobe-fix.service "$(installed_boot_link)"
+	sed -i 's|=/[a-z/]*/bin/nagleprobe|=$(BINDIR)/nagleprobe|' "$(installed_unit)" \
+		"$(installed_boot_unit)"
 
 uninstall:
+	$(if $(DESTDIR),,-[ ! -d /var/lib/nagleprobe ] || "$(installed_program)" fix --undo all)
 	rm -f "$(installed_program)" "$(installed_manual)" "$(installed_bash)" "$(installed_zsh)" \
-		"$(installed_unit)"
+		"$(installed_unit)" "$(installed_boot_unit)" "$(installed_boot_link)"
 
 static: $(BUILD)/static/nagleprobe
 

@@ -53,12 +53,13 @@ $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(UNIT_SUPPORT:%.c=$(BU
 	$(Q)$(CC) $(NP_CFLAGS) $(LDFLAGS) -o $@ $^ $(NP_LDLIBS) -lcmocka
 
 # Static, so that they run in any guest.
-TEST_TOOLS := $(foreach tool,agent capture skips workload,$(BUILD)/tests/$(tool) $(BUILD)/arm64/tests/$(tool))
+TEST_TOOLS := $(foreach tool,agent capture jobs skips workload,$(BUILD)/tests/$(tool) $(BUILD)/arm64/tests/$(tool))
 test-tools: $(TEST_TOOLS)
 
 $(filter %/workload,$(TEST_TOOLS)): $(wildcard tests/workload/*.[ch])
 $(filter %/agent,$(TEST_TOOLS)): tests/guest/agent.c
 $(filter %/capture,$(TEST_TOOLS)): tests/capture/capture.c
+$(filter %/jobs,$(TEST_TOOLS)): tests/trial/jobs.c
 $(filter %/skips,$(TEST_TOOLS)): tests/skips/skips.c
 $(TEST_TOOLS):
 	$(call say,CC)

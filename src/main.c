@@ -6,8 +6,8 @@
 #include "util/util.h"
 
 static const struct subcommand *const commands[] = {
-	&demo_command,	 &try_command,	  &top_command, &serve_command,
-	&report_command, &doctor_command, NULL,
+	&demo_command,	&try_command,	 &fix_command,	  &top_command,
+	&serve_command, &report_command, &doctor_command, NULL,
 };
 
 /* Otherwise a map or an output file could take a closed standard stream's number, and its text. */

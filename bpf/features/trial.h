@@ -12,6 +12,7 @@ struct meter {
 	__u64 answered_ns; /* 0 until the turn has changed */
 	__u32 segments_out;
 	__u32 write_seq;
+	__u32 writes;	       /* since the last read */
 	struct np_offer offer; /* made here, as the stack has no room for it */
 };
 
@@ -26,35 +27,51 @@ struct {
 } offers SEC(".maps");
 
 /* By probed reads: at the end of a trace, the socket may be gone. */
-VERIFIED_ONCE int exchange_end(__u64 address)
+VERIFIED_ONCE int exchange_report(__u64 address, __u64 ended_ns, __u32 flags)
 {
 	struct socket_state *state = table_get(address);
 	struct meter *meter = state ? bpf_map_lookup_elem(&meters, &state->fixed.index) : NULL;
+	struct note *note = bpf_map_lookup_elem(&notes, &address);
+	struct np_offer *offer = bpf_map_lookup_elem(&offered, &address);
 	struct tcp_sock *tp = (void *)address;
 	struct np_exchange_event *event;
-	__u64 ended_ns;
 
-	if (!meter || meter->id.send != state->fixed.id.send || !meter->answered_ns)
-		return 0;
-	ended_ns = MAX(meter->answered_ns, state->sender.released_ns);
-	meter->answered_ns = 0;
-	if (!hold_in_scope(state))
+	if (!meter || !writer_is_named(state))
 		return 0;
 	event = event_open(sizeof(*event), NP_EVENT_EXCHANGE, meter->id, 0, ended_ns);
 	if (!event)
 		return 0;
 	event->tuple = state->fixed.tuple;
 	event->writer = state->sender.hold.writer;
-	event->took_ns = ended_ns - meter->began_ns;
-	/* The server sees neither the request's way here nor the reply's way back. */
-	if (state->fixed.tuple.accepted)
-		event->took_ns += (BPF_CORE_READ(tp, rtt_min.s[0].v) + 1) * 1000ULL;
-	event->segments = BPF_CORE_READ(tp, data_segs_out) - meter->segments_out;
-	event->bytes = BPF_CORE_READ(tp, write_seq) - meter->write_seq;
-	meter->segments_out += event->segments;
-	meter->write_seq += event->bytes;
+	event->flags = flags;
+	if (note && note->cleared)
+		event->flags |= NP_EXCHANGE_CLEARED;
+	if (offer && offer->is_set && (BPF_CORE_READ_BITFIELD_PROBED(tp, nonagle) & NAGLE_OFF))
+		event->flags |= NP_EXCHANGE_CHANGED;
+	if (!(flags & NP_EXCHANGE_STREAM)) {
+		event->took_ns = ended_ns - meter->began_ns;
+		/* The server sees neither the request's way here nor the reply's way back. */
+		if (state->fixed.tuple.accepted)
+			event->took_ns += (BPF_CORE_READ(tp, rtt_min.s[0].v) + 1) * 1000ULL;
+		event->segments = BPF_CORE_READ(tp, data_segs_out) - meter->segments_out;
+		event->bytes = BPF_CORE_READ(tp, write_seq) - meter->write_seq;
+		meter->segments_out += event->segments;
+		meter->write_seq += event->bytes;
+	}
 	event_send(event);
 	return 0;
+}
+
+static __always_inline void exchange_end(const struct socket_state *state)
+{
+	struct meter *meter = bpf_map_lookup_elem(&meters, &state->fixed.index);
+	__u64 ended_ns;
+
+	if (!meter || meter->id.send != state->fixed.id.send || !meter->answered_ns)
+		return;
+	ended_ns = MAX(meter->answered_ns, state->sender.released_ns);
+	meter->answered_ns = 0;
+	exchange_report(state->fixed.address, ended_ns, 0);
 }
 
 /* The hooks run late, so TCP's own stamps say better when the request left or came. */
@@ -63,6 +80,13 @@ static __always_inline __u64 exchange_start_ns(struct tcp_sock *tp, bool is_writ
 	if (is_write && has_unsent(tp))
 		return now;
 	return MIN(now, is_write ? READ(tp, tcp_wstamp_ns) : READ(tp, tcp_mstamp) * 1000);
+}
+
+/* Or was, until the trial changed it. */
+static __always_inline bool is_up_to_nagle(struct tcp_sock *tp, const struct socket_state *state)
+{
+	return !(READ_BITS(tp, nonagle) & NAGLE_OFF) ||
+	       bpf_map_lookup_elem(&offered, &state->fixed.address);
 }
 
 /* After each write and each read. */
@@ -80,16 +104,19 @@ PROCEDURE exchange_step(struct tcp_sock *tp, struct socket_state *state, bool is
 		/* Or one load would serve for both sources, which the verifier refuses. */
 		barrier_var(write_seq);
 		meter->id = state->fixed.id;
-		meter->began_ns = meter->answered_ns = 0;
+		meter->began_ns = meter->answered_ns = meter->writes = 0;
 		meter->segments_out = is_old ? READ(tp, data_segs_out) : 0;
 		meter->write_seq = is_old ? write_seq : state->fixed.id.send;
 	}
 	if (is_write)
 		meter->offer.descriptor = (int)syscall_argument(REG_ARG0);
+	meter->writes = is_write ? meter->writes + 1 : 0;
+	if (meter->writes == NP_TRAFFIC_WRITES && is_up_to_nagle(tp, state))
+		exchange_report(address_of(tp), now, NP_EXCHANGE_STREAM);
 	if (is_write == !!state->fixed.tuple.accepted) {
 		meter->answered_ns = meter->began_ns ? now : 0;
 	} else if (meter->answered_ns || !meter->began_ns) {
-		exchange_end(address_of(tp));
+		exchange_end(state);
 		meter->began_ns = exchange_start_ns(tp, is_write, now);
 	}
 	return 0;
@@ -110,7 +137,7 @@ VERIFIED_ONCE int offer_make(__u64 address)
 	__u64 inode = socket_inode(address);
 	struct np_offer *offer;
 
-	if (!meter || !hold_in_scope(state) || (known && known->inode == inode))
+	if (!meter || !writer_is_named(state) || (known && known->inode == inode))
 		return 0;
 	offer = &meter->offer;
 	offer->address = address;
@@ -135,9 +162,30 @@ static __always_inline void trial_offer(const struct socket_state *state)
 static __always_inline void offer_note_option(__u64 address, __u32 value)
 {
 	struct np_offer *offer = bpf_map_lookup_elem(&offered, &address);
+	__u8 state = BPF_CORE_READ((struct sock *)address, __sk_common.skc_state);
+	struct note *note;
 
-	if (offer && value != config.cookie)
+	if (offer && value == config.cookie)
+		offer->is_set = true;
+	else if (offer)
 		offer->taken_over = true;
+	/* Once the offers have stopped, it is the trial that clears it. */
+	if (value || state == TCP_CLOSE || state == TCP_LISTEN || (offer && !shared.is_offering))
+		return;
+	note = note_open(address);
+	if (note)
+		note->cleared = true;
+}
+
+/* Before getsockopt() reads it. */
+static __always_inline void offer_note_reading(__u64 address)
+{
+	struct np_offer *offer = bpf_map_lookup_elem(&offered, &address);
+
+	if (offer && offer->is_set && !offer->taken_over && shared.is_offering &&
+	    (offer->writer.pid == current_pid() ||
+	     (config.kinds && current_selected() == config.kinds)))
+		offer->was_read = true;
 }
 
 /* Never attached: tells a trial whether a socket that it can't find is still open. */

@@ -32,6 +32,13 @@ static __always_inline int tcp_setsockopt_called(struct sock *sk, int level, int
 	return 0;
 }
 
+static __always_inline int tcp_getsockopt_called(struct sock *sk, int level, int optname)
+{
+	if (level == IPPROTO_TCP && optname == TCP_NODELAY)
+		offer_note_reading(address_of(sk));
+	return 0;
+}
+
 #define WITH_SOCKET(sk, handler)                                                                   \
 	({                                                                                         \
 		struct tcp_sock *tp_ = tcp_of(sk);                                                 \

@@ -32,16 +32,23 @@ struct option_call {
 	int name;
 };
 
-/* At the entry of any system call. Returns whether it sets an option that matters. */
+/* At the entry of any system call. Returns whether it sets an option that matters. A trial also
+ * hears of one that is read. */
 static __always_inline bool option_call_read(void *user_regs, long id, struct option_call *call)
 {
 	__u64 regs[SYSCALL_REGS];
 	struct sock *sk;
 
-	if (id != SYSCALL_SETSOCKOPT || bpf_probe_read_kernel(regs, sizeof(regs), user_regs) ||
+	if ((id != SYSCALL_SETSOCKOPT && (!config.has.trial || id != SYSCALL_GETSOCKOPT)) ||
+	    bpf_probe_read_kernel(regs, sizeof(regs), user_regs) ||
 	    !option_matters((int)regs[REG_ARG1], (int)regs[REG_ARG2]))
 		return false;
 	sk = socket_of_descriptor(regs[REG_ARG0]);
+	if (id != SYSCALL_SETSOCKOPT) {
+		if ((int)regs[REG_ARG2] == TCP_NODELAY)
+			offer_note_reading((__u64)sk);
+		return false;
+	}
 	*call = (struct option_call){ sk, (const int *)regs[REG_SYSCALL3], (int)regs[REG_ARG2] };
 	return BPF_CORE_READ(sk, sk_protocol) == IPPROTO_TCP &&
 	       BPF_CORE_READ(sk, sk_type) == SOCK_STREAM;

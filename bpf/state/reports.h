@@ -89,7 +89,8 @@ static __always_inline void stall_note(struct socket_state *state, __u64 address
 	stall->retransmits = state->sender.retransmits;
 	stall->seq = state->sender.hold.seq;
 	stall->end_seq = state->sender.hold.end_seq;
-	state->sender.hold.flags |= stall_flags(address);
+	state->sender.hold.flags |=
+		stall_flags(address) | !writer_is_named(state) * NP_HOLD_UNNAMED;
 }
 
 static __always_inline void stall_announce(__u32 seq)
@@ -201,7 +202,7 @@ static __always_inline void sender_finish(__u64 address, struct socket_state *st
 	struct np_traffic_event *event;
 
 	if (config.has.trial && !state->sender.holding)
-		exchange_end(address);
+		exchange_end(state);
 	if (state->sender.holding)
 		hold_end(address, state, released_by, now);
 	if (!(state->writes.traffic.writes | state->writes.traffic.sndbuf) || !hold_in_scope(state))

@@ -20,6 +20,7 @@ MAP(unclaimed, LRU_HASH, struct np_conn_id, struct np_hold_event, SIZED_BY_USER)
 struct note {
 	__u8 quickack; /* an NP_RESUME_QUICKACK_ flag */
 	__u8 connector;
+	__u8 cleared; /* TCP_NODELAY, once connected */
 };
 
 MAP(notes, LRU_HASH, __u64, struct note, SIZED_BY_USER);
@@ -233,11 +234,20 @@ static __always_inline bool end_in_scope(__u8 own, __u8 peer)
 	return ((own | (peer & NP_BY_PID)) & config.kinds) == config.kinds;
 }
 
+static __always_inline __u8 writer_selected(const struct socket_state *state)
+{
+	return (state->scope.claimed & NP_BY_PID) | (state->writes.named ? NP_BY_NAME : 0);
+}
+
 static __always_inline bool hold_in_scope(const struct socket_state *state)
 {
-	return end_in_scope((state->scope.claimed & NP_BY_PID) |
-				    (state->writes.named ? NP_BY_NAME : 0),
-			    state->scope.peer_claimed);
+	return end_in_scope(writer_selected(state), state->scope.peer_claimed);
+}
+
+/* By the scope itself, and not as a peer. Only such an end may be changed. */
+static __always_inline bool writer_is_named(const struct socket_state *state)
+{
+	return end_in_scope(writer_selected(state), 0);
 }
 
 /* An end is looked at if it or its peer is reported. */

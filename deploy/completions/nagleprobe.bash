@@ -12,6 +12,7 @@ _nagleprobe_options() {
 	report) echo "--min --comm --port --peer --stalls --stack --html $verdict $output" ;;
 	serve) echo "$live --detail --linger --listen --max-series --expire --label-peer $output" ;;
 	try) echo "$live --keep --json $output" ;;
+	fix) echo "$live --dry-run --add --role --list --undo --restore --json $output" ;;
 	top) echo "$live --explain --stack" ;;
 	*) echo "$live --stack $verdict $output" ;;
 	esac
@@ -48,12 +49,14 @@ _nagleprobe_offer_value() {
 	case $1 in
 	--backend) _nagleprobe_offer -W 'auto fentry kprobe tracepoint' -- "$2" ;;
 	--detail) _nagleprobe_offer -W 'auto always' -- "$2" ;;
+	--role) _nagleprobe_offer -W 'client server' -- "$2" ;;
+	--undo) _nagleprobe_offer -W all -- "$2" ;;
 	-p | --pid) _nagleprobe_offer_pids "$2" ;;
 	--comm) _nagleprobe_offer_names "$2" ;;
 	--cgroup) _nagleprobe_offer_paths -d -- "${2:-/sys/fs/cgroup/}" ;;
 	--netns) _nagleprobe_offer_paths -f -- "${2:-/run/netns/}" ;;
 	-o | --output | --html | --btf | --baseline) _nagleprobe_offer_paths -f -- "$2" ;;
-	--port | --peer | --min | -d | --duration | --buffer | --max-* | --li* | --expire) ;;
+	--port | --peer | --min | -d | --duration | --buffer | --max-* | --listen | --linger | --expire) ;;
 	*) return 1 ;;
 	esac
 	return 0
@@ -87,7 +90,7 @@ _nagleprobe() {
 
 	_nagleprobe_offer_value "$before" "$word" && return
 	if [[ $word != -* ]] && ((COMP_CWORD == 1)); then
-		_nagleprobe_offer -W 'try top serve report doctor demo' -- "$word"
+		_nagleprobe_offer -W 'try fix top serve report doctor demo' -- "$word"
 	elif [[ $word != -* && $command == report ]]; then
 		_nagleprobe_offer_paths -f -- "$word"
 	else

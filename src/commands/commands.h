@@ -16,6 +16,10 @@ struct arguments {
 	char *baseline;
 	bool keep;
 
+	bool add, list, restore, dry_run;
+	const char *undo;
+	uint32_t roles;
+
 	char **inputs;
 	int input_count;
 	struct filter filter;
@@ -26,7 +30,7 @@ struct arguments {
 	struct endpoint listen;
 };
 
-enum command_bit { TRACE = 1, TOP = 2, SERVE = 4, REPORT = 8, SELFTEST = 16, TRY = 32 };
+enum command_bit { TRACE = 1, TOP = 2, SERVE = 4, REPORT = 8, SELFTEST = 16, TRY = 32, FIX = 64 };
 
 struct subcommand {
 	const char *name;     /* NULL for the plain trace */
@@ -37,7 +41,10 @@ struct subcommand {
 	int (*run)(struct arguments *arguments);
 };
 
-extern const struct subcommand trace_command, try_command, top_command, serve_command,
+extern const struct subcommand trace_command, try_command, fix_command, top_command, serve_command,
 	report_command, doctor_command, demo_command;
+
+/* Whether a scope was given, as the commands that change sockets require. */
+bool arguments_have_scope(const struct arguments *arguments);
 
 #endif

@@ -100,7 +100,8 @@ static int trial_show(struct arguments *arguments)
 	arguments->session.stop.duration_us = TRIAL_HALF_US;
 	if (!outputs_open_live(&outputs, arguments))
 		return EXIT_FAILED;
-	return outputs_feed(&outputs, trial_open(&arguments->session, false, stdout));
+	return outputs_feed(&outputs, trial_open(&arguments->session,
+						 &(struct trial_options){ .said = stdout }));
 }
 
 /* A trace gives up its privileges, so the trial waits in a process that was forked before. */

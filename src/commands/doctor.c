@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "commands/commands.h"
+#include "fix/survey.h"
 #include "os/file.h"
 #include "record/words.h"
 #include "selftest/checklist.h"
@@ -99,13 +100,25 @@ static bool tracing_check(struct session_config *config, bool allowed)
 	return stall_provoke(config);
 }
 
+static void rule_print(struct sink *sink, const struct record *record)
+{
+	char text[SENTENCE_SIZE];
+
+	(void)sink;
+	checklist_print(record->rule.in_force ? GRADE_OK : GRADE_NOTE, "Fix", "%s",
+			words_rule(&record->rule, text));
+}
+
 static int doctor(struct arguments *arguments)
 {
 	struct session_config config = arguments->session;
+	char problem[RULE_TEXT_SIZE];
 	bool allowed, works;
 
 	allowed = checks_host(config.probe.btf_path);
 	checks_ack_settings();
+	if (!survey_all(&(struct sink){ .put = rule_print }, problem))
+		checklist_print(GRADE_NOTE, "Fix", "%s", problem);
 	works = tracing_check(&config, allowed);
 	if (works)
 		printf("\nTracing works here, with %s.\n", backend_names[config.probe.backend]);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "commands/values.h"
+#include "fix/rule.h"
 #include "serve/address.h"
 
 #define MOST_SERIES 100000
@@ -118,6 +119,13 @@ SETTER(detail)
 	*(enum detail *)member = strcmp(value, "auto") ? DETAIL_ALWAYS : DETAIL_AUTO;
 }
 
+SETTER(role)
+{
+	*(uint32_t *)member = rule_role_parse(value);
+	if (!*(uint32_t *)member)
+		usage_fail("--role '%s' is unknown; use client or server", value);
+}
+
 SETTER(backend)
 {
 	enum backend *backend = member;
@@ -132,20 +140,20 @@ SETTER(backend)
 #define PROBE session.probe
 
 const struct option_entry option_table[] = {
-	{ TRACE | TOP | REPORT | TRY, .help = "Output:" },
+	{ TRACE | TOP | REPORT | TRIAL, .help = "Output:" },
 	{ TRACE | TOP | REPORT, "--explain", 0, NULL,
 	  "Show findings in full, with ACK modes and a timeline", SETS(flag, PROBE.explain) },
 	{ TRACE | TOP | REPORT, "--stack", 0, NULL, "Show the code that made the held write",
 	  SETS(flag, PROBE.stack) },
 	{ REPORT, "--stalls", 0, NULL, "Also print a line for each stall", SETS(flag, lines) },
-	{ TRACE | REPORT | TRY, "--json", 0, NULL,
+	{ TRACE | REPORT | TRIAL, "--json", 0, NULL,
 	  "Write JSON Lines, which 'nagleprobe report' reads", SETS(flag, json) },
 	{ TRACE | REPORT, "--quiet", 'q', NULL, "Print only the findings and the summary",
 	  SETS(flag, quiet) },
 	{ REPORT, "--html", 0, "FILE", "Also write a self-contained page to FILE",
 	  SETS(text, html) },
-	{ TRACE | REPORT | TRY, "--output", 'o', "FILE", "Write to FILE instead of standard output",
-	  SETS(text, output) },
+	{ TRACE | REPORT | TRIAL, "--output", 'o', "FILE",
+	  "Write to FILE instead of standard output", SETS(text, output) },
 	{ TRACE | REPORT, "--fail-on-stall", 0, NULL,
 	  "Exit with 3 if there was a stall that was not harmless", SETS(flag, fail_on_stall) },
 
@@ -153,12 +161,26 @@ const struct option_entry option_table[] = {
 	  "Mark each finding new, known or gone; --fail-on-stall then fails only on new ones",
 	  SETS(once, baseline) },
 
-	{ TRY, .help = "The trial:" },
-	{ TRY, "--duration", 'd', "TIME",
+	{ TRIAL, .help = "The trial:" },
+	{ TRIAL, "--duration", 'd', "TIME",
 	  "Measure this long before, and as long after (default 5s)",
 	  SETS(duration, session.stop.duration_us) },
 	{ TRY, "--keep", 0, NULL, "Leave TCP_NODELAY set, until the sockets close",
 	  SETS(flag, keep) },
+
+	{ FIX, "--dry-run", 0, NULL, "Say what would be done, and change nothing",
+	  SETS(flag, dry_run) },
+
+	{ FIX, .help = "Rules, without a trial:" },
+	{ FIX, "--add", 0, NULL,
+	  "Make a rule of --port, and of --comm and --peer if they are given", SETS(flag, add) },
+	{ FIX, "--role", 0, "client|server",
+	  "With --add: only the connections that the program makes, or that it accepts",
+	  SETS(role, roles) },
+	{ FIX, "--list", 0, NULL, "Show each rule, and whether it is in force", SETS(flag, list) },
+	{ FIX, "--undo", 0, "ID|all", "Remove a rule", SETS(once, undo) },
+	{ FIX, "--restore", 0, NULL, "Put the saved rules in force, as is done at boot",
+	  SETS(flag, restore) },
 
 	{ SERVE, .help = "Serving:" },
 	{ SERVE, "--listen", 0, "ADDR:PORT",
@@ -190,8 +212,8 @@ const struct option_entry option_table[] = {
 	{ REPORT, "--peer", 0, "ADDR[/BITS],...", "Only connections to these addresses",
 	  SETS(peers, filter.selects) },
 
-	{ TRY, .help = "Scope (one is needed; different kinds narrow each other):" },
-	{ LIVE & ~TRY,
+	{ TRIAL, .help = "Scope (one is needed; different kinds narrow each other):" },
+	{ LIVE & ~TRIAL,
 	  .help = "Scope (the whole host by default; different kinds narrow each other):" },
 	{ LIVE, "--pid", 'p', "PID[,PID...]",
 	  "These processes and their descendants, and the local peers on their connections",
@@ -211,7 +233,7 @@ const struct option_entry option_table[] = {
 	{ LIVE, "--min", 0, "TIME",
 	  "The shortest hold that is a stall (default 5ms). Times take us, ms, s, m or h",
 	  SETS(time, PROBE.min_us), "5ms" },
-	{ LIVE & ~TRY, "--duration", 'd', "TIME", "Stop after this long",
+	{ LIVE & ~TRIAL, "--duration", 'd', "TIME", "Stop after this long",
 	  SETS(duration, session.stop.duration_us) },
 	{ LIVE, "--buffer", 0, "SIZE", "Room for events on their way from the kernel (default 4M)",
 	  SETS(buffer, PROBE.buffer_bytes), "4M" },

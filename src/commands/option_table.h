@@ -4,7 +4,8 @@
 
 #include "commands/commands.h"
 
-#define LIVE (TRACE | TOP | SERVE | TRY)
+#define LIVE (TRACE | TOP | SERVE | TRY | FIX)
+#define TRIAL (TRY | FIX)
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that the table reads */
 struct option_entry {

@@ -201,5 +201,6 @@ int outputs_feed(struct outputs *outputs, struct source *source)
 		free(each);
 	}
 	baseline_free(outputs->baseline);
+	outputs->has_stalled = gate.stalled;
 	return status || !outputs->arguments->fail_on_stall ? status : gate_judge(&gate);
 }

@@ -1,5 +1,6 @@
 /* The command without a name: traces, and prints each stall and then the findings. */
 #include "commands/outputs.h"
+#include "fix/survey.h"
 #include "util/util.h"
 
 static int trace(struct arguments *arguments)
@@ -8,7 +9,9 @@ static int trace(struct arguments *arguments)
 
 	if (!outputs_open_live(&outputs, arguments))
 		return EXIT_FAILED;
-	return outputs_feed(&outputs, session_source(session_open(&arguments->session)));
+	survey_begin();
+	return outputs_feed(&outputs,
+			    survey_beside(session_source(session_open(&arguments->session))));
 }
 
 const struct subcommand trace_command = {
@@ -20,6 +23,7 @@ const struct subcommand trace_command = {
 	       "  sudo nagleprobe -p 4121                      a slow service, until Ctrl-C\n"
 	       "  sudo nagleprobe -p 4121 --explain --stack    why, and which code wrote\n"
 	       "  sudo nagleprobe try -p 4121                  prove the fix, live\n"
+	       "  sudo nagleprobe fix -p 4121                  make the cure last, from outside\n"
 	       "  sudo nagleprobe --port 6379 -d 30s           every client of one port\n"
 	       "  sudo nagleprobe --fail-on-stall -- ./test    guard against stalls in CI\n"
 	       "  sudo nagleprobe --json -o web1.jsonl -d 5m   record the whole host\n\n"

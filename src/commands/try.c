@@ -4,21 +4,29 @@
 #include "trial/trial.h"
 #include "util/util.h"
 
-static int try_run(struct arguments *arguments)
+bool arguments_have_scope(const struct arguments *arguments)
 {
 	const struct scope *scope = &arguments->session.probe.scope;
+
+	return scope->pid_count || arguments->session.probe.command || scope->cgroup ||
+	       scope->netns || scope->selects.comm_count || scope->selects.port_count ||
+	       scope->selects.peer_count;
+}
+
+static int try_run(struct arguments *arguments)
+{
 	struct outputs outputs;
 
-	if (!scope->pid_count && !arguments->session.probe.command && !scope->cgroup &&
-	    !scope->netns && !scope->selects.comm_count && !scope->selects.port_count &&
-	    !scope->selects.peer_count)
+	if (!arguments_have_scope(arguments))
 		usage_fail(
 			"try changes sockets, so it needs a scope: give -p PID, --comm, --cgroup, "
 			"--netns, --port, --peer or -- COMMAND");
 	arguments->session.probe.trial = true;
 	if (!outputs_open_live(&outputs, arguments))
 		return EXIT_FAILED;
-	return outputs_feed(&outputs, trial_open(&arguments->session, arguments->keep, stderr));
+	return outputs_feed(&outputs,
+			    trial_open(&arguments->session,
+				       &(struct trial_options){ stderr, .keep = arguments->keep }));
 }
 
 const struct subcommand try_command = {

@@ -67,12 +67,16 @@ const char *comparison_verdict(const struct trial *trial, char text[SENTENCE_SIZ
 	text_append(text, SENTENCE_SIZE, "%s%s%s.", titles[trial->verdict], has_reason ? ": " : "",
 		    has_reason ? trial->because : "");
 	if (trial->sockets)
+		text_append(text, SENTENCE_SIZE, " TCP_NODELAY was set on %" PRIu64 " socket%s, %s",
+			    trial->sockets, words_plural(trial->sockets),
+			    trial->kept	      ? "and lasts only until they close."
+			    : trial->restored ? "and put back."
+			    : trial->in_doubt ? ""
+					      : "and could not be put back on all.");
+	if (trial->in_doubt)
 		text_append(text, SENTENCE_SIZE,
-			    " TCP_NODELAY was set on %" PRIu64 " socket%s, %s.", trial->sockets,
-			    words_plural(trial->sockets),
-			    trial->kept	      ? "and lasts only until they close"
-			    : trial->restored ? "and put back"
-					      : "and could not be put back on all");
+			    "and stays on %" PRIu64 ", where the program read it.",
+			    trial->in_doubt);
 	return text;
 }
 

@@ -21,6 +21,7 @@
 #define NAME_SIZE 64 /* 15 bytes of a name, each of which may be spelled \xNN */
 #define HOST_SIZE 128
 #define FINDING_ID_SIZE 17
+#define RULE_ID_SIZE 9
 #define CAPTURE_BACKEND "capture" /* whose `host` is the name of the file */
 #define MOST_TRIALS 64
 #define STACK_FRAMES 64
@@ -204,6 +205,7 @@ struct stall {
 	enum basis basis;
 	const char *stack_note;
 	bool upper_bound;   /* the time of the write was not seen */
+	bool unnamed;	    /* the scope names only the other end; known to a live run alone */
 	uint32_t frames[3]; /* in a capture: the blocking segment, its ACK, and the released one */
 };
 
@@ -255,6 +257,7 @@ struct exchange {
 	uint64_t took_us;
 	uint32_t segments;
 	uint32_t bytes;
+	uint32_t flags; /* NP_EXCHANGE_ */
 };
 
 enum trial_verdict { TRIAL_INCONCLUSIVE, TRIAL_CURED, TRIAL_NO_GAIN, TRIAL_VERDICTS };
@@ -278,7 +281,21 @@ struct trial {
 	enum trial_verdict verdict;
 	const char *because;
 	bool restored;
-	bool kept; /* on purpose */
+	bool kept;	   /* on purpose */
+	uint64_t in_doubt; /* of the sockets: left on, as their program has seen the option */
+};
+
+/* A rule of `fix`. */
+struct rule_report {
+	char id[RULE_ID_SIZE];
+	uint32_t port;
+	char comm[NAME_SIZE];
+	const char *peers;
+	const char *role;
+	const char *matches; /* all that, in words */
+	bool in_force;
+	bool saved;
+	uint64_t sockets; /* that it has changed since it was put in force */
 };
 
 struct finding;
@@ -320,6 +337,7 @@ enum record_type {
 	RECORD_ACTIVITY,
 	RECORD_LOST,
 	RECORD_TRIAL,
+	RECORD_RULE,
 	RECORD_EXCHANGE, /* only a trial makes these, and it passes none on */
 	RECORD_COUNT,
 };
@@ -337,6 +355,7 @@ struct record {
 		struct traffic traffic;
 		struct activity activity;
 		struct trial trial;
+		struct rule_report rule;
 		struct exchange exchange;
 		uint64_t lost; /* events, since the last such record */
 		const struct finding *finding;

@@ -83,6 +83,7 @@ const char *const record_names[RECORD_COUNT] = {
 	[RECORD_ACTIVITY] = "activity",
 	[RECORD_LOST] = "lost",
 	[RECORD_TRIAL] = "trial",
+	[RECORD_RULE] = "rule",
 };
 
 const char *endpoint_format(const struct endpoint *endpoint, char text[ENDPOINT_SIZE])

@@ -254,6 +254,22 @@ static const struct field trial_fields[] = {
 	{ STRING(because) },
 	{ FLAG(restored), .applies = always },
 	{ FLAG(kept) },
+	{ NUMBER(in_doubt) },
+	{ 0 },
+};
+#undef OWNER
+
+#define OWNER struct rule_report
+static const struct field rule_fields[] = {
+	{ TEXT(id), .required = true },
+	{ NUMBER(port) },
+	{ TEXT(comm) },
+	{ STRING(peers) },
+	{ STRING(role) },
+	{ STRING(matches) },
+	{ FLAG(in_force), .applies = always },
+	{ FLAG(saved), .applies = always },
+	{ COUNT(sockets) },
 	{ 0 },
 };
 #undef OWNER
@@ -397,6 +413,7 @@ const struct field *const record_fields[RECORD_COUNT] = {
 	[RECORD_TRAFFIC] = TABLE({ MERGED(traffic, traffic_fields) }, { STRING(host) }),
 	[RECORD_ACTIVITY] = TABLE({ MERGED(activity, activity_fields) }, { STRING(host) }),
 	[RECORD_TRIAL] = TABLE({ MERGED(trial, trial_fields) }, { STRING(host) }),
+	[RECORD_RULE] = TABLE({ MERGED(rule, rule_fields) }, { STRING(host) }),
 	[RECORD_LOST] = TABLE({ COUNT(lost), .required = true }),
 	[RECORD_FINDING] =
 		TABLE({ .kind = FIELD_OBJECT, BEHIND(finding), .fields = finding_fields }),

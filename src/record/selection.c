@@ -129,25 +129,39 @@ static void peer_say(const struct np_pattern *peer, char *text, size_t size)
 		text_append(text, size, "/%u", pattern_bits(peer) - skipped);
 }
 
-const char *selection_words(const struct np_selection *selection, enum listed listed, char *text,
-			    size_t size)
+size_t selection_count(const struct np_selection *selection, enum listed listed)
 {
 	const size_t counts[] = { selection->comm_count, selection->port_count,
 				  selection->peer_count };
-	char name[NAME_SIZE];
+
+	return counts[listed];
+}
+
+const char *selection_item(const struct np_selection *selection, enum listed listed, size_t index,
+			   char text[ITEM_SIZE])
+{
+	*text = '\0';
+	if (listed == LISTED_COMMS) {
+		text_from_bytes((const char *)selection->comms[index].bits, NP_COMM_LEN, text,
+				NAME_SIZE);
+		text_append(text, ITEM_SIZE, "%s",
+			    pattern_bits(&selection->comms[index]) < ALL_BITS ? "*" : "");
+	} else if (listed == LISTED_PORTS) {
+		text_append(text, ITEM_SIZE, "%u", selection->ports[index]);
+	} else {
+		peer_say(&selection->peers[index], text, ITEM_SIZE);
+	}
+	return text;
+}
+
+const char *selection_words(const struct np_selection *selection, enum listed listed, char *text,
+			    size_t size)
+{
+	char item[ITEM_SIZE];
 
 	*text = '\0';
-	for (size_t i = 0; i < counts[listed]; i++) {
-		text_append(text, size, "%s", i ? " or " : "");
-		if (listed == LISTED_COMMS)
-			text_append(text, size, "%s%s",
-				    text_from_bytes((const char *)selection->comms[i].bits,
-						    NP_COMM_LEN, name, sizeof(name)),
-				    pattern_bits(&selection->comms[i]) < ALL_BITS ? "*" : "");
-		else if (listed == LISTED_PORTS)
-			text_append(text, size, "%u", selection->ports[i]);
-		else
-			peer_say(&selection->peers[i], text, size);
-	}
-	return counts[listed] ? text : NULL;
+	for (size_t i = 0; i < selection_count(selection, listed); i++)
+		text_append(text, size, "%s%s", i ? " or " : "",
+			    selection_item(selection, listed, i, item));
+	return selection_count(selection, listed) ? text : NULL;
 }

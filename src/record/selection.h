@@ -17,6 +17,14 @@ bool selection_has_peer(const struct np_selection *selection, const struct endpo
 
 enum listed { LISTED_COMMS, LISTED_PORTS, LISTED_PEERS };
 
+#define ITEM_SIZE (NAME_SIZE + 1)
+
+size_t selection_count(const struct np_selection *selection, enum listed listed);
+
+/* As it would be given. */
+const char *selection_item(const struct np_selection *selection, enum listed listed, size_t index,
+			   char text[ITEM_SIZE]);
+
 /* "php* or nginx"; NULL for an empty list. */
 const char *selection_words(const struct np_selection *selection, enum listed listed, char *text,
 			    size_t size);

@@ -8,6 +8,7 @@
 #include "record/round.h"
 #include "util/text.h"
 
+#define COMMAND_PIDS 8
 #define ADD(text, ...) text_append(text, PHRASE_SIZE, __VA_ARGS__)
 
 const char *words_duration(uint64_t us, char text[DURATION_SIZE])
@@ -346,4 +347,31 @@ const char *words_objection(const struct finding *finding)
 	if (cause_table[finding->cause].group != CAUSE_DELAYED_ACK)
 		return "it is not Nagle that holds the bytes";
 	return finding->pids[0] ? NULL : "its process is outside this PID namespace";
+}
+
+/* A process chooses its own name, so no name goes into a command that someone will paste. */
+const char *words_command(const struct finding *finding, const char *command,
+			  char text[PHRASE_SIZE])
+{
+	snprintf(text, PHRASE_SIZE, "sudo nagleprobe %s", command);
+	if (finding->pids[COMMAND_PIDS])
+		ADD(text, " --port %u", finding->service.port);
+	for (size_t i = 0; !finding->pids[COMMAND_PIDS] && finding->pids[i]; i++)
+		ADD(text, "%s%u", i ? "," : " -p ", finding->pids[i]);
+	return text;
+}
+
+const char *words_rule(const struct rule_report *rule, char text[SENTENCE_SIZE])
+{
+	snprintf(text, SENTENCE_SIZE, "Rule %s is %s", rule->id,
+		 !rule->in_force
+			 ? "saved but NOT in force ('sudo nagleprobe fix --restore' puts it back)"
+		 : rule->saved ? "in force"
+			       : "in force but not saved");
+	if (rule->in_force)
+		text_append(text, SENTENCE_SIZE, ", and has changed %" PRIu64 " socket%s",
+			    rule->sockets, words_plural(rule->sockets));
+	text_append(text, SENTENCE_SIZE, ": TCP_NODELAY on %s.",
+		    rule->matches ?: "some connections");
+	return text;
 }

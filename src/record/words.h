@@ -59,6 +59,13 @@ const char *words_remote(const struct finding *finding, char text[PHRASE_SIZE]);
 /* Why TCP_NODELAY is not worth a trial on this finding; NULL if it is. */
 const char *words_objection(const struct finding *finding);
 
+/* "sudo nagleprobe try -p 4121" */
+const char *words_command(const struct finding *finding, const char *command,
+			  char text[PHRASE_SIZE]);
+
+/* "Rule 3fa2c1d0 is in force, and has changed 12 sockets: TCP_NODELAY on the connections..." */
+const char *words_rule(const struct rule_report *rule, char text[SENTENCE_SIZE]);
+
 const char *words_plural(uint64_t count);
 
 /* "replied promptly" */

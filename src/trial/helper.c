@@ -14,8 +14,10 @@
 #include <uthash.h>
 
 #include "live/probe/offers.h"
+#include "os/foreign.h"
+#include "os/net_cgroup.h"
 #include "os/procfs.h"
-#include "trial/foreign.h"
+#include "trial/access.h"
 #include "util/util.h"
 
 /* Not the tracer's, so that `pkill -9 nagleprobe` spares it. */
@@ -26,7 +28,6 @@
 /* In memory that both processes share. */
 struct account {
 	uint64_t changed[MOST_TRIALS];
-	uint64_t unrestored[MOST_TRIALS];
 	bool kept;
 };
 
@@ -64,7 +65,7 @@ static void socket_change(void *context, const struct np_offer *offer)
 	int mark = offers_mark(helper->offers);
 	pid_t pid = (pid_t)offer->writer.pid;
 
-	if (index < 0 || !offer_stands(helper->offers, offer))
+	if (index < 0 || offer_state(helper->offers, offer) != OFFER_STANDS)
 		return;
 	result = foreign_set_nodelay(pid, offer->descriptor, offer->inode, mark);
 	if (result == -EBADF) {
@@ -80,7 +81,11 @@ static void socket_change(void *context, const struct np_offer *offer)
 static bool socket_restore(struct helper *helper, const struct np_offer *offer, pid_t pid,
 			   int descriptor)
 {
-	if (offer_stands(helper->offers, offer) && offer_is_open(helper->offers, offer) &&
+	enum offer_state state = offer_state(helper->offers, offer);
+
+	if (state == OFFER_IN_DOUBT)
+		return true;
+	if (state == OFFER_STANDS && offer_is_open(helper->offers, offer) &&
 	    foreign_set_nodelay(pid, descriptor, offer->inode, 0) < 0)
 		return false;
 	offer_withdraw(helper->offers, offer);
@@ -122,14 +127,6 @@ static void process_search(pid_t pid, void *context)
 		foreign_each_socket(pid, restore_if_stray, helper);
 }
 
-static void stray_count(struct helper *helper, const struct np_offer *offer)
-{
-	int index = helper->plan.choose(helper->plan.context, offer);
-
-	if (index >= 0)
-		helper->account->unrestored[index] += offer_is_open(helper->offers, offer);
-}
-
 /* A socket may have been given another number, or to another process, since it was changed. */
 static void restore_all(struct helper *helper)
 {
@@ -137,8 +134,17 @@ static void restore_all(struct helper *helper)
 	offers_each(helper->offers, restore_in_place, helper);
 	for (int i = 0; i < SEARCHES && helper->strays; i++)
 		procfs_each_process(process_search, helper);
-	memset(helper->account->unrestored, 0, sizeof(helper->account->unrestored));
-	HASH_DRAIN(helper->strays, stray, stray_count(helper, &stray->offer));
+	HASH_DRAIN(helper->strays, stray, );
+}
+
+/* What is still on the list afterwards was not put back. */
+static void leftover_tell(void *context, const struct np_offer *offer)
+{
+	struct helper *helper = context;
+	int index = helper->plan.choose(helper->plan.context, offer);
+
+	if (index >= 0 && offer_is_open(helper->offers, offer))
+		helper->plan.left(helper->plan.context, index, offer);
 }
 
 /* No terminal, signal or closed pipe may end it, and it must hold up no reader of the output. */
@@ -165,7 +171,7 @@ static __attribute__((noreturn)) void helper_main(struct helper *helper)
 	char order = 0;
 
 	helper_detach();
-	while (*refused && foreign_is_reachable((pid_t)*refused))
+	while (*refused && net_cgroup_join((pid_t)*refused))
 		refused++;
 	offers_switch(helper->offers, !*refused);
 	send(helper->channel, refused, sizeof(*refused), MSG_NOSIGNAL);
@@ -225,7 +231,7 @@ struct helper *helper_start(struct probe *probe, const struct helper_plan *plan)
 	recv(helper->channel, &refused, sizeof(refused), MSG_WAITALL);
 	if (!refused)
 		return helper;
-	foreign_refusal((pid_t)refused);
+	access_report(ACCESS_OTHER_CLASS, (pid_t)refused);
 	helper_finish(helper, false, NULL, 0);
 	return NULL;
 }
@@ -241,13 +247,15 @@ void helper_finish(struct helper *helper, bool keep, struct trial *trials[], siz
 		send(helper->channel, &(char){ KEEP }, 1, MSG_NOSIGNAL);
 	close(helper->channel);
 	waitpid(helper->pid, NULL, 0);
-	if (!helper->account->kept)
-		restore_all(helper);
-	offers_switch(helper->offers, false);
 	for (size_t i = 0; i < count; i++) {
 		trials[i]->sockets = helper->account->changed[i];
 		trials[i]->kept = helper->account->kept && trials[i]->sockets;
-		trials[i]->restored = !trials[i]->kept && !helper->account->unrestored[i];
+		trials[i]->restored = !trials[i]->kept;
 	}
+	if (!helper->account->kept) {
+		restore_all(helper);
+		offers_each(helper->offers, leftover_tell, helper);
+	}
+	offers_switch(helper->offers, false);
 	helper_free(helper);
 }

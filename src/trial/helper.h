@@ -14,8 +14,10 @@ struct helper;
 struct helper_plan {
 	/* Returns the index of the trial that an offered socket belongs to, or -1 to leave it. */
 	int (*choose)(void *context, const struct np_offer *offer);
+	/* Hears at the end of each open socket that was not put back. */
+	void (*left)(void *context, int index, const struct np_offer *offer);
 	void *context;
-	const uint32_t *pids; /* that must be reachable, or nothing is changed; ends in 0 */
+	const uint32_t *pids; /* that it may change; ends in 0 */
 	uint64_t longest_us;  /* after which it puts all back unasked */
 };
 
@@ -26,8 +28,8 @@ struct helper *helper_start(struct probe *probe, const struct helper_plan *plan)
 int helper_fd(const struct helper *helper);
 
 /*
- * Ends it, frees it, and fills in `sockets`, `restored` and `kept` of each trial. With `keep`, the
- * sockets stay as they are, unless it had already ended.
+ * Ends it, frees it, and fills in `sockets`, `restored` and `kept` of each trial, before it calls
+ * `left`. With `keep`, the sockets stay as they are, unless it had already ended.
  */
 void helper_finish(struct helper *helper, bool keep, struct trial *trials[], size_t count);
 

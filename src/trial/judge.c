@@ -7,12 +7,12 @@
 #define CHANGE 2.0	 /* by this factor, traffic is no longer the same */
 #define STALLS_LEFT 0.25 /* of their rate before */
 
-void half_add(struct half *half, const struct exchange *exchange)
+void half_add(struct half *half, uint64_t took_us, uint32_t segments, uint32_t bytes)
 {
-	spread_add(&half->times, exchange->took_us, 1);
-	half->squares += (double)exchange->took_us * (double)exchange->took_us;
-	half->segments += exchange->segments;
-	half->bytes += exchange->bytes;
+	spread_add(&half->times, took_us, 1);
+	half->squares += (double)took_us * (double)took_us;
+	half->segments += segments;
+	half->bytes += bytes;
 }
 
 static struct trial_half half_report(const struct half *half)
@@ -28,6 +28,12 @@ static struct trial_half half_report(const struct half *half)
 static double each(const struct half *half, uint64_t total)
 {
 	return (double)total / (double)half->times.count;
+}
+
+/* By time, and not by exchange: one connection that is cured makes far more of those. */
+static double rate(const struct half *half, uint64_t count)
+{
+	return (double)count / (double)half->duration_us;
 }
 
 /* Of the mean time, leaving out what the stalls themselves add to it. */
@@ -49,6 +55,9 @@ static const char *doubt_of(const struct half *before, const struct half *after,
 {
 	double sizes;
 
+	if (!before->times.count && before->stalls >= FEWEST_STALLS)
+		return "no reply comes on these connections, so the trial can't time them; go by "
+		       "the program's own clock";
 	if (before->times.count < FEWEST_EXCHANGES || before->stalls < FEWEST_STALLS)
 		return "there was too little traffic before the change; give it a longer -d";
 	if (after->times.count < FEWEST_EXCHANGES)
@@ -77,9 +86,12 @@ void trial_judge(const struct half *before, const struct half *after, struct tri
 		return;
 	surplus = each(before, before->times.total) - each(after, after->times.total) -
 		  each(before, before->stalled_us) / 2;
-	if (each(after, after->stalls) > STALLS_LEFT * each(before, before->stalls)) {
+	if (rate(after, after->lasting_stalls) > STALLS_LEFT * rate(before, before->stalls)) {
 		trial->verdict = TRIAL_NO_GAIN;
 		trial->because = "the stalls went on";
+	} else if (after->lasting_stalls) {
+		trial->because =
+			"some stalls went on, on sockets that did not get or keep the option";
 	} else if (fabs(surplus) < 2 * sqrt(variance(before) + variance(after))) {
 		trial->because =
 			"the stalls ended, but the exchanges vary too much to show a gain; "
@@ -89,6 +101,9 @@ void trial_judge(const struct half *before, const struct half *after, struct tri
 		trial->because = "the stalls ended, but less than half of their time was won back";
 	} else {
 		trial->verdict = TRIAL_CURED;
-		trial->because = "the stalls ended, and the exchanges got that much faster";
+		trial->because =
+			after->stalls ? "each socket's stalls ended once it had the option, and "
+					"the exchanges got that much faster"
+				      : "the stalls ended, and the exchanges got that much faster";
 	}
 }

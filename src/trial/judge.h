@@ -13,10 +13,11 @@ struct half {
 	uint64_t bytes;
 	uint64_t stalls;
 	uint64_t stalled_us;
+	uint64_t lasting_stalls; /* of those, on sockets that did not go on to have the option */
 	uint64_t duration_us;
 };
 
-void half_add(struct half *half, const struct exchange *exchange);
+void half_add(struct half *half, uint64_t took_us, uint32_t segments, uint32_t bytes);
 
 /* Fills in the figures and the verdict of a trial whose `sockets` is set. */
 void trial_judge(const struct half *before, const struct half *after, struct trial *trial);

@@ -1,15 +1,34 @@
 #include "trial/subjects.h"
 
+#include <sys/param.h>
+
 #include "record/names.h"
 #include "util/util.h"
 
 #define MOST_SUBJECTS 4096
-#define MOST_SOCKETS 65536
+#define MOST_SOCKETS (1 << 19)
+#define MOST_WAITING_TURNS (1 << 21)
 
-/* A socket that stalled in the first half. */
+/* An exchange of a connection that may yet turn out to be one of a finding's. */
+struct turn {
+	struct turn *next;
+	uint32_t took_us, segments, bytes, half;
+};
+
 struct seen_socket {
 	struct np_conn_id id;
-	bool is_curable; /* Nagle made one of its stalls, and that was not harmless */
+	struct subject *subject;
+	struct turn *waiting;
+	/* In the first half, by impact. Only Nagle's stalls count as blocking or unknown. */
+	uint64_t stalled_us[IMPACT_COUNT];
+	uint32_t stalls[2];
+	uint64_t second_us;
+	bool is_old; /* it was used in the first half */
+	bool streams;
+	bool is_curable,
+		is_spared; /* as settled, for the helper and the tracer must choose alike */
+	bool is_judged;
+	bool is_changed; /* at its last exchange */
 	UT_hash_handle hh;
 };
 
@@ -34,26 +53,14 @@ static struct subject *subject_of(struct subjects *subjects, const struct proces
 						      connection->role));
 }
 
-/* What spans the change, or outlasts it, belongs to neither half. */
-static struct half *half_of(struct subjects *subjects, struct subject *subject, int64_t began_us,
-			    uint64_t took_us)
+/* What spans the change, or outlasts it, belongs to neither half, and gets -1. */
+static int half_of(const struct subjects *subjects, int64_t began_us, uint64_t took_us)
 {
-	if (!subject || (subjects->ended_us && began_us + (int64_t)took_us > subjects->ended_us))
-		return NULL;
+	if (subjects->ended_us && began_us + (int64_t)took_us > subjects->ended_us)
+		return -1;
 	if (!subjects->changed_us || began_us + (int64_t)took_us <= subjects->changed_us)
-		return &subject->halves[0];
-	return began_us >= subjects->changed_us ? &subject->halves[1] : NULL;
-}
-
-void subjects_add_exchange(struct subjects *subjects, int64_t began_us,
-			   const struct exchange *exchange)
-{
-	struct half *half =
-		half_of(subjects, subject_of(subjects, &exchange->process, &exchange->connection),
-			began_us, exchange->took_us);
-
-	if (half)
-		half_add(half, exchange);
+		return 0;
+	return began_us >= subjects->changed_us ? 1 : -1;
 }
 
 static struct seen_socket *socket_find(const struct subjects *subjects, const struct np_conn_id *id)
@@ -64,39 +71,128 @@ static struct seen_socket *socket_find(const struct subjects *subjects, const st
 	return socket;
 }
 
-void subjects_add_stall(struct subjects *subjects, int64_t began_us, const struct stall *stall)
+/* NULL if there is no room, or if the second half has no use for it. */
+static struct seen_socket *socket_use(struct subjects *subjects, const struct process *process,
+				      const struct connection *connection)
 {
-	struct seen_socket *socket = socket_find(subjects, &stall->connection.id);
-	struct half *half =
-		half_of(subjects, subject_of(subjects, &stall->writer, &stall->connection),
-			began_us, stall->held_us);
-	bool is_curable = stall->impact != IMPACT_HARMLESS &&
-			  cause_table[stall->cause].group == CAUSE_DELAYED_ACK;
+	struct seen_socket *socket = socket_find(subjects, &connection->id);
+	struct subject *subject = socket ? NULL : subject_of(subjects, process, connection);
 
-	if (half && is_curable) {
-		half->stalls++;
-		half->stalled_us += stall->held_us;
-	}
-	/* From then on the helper has its own copy, and the two must choose alike. */
-	if (subjects->changed_us)
-		return;
-	if (!socket && HASH_COUNT(subjects->sockets) < MOST_SOCKETS) {
-		socket = xalloc(sizeof(*socket));
-		socket->id = stall->connection.id;
-		HASH_ADD(hh, subjects->sockets, id, sizeof(socket->id), socket);
-	}
-	if (socket)
-		socket->is_curable |= is_curable;
+	if (!subject || (subjects->changed_us && subject->index < 0) ||
+	    HASH_COUNT(subjects->sockets) == MOST_SOCKETS)
+		return socket;
+	socket = xalloc(sizeof(*socket));
+	*socket = (struct seen_socket){ connection->id, subject, .is_old = !subjects->changed_us };
+	HASH_ADD(hh, subjects->sockets, id, sizeof(socket->id), socket);
+	return socket;
 }
 
-bool subjects_try(struct subjects *subjects, const struct finding *finding)
+static void turns_flush(struct subjects *subjects, struct seen_socket *socket)
+{
+	for (struct turn *turn; (turn = socket->waiting); subjects->waiting_turns--) {
+		if (socket->is_judged)
+			half_add(&socket->subject->halves[turn->half], turn->took_us,
+				 turn->segments, turn->bytes);
+		socket->waiting = turn->next;
+		free(turn);
+	}
+}
+
+/* A healthy connection's many quick exchanges would hide the gain of one that stalls. */
+static void socket_judge(struct subjects *subjects, struct seen_socket *socket)
+{
+	socket->is_judged = true;
+	turns_flush(subjects, socket);
+}
+
+void subjects_add_exchange(struct subjects *subjects, int64_t began_us,
+			   const struct exchange *exchange)
+{
+	struct seen_socket *socket =
+		socket_use(subjects, &exchange->process, &exchange->connection);
+	int half = half_of(subjects, began_us, exchange->took_us);
+	bool is_changed = exchange->flags & NP_EXCHANGE_CHANGED;
+
+	if (!socket)
+		return;
+	socket->subject->clears |= exchange->flags & NP_EXCHANGE_CLEARED;
+	if (exchange->flags & NP_EXCHANGE_STREAM) {
+		socket->streams = true;
+		socket->subject->changed_stream |=
+			is_changed && !socket->is_curable && socket->is_old;
+		return;
+	}
+	if (half < 0)
+		return;
+	/* An exchange is told of at the start of the next, which may be after the restoring. */
+	socket->is_changed = is_changed || (subjects->ended_us && socket->is_changed);
+	if (is_changed && !socket->is_old)
+		socket_judge(subjects, socket);
+	if (socket->is_judged) {
+		half_add(&socket->subject->halves[half], exchange->took_us, exchange->segments,
+			 exchange->bytes);
+	} else if (subjects->waiting_turns < MOST_WAITING_TURNS) {
+		socket->waiting =
+			xcopy(&(struct turn){ socket->waiting, MIN(exchange->took_us, UINT32_MAX),
+					      exchange->segments, exchange->bytes, half },
+			      sizeof(struct turn));
+		subjects->waiting_turns++;
+	}
+}
+
+void subjects_add_stall(struct subjects *subjects, int64_t began_us, const struct stall *stall)
+{
+	struct seen_socket *socket = socket_use(subjects, &stall->writer, &stall->connection);
+	int half = half_of(subjects, began_us, stall->held_us);
+
+	/* The trial itself ends a socket's first hold, and the exchange has that time. */
+	if (!socket || half < 0 || (half && stall->released_by == NP_RELEASED_NODELAY))
+		return;
+	if (stall->impact == IMPACT_HARMLESS && !half)
+		socket->stalled_us[IMPACT_HARMLESS] += stall->held_us;
+	if (stall->impact == IMPACT_HARMLESS ||
+	    cause_table[stall->cause].group != CAUSE_DELAYED_ACK ||
+	    (half && socket->streams && stall->impact != IMPACT_BLOCKING))
+		return;
+	socket->stalls[half]++;
+	*(half ? &socket->second_us : &socket->stalled_us[stall->impact]) += stall->held_us;
+	if (stall->impact == IMPACT_BLOCKING || (subjects->changed_us && !socket->is_spared))
+		socket_judge(subjects, socket);
+}
+
+void subjects_settle(struct subjects *subjects)
+{
+	for (struct seen_socket *socket = subjects->sockets; socket; socket = socket->hh.next) {
+		const uint64_t *us = socket->stalled_us;
+
+		socket->is_curable =
+			us[IMPACT_BLOCKING] + (socket->streams ? 0 : us[IMPACT_UNKNOWN]) >
+			us[IMPACT_HARMLESS];
+		socket->is_spared = !socket->is_curable && (socket->streams || us[IMPACT_HARMLESS]);
+		socket->subject->is_mixed |= socket->is_spared;
+		if (socket->is_curable)
+			socket_judge(subjects, socket);
+	}
+}
+
+struct subject *subjects_find(struct subjects *subjects, const struct finding *finding)
 {
 	struct subject *subject = subject_use(
 		subjects, findings_subject(&finding->process, &finding->service, finding->role));
 
+	if (subject)
+		subject->many_ports |= finding->many_ports;
+	return subject;
+}
+
+bool subjects_try(struct subjects *subjects, const struct finding *finding)
+{
+	struct subject *subject = subjects_find(subjects, finding);
+
 	if (!subject || subjects->tried_count == MOST_TRIALS)
 		return false;
 	subject->index = (int)subjects->tried_count;
+	subject->role = finding->role;
 	subjects->tried[subjects->tried_count++] = subject;
 	subject->trial = (struct trial){ .service = finding->service, .restored = true };
 	memcpy(subject->trial.finding, finding->id, FINDING_ID_SIZE);
@@ -111,13 +207,51 @@ int subjects_choose(struct subjects *subjects, const struct process *process,
 	const struct seen_socket *socket = socket_find(subjects, &connection->id);
 	const struct subject *subject = subject_of(subjects, process, connection);
 
-	return subject && (!socket || socket->is_curable) ? subject->index : -1;
+	return subject && (!subject->is_mixed || (socket && socket->is_curable)) ? subject->index
+										 : -1;
+}
+
+static void socket_sum(const struct seen_socket *socket)
+{
+	struct half *halves = socket->subject->halves;
+
+	/* A new connection that was changed at its first hold, and then never read. */
+	socket->subject->changed_stream |= socket->streams && !socket->is_old &&
+					   !socket->is_judged && !socket->subject->is_mixed;
+	if (!socket->is_judged)
+		return;
+	halves[0].stalls += socket->stalls[0];
+	halves[0].stalled_us +=
+		socket->stalled_us[IMPACT_BLOCKING] + socket->stalled_us[IMPACT_UNKNOWN];
+	halves[1].stalls += socket->stalls[1];
+	halves[1].stalled_us += socket->second_us;
+	halves[1].lasting_stalls += socket->is_changed ? 0 : socket->stalls[1];
+}
+
+void subjects_judge(struct subjects *subjects, int64_t began_us)
+{
+	for (const struct seen_socket *socket = subjects->sockets; socket; socket = socket->hh.next)
+		socket_sum(socket);
+	for (size_t i = 0; i < subjects->tried_count; i++) {
+		struct subject *subject = subjects->tried[i];
+
+		subject->halves[0].duration_us = subjects->changed_us - began_us;
+		subject->halves[1].duration_us = subjects->ended_us - subjects->changed_us;
+		trial_judge(&subject->halves[0], &subject->halves[1], &subject->trial);
+		if (subject->changed_stream && subject->trial.verdict == TRIAL_CURED) {
+			subject->trial.verdict = TRIAL_INCONCLUSIVE;
+			subject->trial.because =
+				"the stalls ended, but a stream to the same service began "
+				"meanwhile, "
+				"and the option may have slowed it; try again while that runs";
+		}
+	}
 }
 
 void subjects_clear(struct subjects *subjects)
 {
+	HASH_DRAIN(subjects->sockets, socket, turns_flush(subjects, socket));
 	HASH_DRAIN(
 		subjects->by_key, subject,
 		(spread_clear(&subject->halves[0].times), spread_clear(&subject->halves[1].times)));
-	HASH_DRAIN(subjects->sockets, socket, );
 }

@@ -1,4 +1,4 @@
-/* What a trial measures and may change: each program with each service. */
+/* What a trial measures and may change: each program with each service, and its connections. */
 #ifndef NP_TRIAL_SUBJECTS_H
 #define NP_TRIAL_SUBJECTS_H
 
@@ -9,9 +9,14 @@
 
 struct subject {
 	uint64_t key;
-	struct half halves[2];
+	struct half halves[2]; /* of the connections that stall, or are new and were changed */
 	struct trial trial;
 	int index; /* among those that are tried, or -1 */
+	enum role role;
+	bool is_mixed; /* it also had streams before the change, so a new connection may be one */
+	bool changed_stream;
+	bool clears; /* the program turns TCP_NODELAY off once it is connected */
+	bool many_ports;
 	UT_hash_handle hh;
 };
 
@@ -19,6 +24,7 @@ struct subject {
 struct subjects {
 	struct subject *by_key;
 	struct seen_socket *sockets;
+	size_t waiting_turns;
 	int64_t changed_us; /* when the second half began; 0 until then */
 	int64_t ended_us;   /* 0 until the option is put back */
 	size_t tried_count;
@@ -29,12 +35,21 @@ void subjects_add_exchange(struct subjects *subjects, int64_t began_us,
 			   const struct exchange *exchange);
 void subjects_add_stall(struct subjects *subjects, int64_t began_us, const struct stall *stall);
 
+/* Ends the first half: decides which of its connections may be changed. */
+void subjects_settle(struct subjects *subjects);
+
+/* NULL if there is no room for it. */
+struct subject *subjects_find(struct subjects *subjects, const struct finding *finding);
+
 /* Puts a finding on trial. Returns false if there is no room for another. */
 bool subjects_try(struct subjects *subjects, const struct finding *finding);
 
 /* The index of the trial that may change this socket, or -1. */
 int subjects_choose(struct subjects *subjects, const struct process *process,
 		    const struct connection *connection);
+
+/* Gives each trial its figures and its verdict. */
+void subjects_judge(struct subjects *subjects, int64_t began_us);
 
 void subjects_clear(struct subjects *subjects);
 

@@ -2,64 +2,36 @@
 
 #include <event2/event.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "os/foreign.h"
+#include "record/names.h"
 #include "record/words.h"
-#include "trial/foreign.h"
+#include "trial/access.h"
 #include "trial/helper.h"
-#include "trial/subjects.h"
-#include "util/text.h"
 #include "util/util.h"
 
 #define TICK_US 100000
 #define GRACE_US 2000000 /* past the end of the second half, for a tracer that is held up */
-#define MOST_PIDS (MOST_TRIALS * FINDING_PIDS)
+#define say(run, ...) plan_say(&(run)->plan, __VA_ARGS__)
 
 struct run {
 	struct source source;
 	struct sink sink;
 	struct sink *next;
 	struct session *session;
-	FILE *said;
 	uint64_t half_us;
-	bool keep, keeps_listeners, failed;
-	struct findings *findings;
-	struct subjects subjects;
+	bool failed, is_whole;
+	struct findings *named, *unnamed;
+	struct plan plan;
 	struct helper *helper;
 	struct event *tick, *helper_end;
 	int64_t began_us;
 	uint64_t half_began_ns;
 	uint64_t stalls; /* in this half */
-	size_t pid_count;
-	uint32_t pids[MOST_PIDS + 1];
-	struct {
-		uint16_t port; /* 0 for a client */
-		uint32_t trial;
-	} serves[MOST_PIDS]; /* for each of those */
 };
-
-static void progress_clear(void)
-{
-	if (isatty(STDERR_FILENO))
-		fputs("\r\033[K", stderr);
-}
-
-static __attribute__((format(printf, 2, 3))) void say(const struct run *run, const char *format,
-						      ...)
-{
-	char line[2 * SENTENCE_SIZE], safe[4 * SENTENCE_SIZE];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(line, sizeof(line), format, args);
-	va_end(args);
-	progress_clear();
-	fprintf(run->said, "%s\n", text_for_terminal(line, safe, sizeof(safe)));
-	fflush(run->said);
-}
 
 static int offer_choose(void *context, const struct np_offer *offer)
 {
@@ -68,67 +40,73 @@ static int offer_choose(void *context, const struct np_offer *offer)
 	struct workload workload;
 
 	pipeline_identify(session_pipeline(run->session), offer, &user, &workload);
-	return subjects_choose(&run->subjects, &user.process, &user.connection);
+	return subjects_choose(&run->plan.subjects, &user.process, &user.connection);
 }
 
-static void finding_consider(struct run *run, const struct finding *finding)
+static void offer_left(void *context, int index, const struct np_offer *offer)
 {
-	const char *objection = words_objection(finding);
-	char who[PHRASE_SIZE], stalls[PHRASE_SIZE];
+	struct run *run = context;
+	struct trial *trial = &run->plan.subjects.tried[index]->trial;
+	char who[PHRASE_SIZE], local[ENDPOINT_SIZE], remote[ENDPOINT_SIZE];
+	struct exchange user = {};
 
-	if (!objection && run->keep && finding->impact != IMPACT_BLOCKING)
-		objection = "it is not known to cost any time; try it without --keep first";
-	if (!objection && !subjects_try(&run->subjects, finding))
-		objection = "one trial takes no more findings; narrow the scope";
-	words_finding(finding, who);
-	if (objection) {
-		say(run, "Not touching %s: %s.", who, objection);
-		return;
-	}
-	say(run, "Will set TCP_NODELAY for %s: %s.", who, words_stalls(finding, stalls));
-	for (size_t i = 0; i < FINDING_PIDS && finding->pids[i]; i++) {
-		run->serves[run->pid_count].port =
-			finding->role == ROLE_SERVER ? finding->service.port : 0;
-		run->serves[run->pid_count].trial = run->subjects.tried_count - 1;
-		run->pids[run->pid_count++] = finding->pids[i];
-	}
+	pipeline_identify(session_pipeline(run->session), offer, &user, NULL);
+	trial->restored = false;
+	trial->in_doubt += offer->was_read;
+	run->failed |= !offer->was_read;
+	say(run, "Not put back: the socket %s > %s of %s. %s",
+	    endpoint_format(&user.connection.local, local),
+	    endpoint_format(&user.connection.remote, remote), words_process(&user.process, who),
+	    !offer->was_read ? "It has moved out of reach, and keeps TCP_NODELAY until it closes."
+	    : offer->taken_over ? "Its program read the trial's TCP_NODELAY before it set the "
+				  "option, so it may have another value than was meant."
+				: "Its program read the trial's TCP_NODELAY and may rely on it, so "
+				  "that stays until the socket closes.");
 }
 
 /* New connections then inherit the option, as nothing is there any more to set it on each. */
 static void listeners_keep(const struct run *run)
 {
+	const struct plan *plan = &run->plan;
 	unsigned int count = 0;
 
-	for (size_t i = 0; run->keeps_listeners && i < run->pid_count; i++)
-		if (run->serves[i].port && run->subjects.tried[run->serves[i].trial]->trial.kept)
-			count += foreign_set_listeners((pid_t)run->pids[i], run->serves[i].port);
-	say(run, "Kept TCP_NODELAY. It lasts only until the sockets close; new connections %s.",
+	for (size_t i = 0; plan->keeps_listeners && i < plan->pid_count; i++) {
+		const struct subject *subject = plan->subjects.tried[plan->trial_of[i]];
+
+		if (subject->role == ROLE_SERVER && subject->trial.kept && !subject->is_mixed)
+			count += foreign_set_listeners((pid_t)plan->pids[i],
+						       subject->trial.service.port);
+	}
+	say(run,
+	    "Kept TCP_NODELAY. It lasts only until the sockets close; new connections %s. "
+	    "'nagleprobe fix' makes it last.",
 	    count ? "to a server inherit it from its listener, until that closes too"
 		  : "don't get it");
 }
 
 static void change_end(struct run *run, bool is_whole)
 {
+	struct subjects *subjects = &run->plan.subjects;
 	struct trial *trials[MOST_TRIALS];
-	bool kept = false;
+	bool kept = false, restored = true;
 
 	if (!run->helper)
 		return;
-	run->subjects.ended_us = wall_clock_us();
-	for (size_t i = 0; i < run->subjects.tried_count; i++)
-		trials[i] = &run->subjects.tried[i]->trial;
+	run->is_whole = is_whole;
+	subjects->ended_us = wall_clock_us();
+	for (size_t i = 0; i < subjects->tried_count; i++)
+		trials[i] = &subjects->tried[i]->trial;
 	event_free(run->helper_end);
-	helper_finish(run->helper, run->keep && is_whole, trials, run->subjects.tried_count);
+	helper_finish(run->helper, run->plan.options.keep && is_whole, trials,
+		      subjects->tried_count);
 	run->helper = NULL;
-	for (size_t i = 0; i < run->subjects.tried_count; i++) {
+	for (size_t i = 0; i < subjects->tried_count; i++) {
 		kept |= trials[i]->kept;
-		run->failed |= !trials[i]->kept && !trials[i]->restored;
+		restored &= trials[i]->restored;
 	}
-	if (run->failed)
-		log_error("a socket has moved out of reach, and keeps TCP_NODELAY until it closes");
-	else if (kept)
+	if (kept)
 		listeners_keep(run);
-	else
+	else if (restored)
 		say(run, "%sEvery socket is as it was.", is_whole ? "" : "The trial ended early. ");
 }
 
@@ -144,28 +122,32 @@ static void on_helper_end(evutil_socket_t fd, short what, void *context)
 /* Returns false if there is to be no second half. */
 static bool change_begin(struct run *run)
 {
-	struct helper_plan plan = { offer_choose, run, run->pids, run->half_us + GRACE_US };
-	size_t count = findings_rank(run->findings, run->half_us);
+	struct plan *plan = &run->plan;
+	struct helper_plan orders = { offer_choose, offer_left, run, plan->pids,
+				      run->half_us + GRACE_US };
 	char time[DURATION_SIZE];
-	struct finding finding;
 
-	for (size_t rank = 0; rank < count; rank++) {
-		findings_get(run->findings, rank, &finding);
-		finding_consider(run, &finding);
-	}
-	if (!run->subjects.tried_count) {
+	plan_make(plan, run->named, run->unnamed, run->half_us);
+	if (!plan->subjects.tried_count) {
 		say(run,
-		    "Nothing was changed: no blocking stall that TCP_NODELAY can cure was seen.");
+		    "Nothing was changed: no blocking stall that TCP_NODELAY can cure was seen%s.",
+		    findings_rank(run->unnamed, 0) ? " in what you named" : "");
 		return false;
 	}
-	say(run,
-	    "Each socket, old or new, gets it at its next hold. Measuring for %s, and then %s.",
-	    words_duration(run->half_us, time), run->keep ? "keeping it" : "putting it back");
-	run->helper = helper_start(session_probe(run->session), &plan);
+	for (size_t i = 0; plan->options.dry_run && i < plan->subjects.tried_count; i++)
+		plan->options.cured(plan->options.context, plan->subjects.tried[i]);
+	for (const uint32_t *pid = plan->pids; *pid && !run->failed; pid++)
+		run->failed = !access_report(access_take((pid_t)*pid), (pid_t)*pid);
+	if (run->failed || plan->options.dry_run)
+		return false;
+	say(run, "Each socket gets it at its next hold. Measuring for %s, and then %s.",
+	    words_duration(run->half_us, time),
+	    plan->options.keep ? "keeping it" : "putting it back");
+	run->helper = helper_start(session_probe(run->session), &orders);
 	run->failed = !run->helper;
 	if (!run->helper)
 		return false;
-	run->subjects.changed_us = wall_clock_us();
+	plan->subjects.changed_us = wall_clock_us();
 	run->half_began_ns = clock_ns(CLOCK_MONOTONIC);
 	run->stalls = 0;
 	run->helper_end = event_new(session_events(run->session), helper_fd(run->helper), EV_READ,
@@ -198,15 +180,23 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 
 static void trials_send(struct run *run, int64_t time_us)
 {
-	for (size_t i = 0; run->subjects.changed_us && i < run->subjects.tried_count; i++) {
-		struct subject *subject = run->subjects.tried[i];
+	struct plan *plan = &run->plan;
 
-		subject->halves[0].duration_us = run->subjects.changed_us - run->began_us;
-		subject->halves[1].duration_us = run->subjects.ended_us - run->subjects.changed_us;
-		trial_judge(&subject->halves[0], &subject->halves[1], &subject->trial);
+	if (!plan->subjects.changed_us)
+		return;
+	subjects_judge(&plan->subjects, run->began_us);
+	for (size_t i = 0; i < plan->subjects.tried_count; i++) {
+		const struct subject *subject = plan->subjects.tried[i];
+
 		run->next->put(run->next, &(struct record){ .type = RECORD_TRIAL,
 							    .time_us = time_us,
 							    .trial = subject->trial });
+		if (plan->options.cured && plan_rule_objection(subject))
+			say(run, "No rule for %s: %s.", subject->trial.comm,
+			    plan_rule_objection(subject));
+		else if (plan->options.cured && run->is_whole &&
+			 subject->trial.verdict == TRIAL_CURED)
+			plan->options.cured(plan->options.context, subject);
 	}
 }
 
@@ -224,26 +214,29 @@ static void run_begin(struct run *run, const struct record *start)
 static void run_put(struct sink *sink, const struct record *record)
 {
 	struct run *run = container_of(sink, struct run, sink);
+	struct subjects *subjects = &run->plan.subjects;
+	bool is_named = record->type != RECORD_STALL || !record->stall.unnamed;
 
 	if (record->type == RECORD_EXCHANGE)
-		subjects_add_exchange(&run->subjects, record->time_us, &record->exchange);
+		subjects_add_exchange(subjects, record->time_us, &record->exchange);
 	/* Counts over both halves would pass for those of the program as it is. */
 	if (record->type == RECORD_EXCHANGE || record->type == RECORD_ACTIVITY ||
-	    (record->type == RECORD_TRAFFIC && run->subjects.changed_us))
+	    (record->type == RECORD_TRAFFIC && subjects->changed_us))
 		return;
 	if (record->type == RECORD_START) {
 		run_begin(run, record);
-	} else if (record->type == RECORD_STALL) {
-		subjects_add_stall(&run->subjects, record->time_us, &record->stall);
+	} else if (record->type == RECORD_STALL && is_named) {
+		subjects_add_stall(subjects, record->time_us, &record->stall);
 		run->stalls++;
 	} else if (record->type == RECORD_SUMMARY) {
-		if (evtimer_pending(run->tick, NULL) && !run->subjects.changed_us)
+		if (evtimer_pending(run->tick, NULL) && !subjects->changed_us)
 			say(run, "Nothing was changed: the trace ended in the trial's first half.");
 		change_end(run, false);
-		progress_clear();
+		if (isatty(STDERR_FILENO))
+			fputs("\r\033[K", stderr);
 		trials_send(run, record->time_us);
 	}
-	findings_add(run->findings, record);
+	findings_add(is_named ? run->named : run->unnamed, record);
 	run->next->put(run->next, record);
 }
 
@@ -268,12 +261,13 @@ static void run_close(struct source *source)
 
 	event_free(run->tick);
 	session_close(run->session);
-	subjects_clear(&run->subjects);
-	findings_free(run->findings);
+	subjects_clear(&run->plan.subjects);
+	findings_free(run->named);
+	findings_free(run->unnamed);
 	free(run);
 }
 
-struct source *trial_open(const struct session_config *config, bool keep, FILE *said)
+struct source *trial_open(const struct session_config *config, const struct trial_options *options)
 {
 	const struct scope *scope = &config->probe.scope;
 	struct session_config settings = *config;
@@ -284,8 +278,7 @@ struct source *trial_open(const struct session_config *config, bool keep, FILE *
 	settings.stop.duration_us = 0;
 	session = session_open(&settings);
 	for (size_t i = 0; session && i < scope->pid_count; i++) {
-		if (!foreign_is_reachable(scope->pids[i])) {
-			foreign_refusal(scope->pids[i]);
+		if (!access_report(access_take(scope->pids[i]), scope->pids[i])) {
 			session_close(session);
 			return NULL;
 		}
@@ -296,12 +289,12 @@ struct source *trial_open(const struct session_config *config, bool keep, FILE *
 	run->source = (struct source){ .run = run_run, .close = run_close };
 	run->sink = (struct sink){ .put = run_put, .flush = run_flush };
 	run->session = session;
-	run->said = said;
+	run->plan.options = *options;
 	run->half_us = config->stop.duration_us ? config->stop.duration_us : HALF_TRIAL_US;
-	run->keep = keep;
 	/* A listener would pass the option on to peers that the scope leaves out. */
-	run->keeps_listeners = !scope->selects.peer_count;
-	run->findings = findings_new();
+	run->plan.keeps_listeners = options->keep && !scope->selects.peer_count;
+	run->named = findings_new();
+	run->unnamed = findings_new();
 	run->tick = evtimer_new(session_events(session), on_tick, run);
 	return &run->source;
 }

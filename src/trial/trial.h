@@ -2,14 +2,13 @@
 #ifndef NP_TRIAL_TRIAL_H
 #define NP_TRIAL_TRIAL_H
 
-#include <stdio.h>
-
 #include "live/session.h"
+#include "trial/plan.h"
 
 /*
  * `config` gives the time of each half as its duration. The source also sends a `trial` record for
- * each finding that was tried, and tells `said` what it changes. NULL after a message.
+ * each finding that was tried. NULL after a message.
  */
-struct source *trial_open(const struct session_config *config, bool keep, FILE *said);
+struct source *trial_open(const struct session_config *config, const struct trial_options *options);
 
 #endif

@@ -7,7 +7,7 @@ import pytest
 
 from harness import BUILD, TREE
 
-COMMANDS = ["", "try", "top", "serve", "report", "doctor", "demo"]
+COMMANDS = ["", "try", "fix", "top", "serve", "report", "doctor", "demo"]
 EACH_COMMAND = pytest.mark.parametrize("command", COMMANDS, ids=["trace", *COMMANDS[1:]])
 MANUAL = TREE / "docs/nagleprobe.8"
 COMPLETIONS = TREE / "deploy/completions"

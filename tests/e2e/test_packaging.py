@@ -8,7 +8,9 @@ from harness import BUILD, TREE
 from harness.demo import assert_demo_output
 from harness.guest import KERNELS, TIED, emulator, fetch
 
-INSTALLED = ["bin/nagleprobe", "lib/systemd/system/nagleprobe.service",
+INSTALLED = ["bin/nagleprobe", "lib/systemd/system/nagleprobe-fix.service",
+             "lib/systemd/system/nagleprobe.service",
+             "lib/systemd/system/sysinit.target.wants/nagleprobe-fix.service",
              "share/bash-completion/completions/nagleprobe", "share/man/man8/nagleprobe.8",
              "share/zsh/site-functions/_nagleprobe"]
 
@@ -34,8 +36,9 @@ def test_install_and_uninstall(tmp_path):
     output_of(*make, "install")
     assert files_in(stage) == [f"opt/np/{name}" for name in INSTALLED]
     assert output_of(stage / "opt/np/bin/nagleprobe", "--version").startswith("nagleprobe ")
-    assert "\nExecStart=/opt/np/bin/nagleprobe serve" in (
-        stage / "opt/np" / INSTALLED[1]).read_text()
+    for unit, command in zip(INSTALLED[1:], ["fix --restore", "serve"]):
+        assert f"\nExecStart=/opt/np/bin/nagleprobe {command}" in (
+            stage / "opt/np" / unit).read_text()
     output_of(*make, "uninstall")
     assert files_in(stage) == []
 
@@ -46,7 +49,8 @@ def test_the_deb_names_its_libraries_and_belongs_to_root(deb):
     assert "@" in output_of("dpkg-deb", "--field", deb, "Maintainer")
     for line in output_of("dpkg-deb", "--contents", deb).splitlines():
         mode, owner = line.split()[:2]
-        assert owner == "root/root" and mode[1:] in ("rwxr-xr-x", "rw-r--r--"), line
+        assert owner == "root/root", line
+        assert mode[1:] in ("rwxr-xr-x", "rw-r--r--") or mode[0] == "l", line
 
 
 def test_the_deb_passes_lintian(deb):
@@ -75,6 +79,9 @@ def test_the_deb_runs_the_demo_with_the_checkout_hidden(machine, deb):
         dpkg --no-triggers --install {copy} >&2
         /usr/bin/nagleprobe demo
         ! ls /etc/systemd/system/*/nagleprobe.service || exit 1
+        /usr/bin/nagleprobe fix --add --port 7000 | (! grep "not installed")
+        dpkg --no-triggers --remove nagleprobe >&2
+        test ! -e /sys/fs/bpf/nagleprobe -a ! -e /var/lib/nagleprobe/rules.json
         dpkg --no-triggers --purge nagleprobe >&2
         test ! -e /usr/bin/nagleprobe""")
     assert_demo_output(run.stdout)

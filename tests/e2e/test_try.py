@@ -38,9 +38,12 @@ class Program:
         self.order(order)
         return self.said(order)
 
-    def wait_for_option(self, *values):
-        self.process.wait_until(lambda: self.ask("read") == [0, *values],
-                                f"the option {values}", 20)
+    def wait_for_option(self, value, pid=None):
+        """From outside, since a trial does not put back what the program itself has read."""
+        reader = ["/usr/bin/python3", "-IS", TREE / "tests/trial/option.py",
+                  pid or self.process.pid, self.said("descriptor")]
+        self.process.wait_until(lambda: int(self.machine.run(*reader).stdout) == value,
+                                f"the option {value}", 20)
 
     def stalls_again(self):
         since = len(self.ask("clock")) + 1
@@ -222,7 +225,7 @@ def test_a_socket_is_found_under_another_number_and_in_another_process(machine, 
     run = program.start_second_half()
     program.order("give")
     assert trials(run.finish())[0]["restored"]
-    program.process.wait_for("^child read 0", 5)
+    program.wait_for_option(0, program.said("child"))
 
 
 @HOST
@@ -253,3 +256,62 @@ def test_it_needs_a_scope_and_its_recording_replays(machine, netns):
     Program(machine, netns, "long").start_try("--json", "-o", path, "-d", "1s").finish()
     report = machine.run(machine.nagleprobe, "report", path)
     assert re.search("Verdict +Cured", report.stdout) and report.stderr == ""
+
+
+@pytest.mark.machines("host", "6.12/fentry", "6.1/kprobe", "5.10/fentry")
+def test_a_socket_whose_program_read_the_option_is_named_and_left(machine, netns):
+    program = Program(machine, netns, "long")
+    run = program.start_second_half(*["-d", "4s"] * machine.is_guest)
+    assert program.ask("read") == [0, 1]
+    [trial] = trials(run.finish())
+    assert (trial["restored"], trial["in_doubt"]) == (False, 1)
+    assert f"> 127.0.0.1:{PORT} of client" in run.stderr and "as it was" not in run.stderr
+    assert program.ask("read") == [0, 1]
+
+
+@HOST
+def test_a_second_trial_of_a_process_is_refused(machine, netns):
+    program = Program(machine, netns, "long")
+    program.start_try("-d", "1m").wait_for("Measuring")
+    for scope in None, ["--netns", netns]:
+        second = program.start_try("-d", "500ms", scope=scope)
+        assert second.wait() == 1 and "another trial" in second.stderr
+
+
+def try_crowd(machine, netns, kind, *options):
+    crowd = machine.start(*netns.enter, "/usr/bin/python3", "-IS", TREE / "tests/trial/crowds.py",
+                          kind)
+    crowd.wait_for("^ready")
+    run = machine.run(*machine.command("--json", "-d", "1s", "-p", crowd.wait_for(
+        "^clients (.*)")[1], *options, subcommand="try"))
+    crowd.signal(signal.SIGUSR1)
+    return crowd, run, json.loads(crowd.wait_for("^noted (.*)")[1])
+
+
+@HOST
+def test_a_healthy_connection_does_not_hide_a_cure(machine, netns):
+    [trial] = trials(try_crowd(machine, netns, "healthy")[1])
+    assert trial["verdict"] == "cured" and trial["before"]["median_us"] > 45000, trial
+
+
+@HOST
+@pytest.mark.full
+def test_it_is_no_cure_while_a_connection_goes_on_stalling(machine, netns):
+    _, run, noted = try_crowd(machine, netns, "resets")
+    [trial] = trials(run)
+    assert trial["verdict"] == "no_gain" and 10 < trial["after"]["stalls"] < noted["slow"], trial
+
+
+@HOST
+@pytest.mark.full
+def test_a_stream_that_reconnects_is_not_changed(machine, netns):
+    _, run, noted = try_crowd(machine, netns, "streams")
+    assert not noted["streams"] and "only the connections that stalled" in run.stderr
+    assert [(trial["verdict"], trial["sockets"]) for trial in trials(run)] == [("cured", 1)]
+
+
+@HOST
+def test_a_peer_is_not_changed_and_the_command_that_names_it_is_given(machine, netns):
+    crowd, run, noted = try_crowd(machine, netns, "peer", "--keep")
+    assert not trials(run) and not noted["listener"] and noted["slow"] > 10
+    assert f"nagleprobe try -p {crowd.wait_for('^server (.*)')[1]} --keep" in run.stderr

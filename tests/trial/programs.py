@@ -92,9 +92,8 @@ def obey(order, *values):
             os.dup2(other.fileno(), held[1].fileno())
     elif order == "give" and not os.fork():
         ctypes.CDLL(None).prctl(1, 9)
-        while held[0].getsockopt(*NODELAY):
-            time.sleep(0.05)
-        say("child read 0")
+        say("child", os.getpid())
+        time.sleep(60)
         os._exit(0)
     elif order in ("close", "give"):
         say("closed", time.monotonic())
@@ -112,6 +111,7 @@ name("client")
 held = [None if KIND in ("each", "forked") else socket.create_connection(ADDRESS)]
 threading.Thread(target=play, daemon=True).start()
 os.mkfifo(ORDERS)
+say("descriptor", held[0].fileno() if held[0] else -1)
 say("ready")
 for number, line in enumerate(open(os.open(ORDERS, os.O_RDWR))):
     wanted.set()

@@ -135,6 +135,7 @@ void emit_stall(const struct emitter *emitter, const struct incident *incident,
 		.stack = stack,
 		.stack_note = stack ? stack->note : NULL,
 		.upper_bound = hold->flags & NP_HOLD_UNSEEN,
+		.unnamed = hold->flags & NP_HOLD_UNNAMED,
 		.round = incident->round,
 		.first_round = incident->first_round,
 	};
@@ -254,7 +255,8 @@ void emit_exchange(const struct emitter *emitter, const struct np_exchange_event
 		(struct exchange){ .connection = connection_of(&event->tuple, event->head.id),
 				   .took_us = (event->took_ns + 500) / 1000,
 				   .segments = event->segments,
-				   .bytes = event->bytes };
+				   .bytes = event->bytes,
+				   .flags = event->flags };
 	emit_identify(emitter, &event->writer, &record.exchange.process, &workload);
 	send_record(emitter, &record, event->head.time_ns - event->took_ns);
 }

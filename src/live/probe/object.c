@@ -69,11 +69,11 @@ int object_open(struct object *object)
 		OPEN(fentry);
 		BIND(PREPARE, prepare), BIND(ACCEPT, accept), BIND(SENDMSG, sendmsg);
 		BIND(XMIT, xmit), BIND(WAKEUP, wakeup), BIND(SYSCALL, syscall);
-		BIND(DEPARTURE6, departure6);
+		BIND(DEPARTURE6, departure6), BIND(OPTION_READ, option_read);
 	} else if (object->backend == BACKEND_KPROBE) {
 		OPEN(kprobe);
 		BIND(PREPARE, prepare), BIND(ACCEPT, accept), BIND(SENDMSG, sendmsg);
-		BIND(WRITE_IN, write_in);
+		BIND(WRITE_IN, write_in), BIND(OPTION_READ, option_read);
 	} else {
 		OPEN(tracepoint);
 	}

@@ -68,12 +68,13 @@ int offers_mark(const struct offers *offers)
 	return (int)offers->object->settings.cookie;
 }
 
-bool offer_stands(const struct offers *offers, const struct np_offer *offer)
+enum offer_state offer_state(const struct offers *offers, const struct np_offer *offer)
 {
 	struct np_offer now;
 
-	return !bpf_map_lookup_elem(offers->list, &offer->address, &now) &&
-	       now.inode == offer->inode && !now.taken_over;
+	if (bpf_map_lookup_elem(offers->list, &offer->address, &now) || now.inode != offer->inode)
+		return OFFER_OVER;
+	return now.was_read ? OFFER_IN_DOUBT : now.taken_over ? OFFER_OVER : OFFER_STANDS;
 }
 
 bool offer_is_open(const struct offers *offers, const struct np_offer *offer)

@@ -22,8 +22,13 @@ void offers_take(struct offers *offers);
 /* The value for TCP_NODELAY that turns it on, and that the probes know for the tracer's. */
 int offers_mark(const struct offers *offers);
 
-/* Whether the socket still exists, and its program has left the option alone since the offer. */
-bool offer_stands(const struct offers *offers, const struct np_offer *offer);
+enum offer_state {
+	OFFER_STANDS,	/* the socket still exists, and its program has left the option alone */
+	OFFER_OVER,	/* it is gone, or has the value that its program chose */
+	OFFER_IN_DOUBT, /* its program has read the trial's value, and what it wants is not known */
+};
+
+enum offer_state offer_state(const struct offers *offers, const struct np_offer *offer);
 
 /* Whether any process still has a descriptor for it. */
 bool offer_is_open(const struct offers *offers, const struct np_offer *offer);

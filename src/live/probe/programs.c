@@ -43,6 +43,8 @@ static bool is_needed(const struct object *object, enum program which)
 		return has->stack;
 	case PROGRAM_PROBE_TIMER:
 		return has->sentinels;
+	case PROGRAM_OPTION_READ:
+		return has->trial;
 	case PROGRAM_OPTION:
 		return has->counts;
 	case PROGRAM_DEPARTURE:

@@ -17,6 +17,7 @@
 #define FINDINGS_SHOWN 200
 #define FINDINGS_BYTES 1550000
 #define COMPARISONS_BYTES 150000
+#define NOTICES_BYTES 20000
 
 enum slot {
 	SLOT_STYLE,
@@ -269,7 +270,8 @@ static void put_summary(struct html_sink *html, const struct summary *summary)
 static void html_put(struct sink *sink, const struct record *record)
 {
 	struct html_sink *html = container_of(sink, struct html_sink, file.sink);
-	FILE *comparisons = html->out[SLOT_COMPARISONS];
+	FILE *comparisons = html->out[SLOT_COMPARISONS], *notices = html->out[SLOT_NOTICES];
+	char text[SENTENCE_SIZE];
 	bool has_room = record->type != RECORD_STALL && ftell(comparisons) < COMPARISONS_BYTES;
 
 	if (record->type == RECORD_START) {
@@ -288,6 +290,8 @@ static void html_put(struct sink *sink, const struct record *record)
 			put_finding(html, record->finding);
 	} else if (record->type == RECORD_TRIAL && has_room) {
 		comparison_print_trial(comparisons, &record->trial);
+	} else if (record->type == RECORD_RULE && ftell(notices) < NOTICES_BYTES) {
+		html_print(notices, "<p class=\"notice\">$</p>\n", words_rule(&record->rule, text));
 	} else if (record->type == RECORD_SUMMARY) {
 		put_summary(html, &record->summary);
 	}

@@ -17,7 +17,6 @@
 
 #define LABEL_WIDTH 11
 #define SITES_WITH_STACKS 4
-#define PROOF_PIDS 8
 #define BRIEF_LINES 8
 #define SAFE_SIZE (4 * SENTENCE_SIZE)
 
@@ -132,19 +131,12 @@ void text_print_trial(FILE *stream, const struct trial *trial, int width)
 	print_field(stream, "Verdict", comparison_verdict(trial, verdict), width);
 }
 
-/* A process chooses its own name, so no name goes into a command that someone will paste. */
-static const char *say_proof(const struct finding *finding, unsigned int extras,
-			     char line[SENTENCE_SIZE])
+static const char *say_command(const struct finding *finding, unsigned int extras,
+			       const char *command, char line[PHRASE_SIZE])
 {
-	*line = '\0';
-	if (!(extras & TEXT_PROOF) || words_objection(finding))
-		return line;
-	SAY(line, "sudo nagleprobe try");
-	if (finding->pids[PROOF_PIDS])
-		SAY(line, " --port %u", finding->service.port);
-	for (size_t i = 0; !finding->pids[PROOF_PIDS] && finding->pids[i]; i++)
-		SAY(line, "%s%u", i ? "," : " -p ", finding->pids[i]);
-	return line;
+	return extras & TEXT_PROOF && !words_objection(finding)
+		       ? words_command(finding, command, line)
+		       : "";
 }
 
 /* Returns how many lines it takes at the widest. */
@@ -215,7 +207,7 @@ static const char *setting_apart(const struct sentences *said)
 static void print_brief(FILE *stream, const struct finding *finding, const struct sentences *said,
 			unsigned int extras, int room, int width)
 {
-	char texts[5][SENTENCE_SIZE];
+	char texts[6][SENTENCE_SIZE];
 	bool has_setting = *setting_apart(said), has_stacks = extras & TEXT_STACKS;
 	struct {
 		int rank;
@@ -231,7 +223,9 @@ static void print_brief(FILE *stream, const struct finding *finding, const struc
 		{ 0, "Fix", setting_apart(said) },
 		{ 4, "Filter", say_filter(said, texts[2]) },
 		{ 4, "Before", say_before(finding, texts[3]) },
-		{ 4, "Prove", say_proof(finding, extras, texts[4]) },
+		{ finding->impact == IMPACT_UNKNOWN ? 2 : 7, "Prove",
+		  say_command(finding, extras, "try", texts[4]) },
+		{ 0, "For now", say_command(finding, extras, "fix", texts[5]) },
 	};
 	const char *label = "";
 
@@ -277,7 +271,8 @@ static void print_full(FILE *stream, const struct finding *finding, const struct
 	print_field(stream, "Route", said->route, width);
 	if (finding->frames)
 		fprintf(stream, "  %-*s%s\n", LABEL_WIDTH - 2, "Filter", said->filter);
-	print_field(stream, "Prove", say_proof(finding, extras, line), width);
+	print_field(stream, "Prove", say_command(finding, extras, "try", line), width);
+	print_field(stream, "For now", say_command(finding, extras, "fix", line), width);
 }
 
 void text_print_finding(FILE *stream, const struct finding *finding, unsigned int extras, int width)

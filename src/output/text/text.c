@@ -148,6 +148,16 @@ static void print_gap(struct text_sink *text)
 	text->findings_printed++;
 }
 
+static void print_rule(struct text_sink *text, const struct rule_report *rule)
+{
+	char line[SENTENCE_SIZE];
+
+	print_gap(text);
+	words_rule(rule, line);
+	SAY(" It covers some of what was traced. 'nagleprobe fix' made it, and can --undo it.");
+	text_print_paragraph(text->file.stream, line, text->width);
+}
+
 static void text_put(struct sink *sink, const struct record *record)
 {
 	struct text_sink *text = container_of(sink, struct text_sink, file.sink);
@@ -165,6 +175,8 @@ static void text_put(struct sink *sink, const struct record *record)
 		text->has_findings |= record->finding->status != STATUS_GONE;
 	} else if (record->type == RECORD_TRIAL) {
 		text_print_trial(text->file.stream, &record->trial, text->width);
+	} else if (record->type == RECORD_RULE) {
+		print_rule(text, &record->rule);
 	} else if (record->type == RECORD_SUMMARY) {
 		print_gap(text);
 		print_summary(text, &record->summary);

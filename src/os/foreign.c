@@ -1,4 +1,4 @@
-#include "trial/foreign.h"
+#include "os/foreign.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -7,14 +7,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "os/net_cgroup.h"
 #include "util/util.h"
 
 #define SOCKET_LINK "socket:["
-#define TCP_TABLE_INODE 9
 
 /* Returns a negative errno on failure. */
 static int descriptor_copy(pid_t pid, int descriptor)
@@ -49,15 +50,6 @@ bool foreign_is_reachable(pid_t pid)
 	return error == -ESRCH || (error == -EBADF && errno == ENOENT);
 }
 
-void foreign_refusal(pid_t pid)
-{
-	log_error(
-		"nothing was changed: a trial needs ptrace access to PID %d. Run it with sudo, or "
-		"add CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH; kernel.yama.ptrace_scope must be "
-		"below 3, and a seccomp profile must allow pidfd_getfd",
-		pid);
-}
-
 /* 0 if it is no socket. By the link's text, since stat() could hang on another kind of file. */
 static uint64_t inode_of(pid_t pid, int descriptor)
 {
@@ -71,18 +63,29 @@ static uint64_t inode_of(pid_t pid, int descriptor)
 }
 
 /* Checked before, so as to copy no other file, and after, since the number can be reused. */
+int foreign_borrow(pid_t pid, int descriptor, uint64_t inode)
+{
+	struct stat status;
+	int copy;
+
+	if (inode_of(pid, descriptor) != inode)
+		return -EBADF;
+	copy = net_cgroup_join(pid) ? descriptor_copy(pid, descriptor) : -EACCES;
+	if (copy < 0 ||
+	    (!fstat(copy, &status) && S_ISSOCK(status.st_mode) && status.st_ino == inode))
+		return copy;
+	close(copy);
+	return -EBADF;
+}
+
 int foreign_set_nodelay(pid_t pid, int descriptor, uint64_t inode, int value)
 {
-	int copy = inode_of(pid, descriptor) == inode ? descriptor_copy(pid, descriptor) : -EBADF;
-	int was, result = 1;
+	int copy = foreign_borrow(pid, descriptor, inode), was, result = 1;
 	socklen_t size = sizeof(was);
-	struct stat status;
 
 	if (copy < 0)
 		return copy;
-	if (fstat(copy, &status) || !S_ISSOCK(status.st_mode) || status.st_ino != inode)
-		result = -EBADF;
-	else if (!getsockopt(copy, IPPROTO_TCP, TCP_NODELAY, &was, &size) && !was == !value)
+	if (!getsockopt(copy, IPPROTO_TCP, TCP_NODELAY, &was, &size) && !was == !value)
 		result = 0;
 	else if (setsockopt(copy, IPPROTO_TCP, TCP_NODELAY, &value, sizeof(value)))
 		result = -errno;
@@ -106,8 +109,54 @@ void foreign_each_socket(pid_t pid, bool (*visit)(void *context, int descriptor,
 		closedir(descriptors);
 }
 
+/* "0100007F:1B58": the address in words of 32 bits, each as a number in the host's order. */
+static struct endpoint endpoint_of(const char *text)
+{
+	struct endpoint endpoint = { .address = { [10] = 0xff, 0xff } };
+	size_t words = MIN(strcspn(text, ":") / 8, 4);
+
+	for (size_t i = 0; i < words; i++) {
+		char digits[9] = "";
+		uint32_t word = strtoul(memcpy(digits, text + 8 * i, 8), NULL, 16);
+
+		memcpy(endpoint.address + 4 * (4 - words + i), &word, sizeof(word));
+	}
+	endpoint.port = strtoul(text + 8 * words + 1, NULL, 16);
+	return endpoint;
+}
+
+void foreign_each_tcp(pid_t pid, void (*visit)(void *context, const struct tcp_entry *entry),
+		      void *context)
+{
+	enum { LOCAL = 1, REMOTE, STATE, INODE = 9 };
+
+	for (int version = 0; version < 2; version++) {
+		char path[48], line[256], *fields[INODE + 1], *rest;
+		FILE *table;
+
+		snprintf(path, sizeof(path), "/proc/%d/net/tcp%s", pid, version ? "6" : "");
+		table = fopen(path, "re");
+		while (table && fgets(line, sizeof(line), table)) {
+			uint64_t inode;
+
+			for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+				fields[i] = strtok_r(i ? NULL : line, " ", &rest);
+			inode = fields[INODE] ? strtoull(fields[INODE], NULL, 10) : 0;
+			if (inode)
+				visit(context,
+				      &(struct tcp_entry){ inode, endpoint_of(fields[LOCAL]),
+							   endpoint_of(fields[REMOTE]),
+							   strtol(fields[STATE], NULL, 16) ==
+								   TCP_LISTEN });
+		}
+		if (table)
+			fclose(table);
+	}
+}
+
 struct listening {
 	pid_t pid;
+	uint16_t port;
 	uint64_t inode;
 	unsigned int count;
 };
@@ -121,28 +170,19 @@ static bool listener_set(void *context, int descriptor, uint64_t inode)
 	return inode != listening->inode;
 }
 
+static void listener_find(void *context, const struct tcp_entry *entry)
+{
+	struct listening *listening = context;
+
+	listening->inode = entry->inode;
+	if (entry->listens && entry->local.port == listening->port)
+		foreign_each_socket(listening->pid, listener_set, listening);
+}
+
 unsigned int foreign_set_listeners(pid_t pid, uint16_t port)
 {
-	struct listening listening = { .pid = pid };
+	struct listening listening = { .pid = pid, .port = port };
 
-	for (int version = 0; version < 2; version++) {
-		char path[48], line[256], wanted[8], *fields[TCP_TABLE_INODE + 1], *rest;
-		FILE *table;
-
-		snprintf(path, sizeof(path), "/proc/%d/net/tcp%s", pid, version ? "6" : "");
-		snprintf(wanted, sizeof(wanted), ":%04X", port);
-		table = fopen(path, "re");
-		while (table && fgets(line, sizeof(line), table)) {
-			for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-				fields[i] = strtok_r(i ? NULL : line, " ", &rest);
-			if (!fields[TCP_TABLE_INODE] || !strstr(fields[1], wanted) ||
-			    strtol(fields[3], NULL, 16) != TCP_LISTEN)
-				continue;
-			listening.inode = strtoull(fields[TCP_TABLE_INODE], NULL, 10);
-			foreign_each_socket(pid, listener_set, &listening);
-		}
-		if (table)
-			fclose(table);
-	}
+	foreign_each_tcp(pid, listener_find, &listening);
 	return listening.count;
 }

@@ -1,0 +1,259 @@
+#include "fix/change.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+#include "fix/enforce.h"
+#include "fix/saved.h"
+#include "fix/sweep.h"
+#include "record/names.h"
+#include "record/words.h"
+#include "util/text.h"
+#include "util/util.h"
+
+#define BOOT_UNIT "sysinit.target.wants/nagleprobe-fix.service"
+#define SOCKETS_LISTED 20
+
+/* Too large for the stack, and a run makes one change. */
+static struct rules saved, in_force, chosen;
+
+struct tally {
+	FILE *said;
+	uint64_t sockets, by_rule[NP_RULES];
+};
+
+static bool is_root(void)
+{
+	if (geteuid())
+		log_error("nothing was changed: only root can change rules; run it with sudo");
+	return !geteuid();
+}
+
+static bool saved_load(void)
+{
+	char problem[RULE_TEXT_SIZE];
+
+	if (!saved_read(&saved, problem))
+		log_error("%s", problem);
+	return !*problem;
+}
+
+static bool in_force_load(void)
+{
+	bool is_read = enforce_read(&in_force);
+
+	if (!is_read)
+		log_error(
+			"nothing was changed: can't ask the kernel for its rules; run it as root, "
+			"with CAP_SYS_ADMIN");
+	return is_read;
+}
+
+bool change_is_possible(void)
+{
+	return is_root() && enforce_is_possible() && saved_load();
+}
+
+static bool has_option(int socket)
+{
+	socklen_t size = sizeof(int);
+	int value = 0;
+
+	return !getsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &value, &size) && value;
+}
+
+static const char *socket_words(const struct swept *swept, char text[SENTENCE_SIZE])
+{
+	char who[PHRASE_SIZE], safe[PHRASE_SIZE], local[ENDPOINT_SIZE], remote[ENDPOINT_SIZE];
+
+	snprintf(text, SENTENCE_SIZE, "%s > %s of %s",
+		 endpoint_format(&swept->socket->local, local),
+		 endpoint_format(&swept->socket->remote, remote),
+		 text_for_terminal(words_process(&swept->process, who), safe, sizeof(safe)));
+	return text;
+}
+
+/* The listener itself stays as it is, or it would pass the option on after an undo. */
+static void socket_cure(void *context, const struct swept *swept)
+{
+	struct tally *tally = context;
+	char text[SENTENCE_SIZE];
+
+	if (swept->copy < 0) {
+		if (tally->sockets++ < SOCKETS_LISTED)
+			log_warning("can't reach the open socket %s: %s; restart that program",
+				    socket_words(swept, text), strerror(-swept->copy));
+	} else if (swept->socket->listens) {
+		if (swept->rule->selects.comm_count)
+			enforce_name_listener(swept->copy, &swept->socket->local, swept->rule);
+	} else if (!has_option(swept->copy) &&
+		   !setsockopt(swept->copy, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int))) {
+		tally->by_rule[swept->rule - chosen.each]++;
+	}
+}
+
+static void chosen_cure(FILE *said, bool is_new)
+{
+	struct tally tally = { .said = said };
+	char text[RULE_TEXT_SIZE];
+
+	sweep(&chosen, socket_cure, &tally);
+	for (size_t i = 0; i < chosen.count; i++) {
+		const struct np_rule *rule = &chosen.each[i];
+
+		enforce_count(rule->id, tally.by_rule[i]);
+		fprintf(said, "Rule %08x is in force: TCP_NODELAY on %s.\n", rule->id,
+			rule_words(rule, text));
+		if (!is_new)
+			continue;
+		fprintf(said,
+			"  Covers   new connections, in containers too, and %lu that %s open\n",
+			tally.by_rule[i], tally.by_rule[i] == 1 ? "was" : "were");
+		fprintf(said, "  Undo     sudo nagleprobe fix --undo %08x\n", rule->id);
+		fprintf(said, "  Copy     sudo nagleprobe fix --add %s\n",
+			rule_options(rule, text));
+	}
+}
+
+static int chosen_foretell(const char *what, FILE *said)
+{
+	char text[RULE_TEXT_SIZE];
+
+	for (size_t i = 0; i < chosen.count; i++)
+		fprintf(said, "Would %s rule %08x: TCP_NODELAY on %s.\n", what, chosen.each[i].id,
+			rule_words(&chosen.each[i], text));
+	return EXIT_DONE;
+}
+
+static bool boot_restores(void)
+{
+	return !access("/etc/systemd/system/" BOOT_UNIT, F_OK) ||
+	       !access("/lib/systemd/system/" BOOT_UNIT, F_OK) ||
+	       !access("/usr/lib/systemd/system/" BOOT_UNIT, F_OK) ||
+	       !access("/usr/local/lib/systemd/system/" BOOT_UNIT, F_OK);
+}
+
+/* Saved first: a crash then leaves a rule that is not yet in force, and never one that is lost. */
+int change_add(const struct rules *added, bool dry_run, FILE *said)
+{
+	size_t saved_before;
+
+	if (!change_is_possible() || (!dry_run && !(saved_lock() && saved_load())) ||
+	    !in_force_load())
+		return EXIT_FAILED;
+	chosen = *added;
+	saved_before = saved.count;
+	for (size_t i = 0; i < chosen.count; i++) {
+		if (!rules_add(&saved, &chosen.each[i]) || !rules_add(&in_force, &chosen.each[i])) {
+			log_error("nothing was changed: the limit is %d rules; --undo some",
+				  NP_RULES);
+			return EXIT_FAILED;
+		}
+	}
+	if (dry_run)
+		return chosen_foretell("add", said);
+	if (saved.count > saved_before && !saved_write(&saved))
+		return EXIT_FAILED;
+	if (!enforce_write(&in_force)) {
+		saved.count = saved_before;
+		saved_write(&saved);
+		return EXIT_FAILED;
+	}
+	chosen_cure(said, true);
+	if (!boot_restores())
+		fputs("To outlast a reboot, it needs 'nagleprobe fix --restore' at boot. The "
+		      "package "
+		      "has a unit for that, which is not installed here.\n",
+		      said);
+	return EXIT_DONE;
+}
+
+int change_restore(bool dry_run, FILE *said)
+{
+	bool is_same;
+
+	if (!is_root() || (!dry_run && !saved_lock()) || !saved_load() || !in_force_load() ||
+	    (saved.count && !enforce_is_possible()))
+		return EXIT_FAILED;
+	chosen = saved;
+	is_same = saved.count == in_force.count;
+	for (size_t i = 0; i < saved.count; i++) {
+		const struct np_rule *known = rules_find(&in_force, saved.each[i].id);
+
+		is_same &= !!known;
+		saved.each[i].changed = known ? known->changed : 0;
+	}
+	if (!saved.count)
+		fputs("No rules are saved.\n", said);
+	if (dry_run)
+		return chosen_foretell("put in force", said);
+	if (!is_same && !enforce_write(&saved))
+		return EXIT_FAILED;
+	chosen_cure(said, false);
+	return EXIT_DONE;
+}
+
+static void socket_list(void *context, const struct swept *swept)
+{
+	struct tally *tally = context;
+	char text[SENTENCE_SIZE];
+
+	if (swept->socket->listens || (swept->copy >= 0 && !has_option(swept->copy)))
+		return;
+	if (!tally->sockets)
+		fputs("These open sockets keep TCP_NODELAY until they close:\n", tally->said);
+	if (tally->sockets++ < SOCKETS_LISTED)
+		fprintf(tally->said, "  %s\n", socket_words(swept, text));
+}
+
+static void chosen_take(struct rules *from, const char *id)
+{
+	char own[RULE_ID_SIZE];
+
+	for (size_t i = from->count; i--;) {
+		snprintf(own, sizeof(own), "%08x", from->each[i].id);
+		if (!strcmp(id, "all") || !strcasecmp(id, own)) {
+			rules_add(&chosen, &from->each[i]);
+			rules_remove(from, from->each[i].id);
+		}
+	}
+}
+
+/* The kernel first, so that neither a full disk nor a damaged file keeps a rule in force. */
+int change_undo(const char *id, bool dry_run, FILE *said)
+{
+	struct tally tally = { .said = said };
+	size_t was_in_force, was_saved;
+	char text[RULE_TEXT_SIZE];
+	bool is_sound;
+
+	if (!is_root() || (!dry_run && !access(SAVED_FOLDER, F_OK) && !saved_lock()) ||
+	    !in_force_load())
+		return EXIT_FAILED;
+	is_sound = saved_load();
+	was_in_force = in_force.count;
+	was_saved = saved.count;
+	chosen_take(&in_force, id);
+	chosen_take(&saved, id);
+	if (is_sound && !chosen.count && strcmp(id, "all") != 0) {
+		log_error("there is no rule '%s'; 'nagleprobe fix --list' has their ids", id);
+		return EXIT_FAILED;
+	}
+	if (dry_run)
+		return chosen_foretell("remove", said);
+	if ((in_force.count < was_in_force || !in_force.count) && !enforce_write(&in_force))
+		return EXIT_FAILED;
+	is_sound = is_sound && (saved.count == was_saved || saved_write(&saved));
+	for (size_t i = 0; i < chosen.count; i++)
+		fprintf(said, "%s rule %08x: TCP_NODELAY on %s.\n",
+			is_sound ? "Removed" : "Stopped, but did not remove,", chosen.each[i].id,
+			rule_words(&chosen.each[i], text));
+	sweep(&chosen, socket_list, &tally);
+	if (tally.sockets > SOCKETS_LISTED)
+		fprintf(said, "  and %lu more\n", tally.sockets - SOCKETS_LISTED);
+	if (!tally.sockets && (chosen.count || is_sound))
+		fputs(chosen.count ? "No open socket keeps the option.\n" : "There are no rules.\n",
+		      said);
+	return is_sound ? EXIT_DONE : EXIT_FAILED;
+}

@@ -1,0 +1,28 @@
+/*
+ * Makes rules of what a trial cured. A trace gives up its privileges, so this waits in a process
+ * that was forked before.
+ */
+#ifndef NP_FIX_MAKER_H
+#define NP_FIX_MAKER_H
+
+#include "trial/plan.h"
+
+struct maker {
+	const struct np_selection *scope;
+	bool dry_run;
+	pid_t pid;
+	int channel;
+	unsigned int count;
+	struct rules *rules;
+};
+
+/* Needs the first two members. False after a message. */
+bool maker_start(struct maker *maker, FILE *said);
+
+/* For a trial's `cured`. */
+void maker_take(void *maker, const struct subject *subject);
+
+/* Makes the rules that it took, and returns an exit status. */
+int maker_finish(struct maker *maker);
+
+#endif
