@@ -34,16 +34,26 @@ struct question {
 	__u32 port, role;
 };
 
+/* The context may be read only at fixed places, so no load may serve both families. */
 #define ADDRESS_READ(ops, end, words)                                                              \
 	do {                                                                                       \
-		if ((ops)->family == AF_INET) {                                                    \
-			(words)[2] = bpf_htonl(0xffff);                                            \
-			(words)[3] = *(volatile __u32 *)&(ops)->end##_ip4;                         \
-			break;                                                                     \
-		}                                                                                  \
+		__u32 ipv4_ = (ops)->end##_ip4;                                                    \
+		barrier_var(ipv4_);                                                                \
 		_Pragma("unroll") for (int i_ = 0; i_ < 4; i_++)(words)[i_] =                      \
 			*(volatile __u32 *)&(ops)->end##_ip6[i_];                                  \
+		if ((ops)->family == AF_INET) {                                                    \
+			(words)[0] = (words)[1] = 0;                                               \
+			(words)[2] = bpf_htonl(0xffff);                                            \
+			(words)[3] = ipv4_;                                                        \
+		}                                                                                  \
 	} while (0)
+
+/* The verifier knows no bounds for a number whose bytes were swapped. */
+static __always_inline __u32 first_rule_of(__u64 port)
+{
+	barrier_var(port);
+	return first_rule[port & 0xffff];
+}
 
 VERIFIED_ONCE int rule_matches(__u32 index, const struct question *question)
 {
@@ -62,7 +72,7 @@ VERIFIED_ONCE int rule_matches(__u32 index, const struct question *question)
 
 static __noinline bool rules_apply(struct bpf_sock_ops *ops, const struct question *question)
 {
-	__u32 first = first_rule[question->port & 0xffff] - 1, index = 0;
+	__u32 first = first_rule_of(question->port) - 1, index = 0;
 	int matches = false, on = 1;
 	struct np_rule *rule;
 
@@ -146,11 +156,11 @@ SEC("sockops") int np_rules_apply(struct bpf_sock_ops *ops)
 
 	if (op == BPF_SOCK_OPS_TCP_CONNECT_CB) {
 		port = bpf_ntohl(ops->remote_port);
-		if (first_rule[port])
+		if (first_rule_of(port))
 			on_connect(ops, port);
 	} else if (op == BPF_SOCK_OPS_PASSIVE_ESTABLISHED_CB) {
 		port = ops->local_port;
-		if (first_rule[port])
+		if (first_rule_of(port))
 			on_accept(ops, port);
 	} else if (op == BPF_SOCK_OPS_TCP_LISTEN_CB) {
 		on_listen(ops);
