@@ -7,7 +7,7 @@
 #define NP_PID_LIMIT (4 * 1024 * 1024) /* the kernel's PID_MAX_LIMIT */
 #define NP_PID_PAGE 4096
 #define NP_INDEXES_PER_RUN 32
-#define NP_NOTEBOOKS 512 /* sockets whose last writes --stack can keep at once */
+#define NP_NOTEBOOKS 256 /* sockets whose last writes can be kept at once */
 #define NP_PRESENCE_BITS 16
 #define NP_PORTS 16
 #define NP_COMMS 16
@@ -82,6 +82,7 @@ struct np_shared {
 	struct np_calibration calibration;
 	struct np_spell spell;
 	__u64 is_offering;
+	__u64 runtimes_changed; /* times that user space has added one */
 	__u64 is_dozing; /* the reader wants no wake-up for a few events; cleared with the wake-up
 			  */
 	__u64 sockets
@@ -108,7 +109,14 @@ struct np_image {
 
 #define NP_FRAME_WORDS 16
 
-/* The way to an interpreter's frames. The members but `root` are offsets into its structures. */
+/* How a runtime keeps its frames. */
+enum np_frames {
+	NP_FRAMES_ON_STACK, /* on the thread's own, which is copied */
+	NP_FRAMES_LINKED,   /* each points to its caller's */
+	NP_FRAMES_PACKED,   /* in an array, to which a thread-local word leads */
+};
+
+/* The way to a runtime's frames. Most members are offsets into its structures. */
 struct np_runtime {
 	/* Of the pointer to the first interpreter; with no `thread_id`, to the innermost frame. */
 	__u64 root;
@@ -118,7 +126,11 @@ struct np_runtime {
 	__u8 previous, code, position;	/* in a frame, in words */
 	__u8 frame_words;
 	__u32 line; /* in the instruction that `position` points to; 0 if it has none */
-	__u32 unused;
+	__u8 frames;
+	__u8 callers_are_near; /* just below their callee, so that one read has them all */
+	__u16 unused;
+	__s32 local_offset; /* of that word from the thread pointer; the kernel side finds it */
+	__u32 far_offset;   /* a native frame of this size can lie between a write and its caller */
 };
 
 /* A socket that had TCP_NODELAY off, and that a trial may have changed since. */

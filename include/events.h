@@ -12,6 +12,7 @@
 #define NP_CGROUP_DEPTH 10
 #define NP_CGROUP_NAME_LEN 160
 #define NP_STACK_BYTES 32768
+#define NP_WINDOW_BYTES 8192 /* of a note of the stack, which has one such part or two */
 #define NP_STACK_REGS 33
 #define NP_SCRIPT_FRAMES 32
 
@@ -303,14 +304,16 @@ struct np_call {
 	__u32 tid;
 	__u32 size;	   /* of the copy of the stack, which starts at the stack pointer */
 	__u16 frame_count; /* innermost first */
-	__u8 interpreted;  /* the process was known as an interpreter */
+	__u8 interpreted;  /* the process was known to have a runtime */
 	__u8 previous;	   /* this is the write before the held one */
+	/* A second copy, from this far above the stack pointer, at NP_WINDOW_BYTES. */
+	__u32 far_offset, far_size;
 	/* In DWARF order. x86-64: 0-15, then the PC in 16. arm64: x0-x30, sp, then the PC in 32. */
 	__u64 regs[NP_STACK_REGS];
 	struct np_script_frame frames[NP_SCRIPT_FRAMES];
 };
 
-/* `head.seq` is the first byte held. The event may end after `call.size` bytes of `stack`. */
+/* `head.seq` is the first byte held. The event may end with the last byte that was copied. */
 struct np_stack_event {
 	struct np_header head;
 	struct np_call call;

@@ -1,5 +1,4 @@
-/* Notes where a thread is in its Python or PHP program. User space gives the offsets, and the
- * names. */
+/* Notes where a thread is in its script. User space gives the offsets, and the names. */
 #ifndef NP_BPF_FEATURES_SCRIPT_H
 #define NP_BPF_FEATURES_SCRIPT_H
 
@@ -8,17 +7,32 @@
 #define THREAD_STEPS 512
 /* pthread_self() is the thread pointer on x86-64, and a little below it on arm64. */
 #define THREAD_BLOCK_BYTES 4096
+#ifdef __TARGET_ARCH_x86
+#define LOCAL_STEP (-8) /* thread-local storage is below the thread pointer */
+#else
+#define LOCAL_STEP 8
+#endif
 
 MAP(runtimes, LRU_HASH, struct np_image, struct np_runtime, SIZED_BY_USER);
+
+#define PAGE_BYTES 4096
+#define WINDOW_WORDS 512
+#define CALLERS_BYTES 1536
 
 /* What is known of a socket's last writer, so that the next write need not find it again. */
 struct script_thread {
 	__u64 task;
-	__u64 state; /* Python's PyThreadState */
+	__u64 runtimes_changed;
+	struct np_image image;
+	__u64 pointer; /* to its thread-local storage */
+	__u64 state;   /* Python's PyThreadState */
 	__u64 id;
+	__u32 pid, tid;
 	__u32 searched_jiffies;
+	__u32 has_runtime;
 	struct np_runtime runtime;
-	__u64 words[NP_FRAME_WORDS];
+	__u64 window_start, window_bytes; /* of `words`, which is a copy of some frames */
+	__u64 words[WINDOW_WORDS + NP_FRAME_WORDS];
 };
 
 static __always_inline __u64 user_word(__u64 address)
@@ -40,25 +54,31 @@ static __always_inline __u64 thread_pointer(void)
 #endif
 }
 
-static __always_inline bool runtime_find(struct script_thread *thread)
+static __always_inline void thread_refresh(struct script_thread *thread)
 {
 	__u64 id = bpf_get_current_pid_tgid();
-	struct task_struct *task = current_task();
+	struct task_struct *task;
 	struct np_runtime *runtime;
 	struct mm_struct *mm;
-	struct np_image image;
 
-	if (thread->task == id)
-		return true;
-	mm = BPF_CORE_READ(task, mm);
-	image = (struct np_image){ BPF_CORE_READ(mm, start_code), BPF_CORE_READ(mm, start_stack) };
-	runtime = bpf_map_lookup_elem(&runtimes, &image);
-	if (!runtime)
-		return false;
-	thread->runtime = *runtime;
+	if (thread->task == id && thread->runtimes_changed == shared.runtimes_changed)
+		return;
 	thread->task = id;
+	thread->runtimes_changed = shared.runtimes_changed;
+	thread->pid = current_pid();
+	thread->tid = current_tid();
+	thread->pointer = thread_pointer();
+	task = current_task();
+	mm = BPF_CORE_READ(task, mm);
+	thread->image =
+		(struct np_image){ BPF_CORE_READ(mm, start_code), BPF_CORE_READ(mm, start_stack) };
+	runtime = bpf_map_lookup_elem(&runtimes, &thread->image);
+	thread->has_runtime = !!runtime;
+	if (runtime)
+		thread->runtime = *runtime;
+	else
+		thread->runtime = (struct np_runtime){};
 	thread->state = thread->searched_jiffies = 0;
-	return true;
 }
 
 static __always_inline __u64 thread_frame(const struct np_runtime *runtime, __u64 state)
@@ -72,7 +92,7 @@ static __always_inline __u64 thread_frame(const struct np_runtime *runtime, __u6
 static __always_inline void thread_search(struct script_thread *thread)
 {
 	const struct np_runtime *runtime = &thread->runtime;
-	__u64 pointer = thread_pointer(), next = user_word(runtime->root), state = 0;
+	__u64 pointer = thread->pointer, next = user_word(runtime->root), state = 0;
 
 	thread->state = 0;
 	for (int i = 0; i < THREAD_STEPS; i++) {
@@ -103,28 +123,119 @@ static __always_inline __u64 innermost_frame(const struct script_thread *thread)
 	return thread_frame(runtime, thread->state);
 }
 
-static __always_inline void frames_read(struct script_thread *thread, struct np_call *call,
-					__u64 frame)
+/* A helper's call costs as much as a kilobyte of its copying. */
+static __always_inline bool window_fill(struct script_thread *thread, __u64 start, __u64 bytes)
+{
+	thread->window_start = start;
+	thread->window_bytes = bytes;
+	barrier_var(bytes);
+	return bytes <= WINDOW_WORDS * sizeof(__u64) &&
+	       !bpf_probe_read_user(thread->words, bytes, (void *)start);
+}
+
+/* Returns the caller's frame, or 0. */
+static __always_inline __u64 linked_frame_read(struct script_thread *thread, struct np_call *call,
+					       __u64 frame)
+{
+	const struct np_runtime *runtime = &thread->runtime;
+	__u64 end = frame + runtime->frame_words * sizeof(__u64), index = call->frame_count;
+	const __u32 mask = NP_FRAME_WORDS - 1;
+	struct np_script_frame *out;
+	const __u64 *words;
+
+	if (frame < thread->window_start || end > thread->window_start + thread->window_bytes) {
+		__u64 start = runtime->callers_are_near
+				      ? frame - MIN(frame % PAGE_BYTES, CALLERS_BYTES)
+				      : frame;
+
+		if (!window_fill(thread, start, end - start))
+			return 0;
+	}
+	words = &thread->words[(frame - thread->window_start) / sizeof(__u64) % WINDOW_WORDS];
+	out = &call->frames[index % NP_SCRIPT_FRAMES];
+	out->code = words[runtime->code & mask];
+	out->position = words[runtime->position & mask];
+	out->line = runtime->line ? (__u32)user_word(out->position + runtime->line) : 0;
+	call->frame_count = index + 1;
+	return words[runtime->previous & mask];
+}
+
+/* The start of Ruby's execution context. Its frames grow down from the end of the array. */
+struct packed_frames {
+	__u64 array, words, innermost;
+};
+
+static __always_inline bool packed_find(const struct script_thread *thread, __s64 offset,
+					struct packed_frames *found)
+{
+	__u64 context = user_word(thread->pointer + offset), used;
+
+	if (!context || bpf_probe_read_user(found, sizeof(*found), (void *)context))
+		return false;
+	used = found->array + found->words * sizeof(__u64) - found->innermost;
+	return found->words - 256 < 1 << 28 && found->innermost > found->array &&
+	       used - 1 < found->words * sizeof(__u64) &&
+	       !(used % (thread->runtime.frame_words * sizeof(__u64)));
+}
+
+/*
+ * Stripped builds name no thread-local word, but only one leads to a sound context. It is at the
+ * same place in every thread, as a library that is there from the start gets a fixed one.
+ */
+static __always_inline void local_search(struct script_thread *thread)
+{
+	struct np_runtime *known = bpf_map_lookup_elem(&runtimes, &thread->image);
+	struct packed_frames found;
+
+	for (int i = 1; known && i <= THREAD_STEPS; i++) {
+		if (known->local_offset)
+			break;
+		if (packed_find(thread, LOCAL_STEP * i, &found))
+			known->local_offset = LOCAL_STEP * i;
+	}
+	thread->runtime.local_offset = known ? known->local_offset : 0;
+}
+
+/* A method that is written in C has no code, and is left out. */
+static __always_inline void packed_frames_read(struct script_thread *thread, struct np_call *call)
 {
 	const struct np_runtime *runtime = &thread->runtime;
 	const __u32 mask = NP_FRAME_WORDS - 1;
+	struct packed_frames found;
 
-	for (int i = 0; i < NP_SCRIPT_FRAMES && frame; i++) {
-		struct np_script_frame *out = &call->frames[i];
+	if (!packed_find(thread, runtime->local_offset, &found) ||
+	    !window_fill(thread, found.innermost,
+			 MIN(found.array + found.words * sizeof(__u64) - found.innermost,
+			     WINDOW_WORDS * sizeof(__u64))))
+		return;
+	for (__u32 i = 0; i < 2 * NP_SCRIPT_FRAMES; i++) {
+		__u64 at = i * runtime->frame_words, index = *(volatile __u16 *)&call->frame_count;
+		const __u64 *words = &thread->words[at % WINDOW_WORDS];
 
-		if (bpf_probe_read_user(thread->words,
-					(runtime->frame_words & mask) * sizeof(__u64),
-					(void *)frame))
+		if ((at + runtime->frame_words) * sizeof(__u64) > thread->window_bytes ||
+		    index >= NP_SCRIPT_FRAMES)
 			return;
-		out->code = thread->words[runtime->code & mask];
-		out->position = thread->words[runtime->position & mask];
-		out->line = runtime->line ? (__u32)user_word(out->position + runtime->line) : 0;
-		call->frame_count = i + 1;
-		frame = thread->words[runtime->previous & mask];
+		call->frames[index] =
+			(struct np_script_frame){ .code = words[runtime->code & mask],
+						  .position = words[runtime->position & mask] };
+		call->frame_count =
+			index + (call->frames[index].code && call->frames[index].position);
 	}
 }
 
-/* So that user space can know an interpreter before its first write. */
+static __always_inline bool starts_like_runtime(const char name[4])
+{
+	static const char starts[][4] = { "pyt", "php", "rub", "nod", "jav" };
+	bool does = false;
+
+#pragma unroll
+	for (__u32 i = 0; i < sizeof(starts) / sizeof(*starts); i++)
+		does |= name[0] == starts[i][0] && name[1] == starts[i][1] &&
+			name[2] == starts[i][2];
+	return does;
+}
+
+/* So that user space can know a runtime before its first write. */
 SEC("raw_tp/sched_process_exec") int BPF_PROG(np_exec)
 {
 	struct task_struct *task = current_task();
@@ -134,8 +245,7 @@ SEC("raw_tp/sched_process_exec") int BPF_PROG(np_exec)
 
 	bpf_probe_read_kernel_str(name, sizeof(name),
 				  BPF_CORE_READ(task, mm, exe_file, f_path.dentry, d_name.name));
-	if (!pid || current_selected() != config.kinds || name[0] != 'p' ||
-	    !((name[1] == 'y' && name[2] == 't') || (name[1] == 'h' && name[2] == 'p')))
+	if (!pid || current_selected() != config.kinds || !starts_like_runtime(name))
 		return 0;
 	event = event_open(sizeof(struct np_header), NP_EVENT_EXEC, (struct np_conn_id){}, pid, 0);
 	if (event)

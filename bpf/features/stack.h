@@ -12,11 +12,10 @@
 #include "features/script.h"
 #include "state/scope.h"
 
-#define PAGE_BYTES 4096
-#define SAVED_REGS 20
-#define NOTE_BYTES PAGE_BYTES
-#define SCRIPT_NOTE_BYTES 256 /* the interpreter's frames say more than its stack does */
-#define NOTED_WRITES 4096     /* at first and after a stall; more if stalls are rarer */
+#define NOTE_BYTES (2 * NP_WINDOW_BYTES)
+#define NATIVE_NOTE_BYTES PAGE_BYTES
+#define NOTED_WRITES 4096 /* at first and after a stall; more if stalls are rarer */
+#define MOST_NOTED_WRITES (1 << 28)
 #define SAMPLE_BURST 64
 
 /* The start of a struct np_stack_event. `head.seq` is one past the write's last byte. */
@@ -31,12 +30,15 @@ struct notebook {
 	__u32 writers;
 	__u8 latest;
 	__u8 sent;
-	__u64 saved[SAVED_REGS];
 	struct script_thread thread;
 	struct call_note notes[2];
 };
 
 MAP(notebooks, ARRAY, __u32, struct notebook, SIZED_BY_USER);
+
+/* What the sockets that have not stalled share, as a program may have a new one for each request.
+ */
+static __u64 fresh_notes, more_fresh_notes;
 
 struct sample_key {
 	__u32 pid;
@@ -63,33 +65,46 @@ static __always_inline bool buffer_has_room(bool is_stall)
 	       bpf_ringbuf_query(&events, BPF_RB_RING_SIZE) / (is_stall ? 2 : 4);
 }
 
-/* Returns the stack pointer. */
-static __always_inline __u64 registers_read(__u64 regs[NP_STACK_REGS], __u64 copy[SAVED_REGS])
+/* Returns the stack pointer. The registers that a call need not keep say nothing of its caller. */
+static __always_inline __u64 registers_read(__u64 regs[NP_STACK_REGS])
 {
 	const __u64 *saved = (const __u64 *)bpf_task_pt_regs(bpf_get_current_task_btf());
 #ifdef __TARGET_ARCH_x86
-	const __u8 from[] = { 10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16 };
+	const __u8 to[] = { 3, 6, 7, 12, 13, 14, 15, 16 }, from[] = { 5, 4, 19, 3, 2, 1, 0, 16 };
 
-	bpf_probe_read_kernel(copy, SAVED_REGS * sizeof(*copy), saved);
 #pragma unroll
 	for (__u32 i = 0; i < sizeof(from); i++)
-		regs[i] = copy[from[i]];
-	return regs[DWARF_SP];
+		regs[to[i]] = saved[from[i]];
 #else
 	bpf_probe_read_kernel(regs, NP_STACK_REGS * sizeof(*regs), saved);
-	return regs[DWARF_SP];
 #endif
+	return regs[DWARF_SP];
 }
 
-/* One read fails whole if it crosses the top of the stack. */
-static __always_inline __u32 page_rest_read(__u8 *stack, __u64 sp)
+/*
+ * A read fails whole, and dearly, at a page that is not there: past the top of the stack, or in a
+ * large buffer that was never touched. Returns how much of up to `wanted` bytes it copied.
+ */
+static __always_inline __u32 window_read(__u8 out[NP_WINDOW_BYTES],
+					 const struct script_thread *thread, __u64 sp, __u64 offset,
+					 __u64 wanted)
 {
-	__u64 size = ~sp & (PAGE_BYTES - 1);
+	__u64 from = sp + offset, room = MIN(thread->image.start_stack - sp, thread->pointer - sp);
+	__u64 size = room > offset ? MIN(room - offset, wanted) : 0;
 
 	/* Newer compilers would otherwise test a copy, whose bounds the verifier does not carry. */
 	barrier_var(size);
+	if (!size || size > NP_WINDOW_BYTES)
+		return 0;
+	if (!bpf_probe_read_user(out, size, (void *)from))
+		return size;
+	size = ~from;
+	barrier_var(size);
 	size = (size & (PAGE_BYTES - 1)) + 1;
-	return bpf_probe_read_user(stack, size, (void *)sp) ? 0 : size;
+	bpf_probe_read_user(out, size, (void *)from);
+	return size + (bpf_probe_read_user(out + size, PAGE_BYTES, (void *)(from + size))
+			       ? 0
+			       : PAGE_BYTES);
 }
 
 static __always_inline __u32 stack_read(__u8 stack[NP_STACK_BYTES], __u64 sp)
@@ -116,51 +131,89 @@ VERIFIED_ONCE int notebook_search(__u32 index)
 {
 	struct notebook *book = notebook_at(index);
 
-	/* A thread that runs no Python would pay for the search at each write. */
-	if (book && book->thread.runtime.thread_id &&
-	    (book->thread.state || book->thread.searched_jiffies != jiffies_stamp())) {
-		book->thread.searched_jiffies = jiffies_stamp();
+	/* A thread that runs no script would pay for the search at each write. */
+	if (!book || (!book->thread.state && book->thread.searched_jiffies == jiffies_stamp()))
+		return 0;
+	book->thread.searched_jiffies = jiffies_stamp();
+	if (book->thread.runtime.frames == NP_FRAMES_PACKED)
+		local_search(&book->thread);
+	else if (book->thread.runtime.thread_id)
 		thread_search(&book->thread);
-	}
 	return 0;
 }
 
 VERIFIED_ONCE int notebook_frames(__u32 index, __u64 frame)
 {
 	struct notebook *book = notebook_at(index);
+	struct np_call *call;
+
+	if (!book)
+		return 0;
+	call = &book->notes[book->latest & 1].call;
+	book->thread.window_bytes = 0;
+	if (book->thread.runtime.frames == NP_FRAMES_PACKED)
+		packed_frames_read(&book->thread, call);
+	for (int i = 0; i < NP_SCRIPT_FRAMES && frame; i++)
+		frame = linked_frame_read(&book->thread, call, frame);
+	return 0;
+}
+
+VERIFIED_ONCE int notebook_stack(__u32 index, __u64 sp)
+{
+	struct notebook *book = notebook_at(index);
+	struct call_note *note;
+
+	if (!book)
+		return 0;
+	note = &book->notes[book->latest & 1];
+	note->call.size =
+		window_read(note->stack, &book->thread, sp, 0,
+			    book->thread.has_runtime ? NP_WINDOW_BYTES : NATIVE_NOTE_BYTES);
+	if (note->call.far_offset)
+		note->call.far_size = window_read(note->stack + NP_WINDOW_BYTES, &book->thread, sp,
+						  note->call.far_offset, NP_WINDOW_BYTES);
+	return 0;
+}
+
+VERIFIED_ONCE int notebook_refresh(__u32 index)
+{
+	struct notebook *book = notebook_at(index);
 
 	if (book)
-		frames_read(&book->thread, &book->notes[book->latest & 1].call, frame);
+		thread_refresh(&book->thread);
 	return 0;
 }
 
 static __always_inline void note_take(struct notebook *book, struct socket_state *state)
 {
 	struct call_note *note = &book->notes[++book->latest & 1];
-	__u64 sp = registers_read(note->call.regs, book->saved), frame;
+	__u64 sp = registers_read(note->call.regs), frame = 0;
+	struct script_thread *thread = &book->thread;
+	__u32 index = state->fixed.index;
 
+	notebook_refresh(index);
 	book->sent = false;
 	note->head.id = state->fixed.id;
 	note->head.seq = state->writes.end_seq;
-	note->call.pid = current_pid();
-	note->call.tid = current_tid();
-	note->call.frame_count = 0;
-	note->call.interpreted = runtime_find(&book->thread);
-	if (note->call.interpreted) {
-		frame = innermost_frame(&book->thread);
+	note->call.pid = thread->pid;
+	note->call.tid = thread->tid;
+	note->call.size = note->call.far_size = note->call.frame_count = 0;
+	note->call.far_offset = thread->runtime.far_offset;
+	note->call.interpreted = thread->has_runtime;
+	if (thread->runtime.frames == NP_FRAMES_LINKED) {
+		frame = innermost_frame(thread);
 		if (!frame) {
-			notebook_search(state->fixed.index);
-			frame = innermost_frame(&book->thread);
+			notebook_search(index);
+			frame = innermost_frame(thread);
 		}
-		notebook_frames(state->fixed.index, frame);
+	} else if (thread->runtime.frames == NP_FRAMES_PACKED && !thread->runtime.local_offset) {
+		notebook_search(index);
 	}
-	if (note->call.frame_count &&
-	    !bpf_probe_read_user(note->stack, SCRIPT_NOTE_BYTES, (void *)sp))
-		note->call.size = SCRIPT_NOTE_BYTES;
-	else if (!bpf_probe_read_user(note->stack, NOTE_BYTES, (void *)sp))
-		note->call.size = NOTE_BYTES;
-	else
-		note->call.size = page_rest_read(note->stack, sp);
+	if (thread->runtime.frames != NP_FRAMES_ON_STACK)
+		notebook_frames(index, frame);
+	/* A script's frames say more than its interpreter's stack does. */
+	if (!note->call.frame_count)
+		notebook_stack(index, sp);
 }
 
 /* In the writer's context. */
@@ -204,7 +257,7 @@ VERIFIED_ONCE int note_send(__u32 index, __u32 seq, int previous, int is_writing
 	for (__u32 i = 0; i < NP_SCRIPT_FRAMES; i++)
 		if (i >= size)
 			note->call.frames[i] = (struct np_script_frame){};
-	if (is_writing) {
+	if (is_writing && !note->call.far_offset) {
 		event = event_open(sizeof(*event), NP_EVENT_STACK, note->head.id, seq,
 				   bpf_ktime_get_ns());
 		if (!event)
@@ -214,7 +267,7 @@ VERIFIED_ONCE int note_send(__u32 index, __u32 seq, int previous, int is_writing
 		event_send(event);
 		return 0;
 	}
-	size = note->call.size;
+	size = note->call.far_size ? NP_WINDOW_BYTES + note->call.far_size : note->call.size;
 	barrier_var(size);
 	if (size <= NOTE_BYTES) {
 		__u32 end_seq = note->head.seq;
@@ -289,8 +342,23 @@ static __always_inline void stack_note_unheld(struct tcp_sock *tp, struct socket
 		writes->noted_stall = state->stall.seq;
 		writes->since_stall = 0;
 	}
-	if (++writes->since_stall <= NOTED_WRITES + 2ULL * writes->longest_run)
-		stack_note(address_of(tp));
+	if (++writes->since_stall > NOTED_WRITES + 2ULL * writes->longest_run)
+		return;
+	if (!state->stall.has_stalled) {
+		if (fresh_notes >= NOTED_WRITES + more_fresh_notes)
+			return;
+		fresh_notes++;
+	}
+	stack_note(address_of(tp));
+}
+
+/* At a socket's first stall. If the notes had run out by then, stalls are rarer than was allowed.
+ */
+static __always_inline void fresh_notes_renew(void)
+{
+	if (fresh_notes >= NOTED_WRITES + more_fresh_notes)
+		more_fresh_notes = MIN(16 * fresh_notes, MOST_NOTED_WRITES);
+	fresh_notes = 0;
 }
 
 #endif

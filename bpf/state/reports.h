@@ -117,6 +117,8 @@ VERIFIED_ONCE int stall_report(__u64 address, __u32 released_by, __u64 now)
 	}
 	COUNT(holds);
 	stall_announce(state->sender.hold.seq);
+	if (config.has.stack && !state->stall.has_stalled)
+		fresh_notes_renew();
 	state->stall.has_stalled = true;
 	state->stall.awaits = NP_SEQUEL_WRITE | NP_SEQUEL_DATA | NP_SEQUEL_CLOSE |
 			      (released_by == NP_RELEASED_TIMER) * NP_SEQUEL_ACK;

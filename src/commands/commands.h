@@ -12,6 +12,7 @@ struct arguments {
 	const char *output;
 	bool json;
 	bool quiet;
+	bool stacks, no_stack;
 	bool fail_on_stall;
 	char *baseline;
 	bool keep;

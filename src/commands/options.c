@@ -111,6 +111,17 @@ static char **split_command(int *argc, char **argv)
 	return NULL;
 }
 
+static void stack_decide(const struct subcommand *command, struct arguments *arguments)
+{
+	struct probe_config *probe = &arguments->session.probe;
+	bool is_default = (command->bit & TRIAL) || ((command->bit & (TRACE | TOP)) &&
+						     (probe->scope.pid_count || probe->command));
+
+	if (arguments->stacks && arguments->no_stack)
+		usage_fail("--stack and --no-stack rule each other out; give one");
+	probe->stack = arguments->stacks || (is_default && !arguments->no_stack);
+}
+
 void options_parse(const struct subcommand *command, const struct subcommand *const *others,
 		   int argc, char **argv, struct arguments *arguments)
 {
@@ -132,6 +143,7 @@ void options_parse(const struct subcommand *command, const struct subcommand *co
 		fprintf(stderr, "Try '%s --help'.\n", name);
 		exit(EXIT_USAGE);
 	}
+	stack_decide(command, arguments);
 	if (unparsed < argc)
 		usage_fail("'%s' is not expected here; %ssee '%s --help'", argv[unparsed],
 			   runs_command ? "put '--' before a COMMAND to trace, or " : "", name);

@@ -110,7 +110,7 @@ static struct sink *report_new(FILE *stream, const struct outputs *outputs)
 					     (outputs->live || arguments->lines),
 				    .quiet = arguments->quiet,
 				    .explain = probe->explain,
-				    .stacks = probe->stack };
+				    .stacks = arguments->stacks };
 
 	return arguments->json ? json_sink_new(stream) : text_sink_new(stream, style);
 }

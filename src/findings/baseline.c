@@ -6,6 +6,7 @@
 
 #include "record/names.h"
 #include "record/stack.h"
+#include "util/text.h"
 #include "util/util.h"
 
 struct baseline {
@@ -57,7 +58,8 @@ static struct figures figures_of(const struct finding *finding)
 	};
 }
 
-/* A site whose frames have no names, on either side, can't be told from another. */
+/* A site whose frames have no names, on either side, can't be told from another. A stack can end
+ * short of the caller. */
 static void sites_mark(const struct finding *old, struct finding *finding)
 {
 	char known[PHRASE_SIZE], landmark[PHRASE_SIZE];
@@ -68,7 +70,10 @@ static void sites_mark(const struct finding *old, struct finding *finding)
 		for (size_t i = 0; *landmark && site->status != STATUS_KNOWN && i < old->site_count;
 		     i++)
 			if (*stack_landmark(old->sites[i].stack, known))
-				site->status = strcmp(known, landmark) ? STATUS_NEW : STATUS_KNOWN;
+				site->status =
+					text_starts(known, landmark) || text_starts(landmark, known)
+						? STATUS_KNOWN
+						: STATUS_NEW;
 	}
 }
 

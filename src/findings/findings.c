@@ -341,7 +341,6 @@ void findings_get(const struct findings *findings, size_t rank, struct finding *
 		finding->peer = (struct peer){};
 	}
 	finding->exchanges = exchanges_of(findings, finding);
-	finding->stack_note = finding->stack_note ?: setting_for_names(finding);
 	setting_choose(finding);
 	advice_choose(finding, has_harmful_twin(findings, entry));
 }

@@ -10,7 +10,7 @@
 #define EITHER ROLE_COUNT
 
 enum sign {
-	FRAME,	 /* a part of the function, file or module of a frame, which needs --stack */
+	FRAME,	 /* a part of the function, file or module of a frame */
 	THREAD,	 /* the start of the writing thread's name */
 	PROGRAM, /* a name, which may have a version or a suffix, as in php-fpm8.2 */
 	SEALED,	 /* the same, of a program in which nothing else can be changed */
@@ -65,17 +65,22 @@ static const struct setting {
 	  "Memcached::", "php-memcached: $cache->setOption(Memcached::OPT_TCP_NODELAY, true)" },
 
 	{ THREAD, ROLE_SERVER, "HTTP-Dispatcher", JDK_SERVER },
-	{ FRAME, ROLE_SERVER, "sun.net.httpserver.", JDK_SERVER },
-	{ FRAME, ROLE_CLIENT, "okhttp3.",
+	{ FRAME, ROLE_SERVER, "sun/net/httpserver/", JDK_SERVER },
+	{ FRAME, ROLE_CLIENT, "okhttp3/",
 	  "OkHttp has no setting: give socketFactory() one whose createSocket() calls "
 	  "setTcpNoDelay(true)" },
 	{ THREAD, EITHER, "WebSocketWrite", WEBSOCKET },
 	{ THREAD, EITHER, "WebSocketSelect", WEBSOCKET },
-	{ FRAME, EITHER, "org.java_websocket.", WEBSOCKET },
+	{ FRAME, EITHER, "org/java_websocket/", WEBSOCKET },
 	{ THREAD, EITHER, "sshd-Ssh", MINA },
-	{ FRAME, EITHER, "org.apache.sshd.", MINA },
-	{ FRAME, ROLE_CLIENT, "org.postgresql.",
+	{ FRAME, EITHER, "org/apache/sshd/", MINA },
+	{ FRAME, ROLE_CLIENT, "org/postgresql/",
 	  "pgjdbc: tcpNoDelay=true in the URL, which is the default from 42.3.5" },
+
+	{ FRAME, ROLE_CLIENT, "io/netty/",
+	  "Netty: option(ChannelOption.TCP_NODELAY, true), which is its default" },
+	{ FRAME, ROLE_SERVER, "io/netty/",
+	  "Netty: childOption(ChannelOption.TCP_NODELAY, true), which is its default" },
 
 	{ FRAME, ROLE_CLIENT, "/amqplib/", "amqplib: connect(url, { noDelay: true })" },
 	{ FRAME, EITHER, "/ssh2/", "ssh2: setNoDelay(true) on the connection" },
@@ -89,6 +94,10 @@ static const struct setting {
 	  "Node with TLS: call setNoDelay(true) on the socket, since 18 to 22 ignore the noDelay "
 	  "option there. For https: request.setNoDelay(true)" },
 
+	{ FRAME, ROLE_SERVER, "node:_http_",
+	  "Node's http: createServer({ noDelay: true }), which is its default" },
+	{ FRAME, ROLE_CLIENT, "node:_http_", "Node's http: request.setNoDelay(true)" },
+
 	{ THREAD, ROLE_SERVER, "puma ", PUMA },
 	{ FRAME, ROLE_SERVER, "/puma/", PUMA },
 	{ FRAME, ROLE_SERVER, "/webrick/",
@@ -99,7 +108,8 @@ static const struct setting {
 	{ FRAME, EITHER, "internal/poll.(*FD).",
 	  "Go turns Nagle off, so remove the call that turns it on, or add conn.SetNoDelay(true)" },
 	{ FRAME, EITHER, "std::net::", "Rust: stream.set_nodelay(true)" },
-	{ FRAME, EITHER, "/library/std/src/net/", "Rust: stream.set_nodelay(true)" },
+	{ FRAME, EITHER, "/tokio-", "Rust: stream.set_nodelay(true)" },
+	{ FRAME, EITHER, "library/std/src/net/", "Rust: stream.set_nodelay(true)" },
 
 	{ MORE, EITHER, "haproxy", "HAProxy in HTTP mode: option http-no-delay" },
 	{ PROGRAM, ROLE_SERVER, "mosquitto", "Mosquitto: set_tcp_nodelay true" },
@@ -135,16 +145,6 @@ static const struct setting {
 	{ PROGRAM, ROLE_CLIENT, "php",
 	  "PHP: not fsockopen, but stream_socket_client with " PHP_CONTEXT
 	  ". For Memcached, Memcached::OPT_TCP_NODELAY" },
-};
-
-/* What makes a JIT write a perf map. */
-static const char *const naming[][2] = {
-	{ "node", "For JavaScript frames, start node with --perf-basic-prof "
-		  "--interpreted-frames-native-stack." },
-	{ "java", "For Java frames, start java with -XX:+PreserveFramePointer, and once it is warm "
-		  "run 'jcmd PID Compiler.perfmap'." },
-	{ "ruby",
-	  "For Ruby frames, start ruby 3.3 or later with --yjit-perf --yjit-call-threshold=1." },
 };
 
 static bool is_named(const char *name, const char *program)
@@ -190,15 +190,4 @@ void setting_choose(struct finding *finding)
 			finding->only_by_setting = settings[i].sign == SEALED;
 		}
 	}
-}
-
-const char *setting_for_names(const struct finding *finding)
-{
-	for (size_t i = 0; finding->stack && i < finding->stack->count; i++)
-		if (finding->stack->frames[i].runtime == RUNTIME_JIT)
-			return NULL;
-	for (size_t i = 0; finding->stack && i < ARRAY_SIZE(naming); i++)
-		if (is_named(finding->process.exe, naming[i][0]))
-			return naming[i][1];
-	return NULL;
 }

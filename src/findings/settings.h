@@ -7,7 +7,4 @@
 /* Sets `setting` and `only_by_setting`, if one is known for the code that owns the socket. */
 void setting_choose(struct finding *finding);
 
-/* What to run so that the frames of its stacks get names; NULL if nothing is needed or known. */
-const char *setting_for_names(const struct finding *finding);
-
 #endif

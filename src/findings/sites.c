@@ -41,11 +41,18 @@ static struct write_pattern pattern_elect(const struct pattern_poll *poll)
 	return poll->candidates[best].pattern;
 }
 
+/* The copy of the write before is the smaller, and can end short of the user's own frames. */
+static bool is_telling(const struct stack *previous, const struct stall *stall)
+{
+	return previous && (stack_has_own(previous) || !stack_has_own(stall->stack));
+}
+
 static struct site_tally *site_find(struct sites *sites, const struct stall *stall)
 {
 	for (struct site_tally *each = sites->each; each < sites->each + sites->count; each++)
 		if (stack_is_same(each->site.stack, stall->stack) &&
-		    (!each->site.previous_stack || !stall->previous_stack ||
+		    (!is_telling(each->site.previous_stack, stall) ||
+		     !is_telling(stall->previous_stack, stall) ||
 		     stack_is_same(each->site.previous_stack, stall->previous_stack)))
 			return each;
 	return sites->count < FINDING_SITES ? &sites->each[sites->count++] : NULL;
@@ -53,7 +60,9 @@ static struct site_tally *site_find(struct sites *sites, const struct stall *sta
 
 static void stack_keep_longer(const struct stack **kept, const struct stack *stack)
 {
-	if (stack && (!*kept || stack->count > (*kept)->count)) {
+	if (stack &&
+	    (!*kept || stack_has_own(stack) > stack_has_own(*kept) ||
+	     (stack_has_own(stack) == stack_has_own(*kept) && stack->count > (*kept)->count))) {
 		free((void *)*kept);
 		*kept = stack_copy(stack);
 	}

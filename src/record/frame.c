@@ -5,13 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "record/owner.h"
 #include "util/text.h"
 #include "util/util.h"
 
 #define ADD(...) text_append(text, FRAME_SIZE, __VA_ARGS__)
 
-static const char *const runtime_names[RUNTIME_COUNT] = { "", "python", "php", "perf map",
-							  "generated code" };
+static const char *const runtime_names[RUNTIME_COUNT] = { "",	      "python",	       "php",
+							  "ruby",     "java",	       "node",
+							  "perf map", "generated code" };
 
 static enum runtime runtime_named(const char *name)
 {
@@ -20,34 +22,6 @@ static enum runtime runtime_named(const char *name)
 	while (runtime && strcmp(name, runtime_names[runtime]) != 0)
 		runtime--;
 	return runtime;
-}
-
-bool frame_is_script(const struct frame *frame)
-{
-	return frame->runtime == RUNTIME_PYTHON || frame->runtime == RUNTIME_PHP;
-}
-
-bool frame_is_library(const struct frame *frame)
-{
-	return strstr(frame->module, ".so");
-}
-
-bool frame_is_own(const struct frame *frame)
-{
-	static const char *const of_runtimes[] = { "node:", " java.", " sun.", " jdk.",
-						   "<internal:" };
-	static const char *const prefixes[] = { "??", "std::", "<std::", "<&std::", "_" };
-
-	if (frame_is_script(frame))
-		return *frame->file && !strchr(frame->file, '/') &&
-		       !text_starts(frame->file, "<frozen");
-	for (size_t i = 0; frame->runtime == RUNTIME_JIT && i < ARRAY_SIZE(of_runtimes); i++)
-		if (strstr(frame->function, of_runtimes[i]))
-			return false;
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-		if (text_starts(frame->function, prefixes[i]))
-			return false;
-	return *frame->function && !frame_is_library(frame);
 }
 
 const char *frame_place(const struct frame *frame, char text[FRAME_SIZE])

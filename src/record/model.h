@@ -85,6 +85,9 @@ enum runtime {
 	RUNTIME_NATIVE,
 	RUNTIME_PYTHON,
 	RUNTIME_PHP,
+	RUNTIME_RUBY,
+	RUNTIME_JAVA,
+	RUNTIME_NODE,
 	RUNTIME_JIT,
 	RUNTIME_GENERATED,
 	RUNTIME_COUNT
@@ -93,7 +96,7 @@ enum runtime {
 /* One call. Its text is never NULL. */
 struct frame {
 	const char *function;
-	const char *file;   /* a library's script has the path from the folder of libraries */
+	const char *file;   /* a library's has the path from the folder of libraries */
 	const char *module; /* of native code, as are `address` and `inlined` */
 	uint64_t address;   /* in the module, where the function has no name */
 	uint32_t line;

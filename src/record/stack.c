@@ -120,7 +120,8 @@ static size_t own_find(const struct excerpt *folded, size_t from)
 	return from;
 }
 
-/* In a script, the user's own frames. Unnamed JIT frames come and go, so they end the rest. */
+/* The user's own frames, and in native code those that have no file and so may be. Unnamed JIT
+ * frames come and go, so they end the rest. */
 static struct excerpt stack_reduce(const struct stack *stack)
 {
 	struct excerpt folded = stack_fold(stack), reduced = {};
@@ -128,7 +129,8 @@ static struct excerpt stack_reduce(const struct stack *stack)
 	bool own_only = own < folded.count && is_managed(folded.frames[own]);
 
 	for (size_t i = 0; i < folded.count && folded.frames[i]->runtime != RUNTIME_GENERATED; i++)
-		if (!own_only || folded.frames[i]->own)
+		if (folded.frames[i]->own ||
+		    !(own_only || (own < folded.count && *folded.frames[i]->file)))
 			reduced.frames[reduced.count++] = folded.frames[i];
 	return reduced;
 }
@@ -143,22 +145,33 @@ bool stack_is_same(const struct stack *one, const struct stack *other)
 	return true;
 }
 
-/* What the user's own code called: a package, a module, a built-in function or a shared library. */
-static void library_add(const struct frame *frame, char text[PHRASE_SIZE])
+bool stack_has_own(const struct stack *stack)
 {
-	const char *name = strchr(frame->file, '/');
-	size_t start = strlen(text);
+	struct excerpt folded = stack_fold(stack);
 
-	if (frame_is_library(frame)) {
-		ADD(", through %.*s", (int)strcspn(frame->module, "."), frame->module);
-	} else if (frame_is_script(frame) && !*frame->file) {
-		ADD(", through %s", frame->function);
-	} else if (frame_is_script(frame) && name++) {
-		ADD(", through %.*s",
-		    (int)strcspn(name, text_starts(frame->file, "python3") ? "." : "./"), name);
-		for (char *slash; (slash = strchr(text + start, '/'));)
-			*slash = '.';
-	}
+	return own_find(&folded, 0) < folded.count;
+}
+
+/* Returns whose queue the write came from, if its frames show that it did. */
+static const char *queue_of(const struct stack *stack)
+{
+	static const struct {
+		const char *function, *file, *library;
+	} drains[] = {
+		{ "connectionCorkNT", "node:_http", "Node's http" },
+		{ "onWriteComplete", "node:internal/stream_base", "Node's stream" },
+		{ "afterConnect", "node:net", "Node's stream" },
+		{ "uv__stream_io", "", "libuv" },
+		{ "run", "io/netty/channel/AbstractChannelHandlerContext", "Netty" },
+	};
+
+	for (size_t i = 0; i < stack->count; i++)
+		for (size_t j = 0; j < ARRAY_SIZE(drains); j++)
+			if (!strcmp(stack->frames[i].function, drains[j].function) &&
+			    strstr(stack->frames[i].file, drains[j].file) &&
+			    (*drains[j].file || !is_managed(stack_fold(stack).frames[0])))
+				return drains[j].library;
+	return NULL;
 }
 
 const char *stack_place(const struct stack *stack, char text[PHRASE_SIZE])
@@ -169,14 +182,18 @@ const char *stack_place(const struct stack *stack, char text[PHRASE_SIZE])
 
 	*text = '\0';
 	if (own == folded.count) {
-		ADD("%s", folded.count ? frame_format(folded.frames[0], part) : "");
+		if (folded.count && queue_of(stack))
+			ADD("no line of yours: the write was queued, and %s made it later",
+			    queue_of(stack));
+		else
+			ADD("%s", folded.count ? frame_format(folded.frames[0], part) : "");
 		return text;
 	}
 	ADD("%s", frame_place(folded.frames[own], part));
 	if (caller < folded.count)
 		ADD(", in %s", frame_place(folded.frames[caller], part));
-	if (own)
-		library_add(folded.frames[own - 1], text);
+	if (own && *owner_library(folded.frames[own - 1], part, sizeof(part)))
+		ADD(", through %s", part);
 	return text;
 }
 

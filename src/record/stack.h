@@ -3,6 +3,7 @@
 #define NP_RECORD_STACK_H
 
 #include "record/frame.h"
+#include "record/owner.h"
 #include "record/words.h"
 
 /* Some of a stack's frames. */
@@ -22,6 +23,8 @@ bool stack_is_same(const struct stack *one, const struct stack *other);
 
 /* Whether it has that very call. NULL has none. */
 bool stack_has(const struct stack *stack, const struct frame *frame);
+
+bool stack_has_own(const struct stack *stack);
 
 /* "save_cart at cart.py:41, in checkout at views.py:88, through pymemcache" */
 const char *stack_place(const struct stack *stack, char text[PHRASE_SIZE]);

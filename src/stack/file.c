@@ -10,6 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "stack/go/find.h"
+
 #define MAX_HEADERS 1024
 #define MAX_TABLE_BYTES (UINT64_C(128) << 20) /* for DWARF, and again for the other tables */
 
@@ -73,7 +75,7 @@ static uint64_t section_bytes(int fd, const GElf_Shdr *header)
 struct survey {
 	uint64_t dwarf_bytes;
 	uint64_t other_bytes;
-	bool has_eh_frame;
+	bool has_eh_frame, is_go;
 	Elf_Scn *symbols;
 	Elf_Scn *exported;
 };
@@ -85,6 +87,7 @@ static void survey_add(struct survey *survey, Elf_Scn *section, const GElf_Shdr 
 
 	if (type == SHT_SYMTAB || (type == SHT_DYNSYM && !survey->symbols))
 		survey->symbols = section;
+	survey->is_go |= !strcmp(name, ".go.buildinfo");
 	if (type == SHT_DYNSYM)
 		survey->exported = section;
 	if (type == SHT_PROGBITS || type == SHT_X86_64_UNWIND)
@@ -146,7 +149,7 @@ static void tables_load(struct elf_tables *tables, const struct survey *survey)
 	GElf_Phdr segment;
 
 	tables->build_id_size = id_size > 0 ? id_size : 0;
-	tables->bytes = survey->other_bytes;
+	tables->bytes = survey->other_bytes + tables->go.lines.size + tables->go.functions.size;
 	/* libelf reads a table when it is first used, which must be before the file is closed. */
 	gelf_getphdr(tables->elf, 0, &segment);
 	if (survey->symbols && gelf_getshdr(survey->symbols, &header) &&
@@ -155,6 +158,7 @@ static void tables_load(struct elf_tables *tables, const struct survey *survey)
 	if (survey->has_eh_frame)
 		tables->eh_frame = dwarf_getcfi_elf(tables->elf);
 	if (survey->dwarf_bytes <= MAX_TABLE_BYTES) {
+		tables->debug_link = dwelf_elf_gnu_debuglink(tables->elf, &tables->debug_link_crc);
 		tables->dwarf = dwarf_begin_elf(tables->elf, DWARF_C_READ, NULL);
 		tables->bytes += survey->dwarf_bytes;
 		dwarf_terminate_strings(tables->elf);
@@ -175,7 +179,10 @@ bool elf_tables_read(struct elf_tables *tables, int fd, enum elf_extent extent)
 	if (tables->elf && survey_take(&survey, tables->elf, fd)) {
 		if (extent == ELF_EXPORTED)
 			survey = (struct survey){ .symbols = survey.exported ?: survey.symbols };
-		if (extent != ELF_WHOLE)
+		else if (extent == ELF_SYMBOLS)
+			survey = (struct survey){ .symbols = survey.symbols };
+		if (extent != ELF_WHOLE ||
+		    (survey.is_go && go_tables_read(&tables->go, tables->elf, fd)))
 			survey.dwarf_bytes = UINT64_MAX;
 		tables_load(tables, &survey);
 	} else {
@@ -199,6 +206,7 @@ uint64_t elf_mapped_address(const struct elf_tables *tables, uint64_t offset)
 
 void elf_tables_free(struct elf_tables *tables)
 {
+	go_tables_free(&tables->go);
 	dwarf_cfi_end(tables->eh_frame);
 	dwarf_end(tables->dwarf);
 	elf_end(tables->elf);

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "stack/go/tables.h"
+
 /* Each returns a descriptor for a regular file, or -1. Neither opens a FIFO or a device. */
 int untrusted_open(int directory, const char *path);
 /* Links and ".." can't lead out of `root`. */
@@ -20,13 +22,16 @@ struct elf_tables {
 	Dwarf_CFI *eh_frame; /* this and the next two may be NULL */
 	Dwarf *dwarf;
 	Elf_Scn *symbols;
+	struct go_tables go; /* with which DWARF is left out */
+	const char *debug_link;
+	uint32_t debug_link_crc;
 	const void *build_id;
 	size_t build_id_size;
 	size_t bytes;
 };
 
 /* How much to read. DWARF can take a second, and what is exported a millisecond. */
-enum elf_extent { ELF_EXPORTED, ELF_WITHOUT_DWARF, ELF_WHOLE };
+enum elf_extent { ELF_EXPORTED, ELF_SYMBOLS, ELF_WITHOUT_DWARF, ELF_WHOLE };
 
 /* Closes `fd`, which may be -1. DWARF past the size limit is left out. */
 bool elf_tables_read(struct elf_tables *tables, int fd, enum elf_extent extent);

@@ -3,11 +3,14 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <gelf.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <uthash.h>
+#include <zlib.h>
 
 #include "stack/file.h"
 #include "stack/names.h"
@@ -17,6 +20,7 @@
 #define MAX_IMAGES 64
 #define MAX_CACHED_BYTES ((size_t)256 << 20)
 #define MAX_BUILD_ID 64
+#define MAX_CHECKED_BYTES ((size_t)256 << 20)
 #define DESCRIPTION_BITS 10
 #define DEBUG_DIRECTORY "/usr/lib/debug/"
 
@@ -62,6 +66,43 @@ static bool debug_file_find(struct elf_tables *tables, int root, const uint8_t *
 	return debug_file_read(tables, root, path, id, id_size);
 }
 
+static bool has_checksum(int fd, uint32_t crc)
+{
+	uint8_t block[65536];
+	uint32_t sum = 0;
+	ssize_t got = -1;
+
+	for (size_t at = 0;
+	     at < MAX_CHECKED_BYTES && (got = pread(fd, block, sizeof(block), (off_t)at)) > 0;
+	     at += got)
+		sum = crc32(sum, block, got);
+	return !got && sum == crc;
+}
+
+/* .gnu_debuglink has a file's name, which is looked for where gdb would, and its checksum. */
+static void debug_link_follow(struct image *image, int root, const char *program)
+{
+	static const char *const places[][2] = { { "", "" },
+						 { "", ".debug/" },
+						 { DEBUG_DIRECTORY, "" } };
+	const char *name = image->file.debug_link;
+	char path[PATH_MAX];
+
+	for (size_t i = 0;
+	     name && !strchr(name, '/') && !image->debug.elf && i < ARRAY_SIZE(places); i++) {
+		int fd;
+
+		snprintf(path, sizeof(path), "%s%.*s%s%s", places[i][0],
+			 (int)(basename(program) - program), program, places[i][1], name);
+		/* Only a process that has exited has no root. */
+		fd = root < 0 ? untrusted_open(AT_FDCWD, path) : untrusted_open_in_root(root, path);
+		if (has_checksum(fd, image->file.debug_link_crc))
+			elf_tables_read(&image->debug, fd, ELF_WHOLE);
+		else if (fd >= 0)
+			close(fd);
+	}
+}
+
 /*
  * False if the DWARF needs a shared file that is missing. It must then go unused, or libdw would
  * open whatever path the traced file names.
@@ -83,15 +124,15 @@ static bool image_link_shared(struct image *image, int root)
 	return true;
 }
 
-static void image_read(struct image *image, int fd, int root)
+static void image_read(struct image *image, int fd, int root, const char *path)
 {
 	if (!elf_tables_read(&image->file, fd,
 			     image->key.is_brief ? ELF_WITHOUT_DWARF : ELF_WHOLE) ||
-	    image->key.is_brief)
+	    image->key.is_brief || image->file.go.lines.size)
 		return;
-	if (!image->file.dwarf)
-		debug_file_find(&image->debug, root, image->file.build_id,
-				image->file.build_id_size);
+	if (!image->file.dwarf &&
+	    !debug_file_find(&image->debug, root, image->file.build_id, image->file.build_id_size))
+		debug_link_follow(image, root, path);
 	image->dwarf = image->file.dwarf ? image->file.dwarf : image->debug.dwarf;
 	if (image->dwarf && !image_link_shared(image, root))
 		image->dwarf = NULL;
@@ -134,7 +175,8 @@ struct image *images_find(struct images *images, const struct image_key *key)
 	return image;
 }
 
-struct image *images_load(struct images *images, int fd, int root, struct image_key *key)
+struct image *images_load(struct images *images, int fd, int root, const char *path,
+			  struct image_key *key)
 {
 	struct stat status = { 0 };
 	struct image *image;
@@ -158,7 +200,7 @@ struct image *images_load(struct images *images, int fd, int root, struct image_
 
 	image = xalloc(sizeof(*image));
 	image->key = *key;
-	image_read(image, fd, root);
+	image_read(image, fd, root, path);
 	images->bytes += image_bytes(image);
 	HASH_ADD(hh, images->table, key, sizeof(*key), image);
 	return image;
@@ -183,10 +225,15 @@ Dwarf_Frame *image_rules(const struct image *image, uint64_t address)
 
 	if (dwarf_cfi_addrframe(image->file.eh_frame, address, &rules) == 0)
 		return rules;
-	/* Go, and C built without unwind tables, have only .debug_frame. */
+	/* An old Go, and C built without unwind tables, have only .debug_frame. */
 	if (dwarf_cfi_addrframe(dwarf_getcfi(image->dwarf), address, &rules) == 0)
 		return rules;
 	return NULL;
+}
+
+int64_t image_go_frame_size(const struct image *image, uint64_t address)
+{
+	return go_frame_size(&image->file.go, address);
 }
 
 const struct stack *image_describe(struct image *image, uint64_t address)
@@ -197,8 +244,10 @@ const struct stack *image_describe(struct image *image, uint64_t address)
 	if (!slot->calls || slot->address != address) {
 		free(slot->calls);
 		slot->address = address;
-		slot->calls = names_describe(image->debug.symbols ? &image->debug : &image->file,
-					     image->dwarf, address);
+		slot->calls = go_describe(&image->file.go, address)
+				      ?: names_describe(image->debug.symbols ? &image->debug
+									     : &image->file,
+							image->dwarf, address);
 	}
 	return slot->calls;
 }

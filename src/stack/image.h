@@ -29,7 +29,8 @@ struct image *images_find(struct images *images, const struct image_key *key);
  * `root`, then under our own. An image stays valid until the next images_load(); one that is not
  * ELF has no tables.
  */
-struct image *images_load(struct images *images, int fd, int root, struct image_key *key);
+struct image *images_load(struct images *images, int fd, int root, const char *path,
+			  struct image_key *key);
 void images_clear(struct images *images);
 
 /* Turns an offset in the file into the address that its tables use. */
@@ -37,6 +38,9 @@ bool image_address(const struct image *image, uint64_t offset, uint64_t *address
 
 /* The unwinding rules at an address, for free(); or NULL. */
 Dwarf_Frame *image_rules(const struct image *image, uint64_t address);
+
+/* As go_frame_size(). */
+int64_t image_go_frame_size(const struct image *image, uint64_t address);
 
 /* What names_describe() says of an address. Lasts until the next call. */
 const struct stack *image_describe(struct image *image, uint64_t address);

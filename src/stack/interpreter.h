@@ -1,8 +1,6 @@
-/* Finds the interpreter in a process, and reads its frames. */
+/* Finds the runtime in a process. */
 #ifndef NP_STACK_INTERPRETER_H
 #define NP_STACK_INTERPRETER_H
-
-#include <sys/types.h>
 
 #include "stack/maps.h"
 #include "stack/script.h"
@@ -13,16 +11,12 @@ struct interpreter {
 	char note[SCRIPT_NOTE_SIZE]; /* if it is unknown */
 };
 
-/* Whether a file's name is that of an interpreter, or of its library. */
+/* Whether a file's name is that of a runtime, or of its library. */
 bool interpreter_is_named(const char *name);
 
 /* Leaves it INTERPRETER_NONE also if the process has not yet loaded or started one. */
 void interpreter_find(struct interpreter *interpreter, pid_t pid, const struct maps *maps, int proc,
 		      int root);
-
-/* A library's file keeps its path, from the folder that holds the libraries. */
-enum place_status interpreter_place(const struct interpreter *interpreter, pid_t pid,
-				    const struct np_script_frame *frame,
-				    struct script_place *place);
+void interpreter_clear(struct interpreter *interpreter);
 
 #endif

@@ -34,8 +34,8 @@ static const char *fields_skip(const char *text, int count)
 	return text;
 }
 
-/* False for a process that has exited. The fields are numbered as in proc(5). */
-static bool incarnation_read(struct incarnation *incarnation, int proc)
+/* The fields are numbered as in proc(5). */
+bool incarnation_read(struct incarnation *incarnation, int proc)
 {
 	enum { COMM = 2, START_TIME = 22, START_CODE = 26, START_STACK = 28 };
 	FILE *stream = proc_fopen(proc, "stat");

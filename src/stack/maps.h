@@ -34,6 +34,9 @@ struct maps {
 
 FILE *proc_fopen(int proc, const char *name);
 
+/* False for a process that has exited. */
+bool incarnation_read(struct incarnation *incarnation, int proc);
+
 /* Returns 0 or a negative errno. What was known of a process that has exited is kept. */
 int maps_read(struct maps *maps, int proc);
 void maps_clear(struct maps *maps);

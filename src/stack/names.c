@@ -15,7 +15,7 @@
 #define MAX_NESTING 64
 #define MAX_ENTRIES 2000000 /* looked at for one address */
 #define FUNCTION_SIZE 160
-#define FILE_SIZE 64
+#define FILE_SIZE 120
 
 struct position {
 	const char *file;
@@ -150,8 +150,8 @@ static void frame_add(struct naming *naming, const char *function, struct positi
 	naming->frames[at] = (struct frame){
 		.function = text_from_bytes(name, strcspn(name, "@"), naming->functions[at],
 					    FUNCTION_SIZE),
-		.file = text_from_bytes(is_placed ? basename(position.file) : "", SIZE_MAX,
-					naming->files[at], FILE_SIZE),
+		.file = text_from_bytes(is_placed ? owner_path(RUNTIME_NATIVE, position.file) : "",
+					SIZE_MAX, naming->files[at], FILE_SIZE),
 		.module = "",
 		.line = is_placed ? position.line : 0,
 		.inlined = inlined,

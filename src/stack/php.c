@@ -27,6 +27,8 @@ static const struct layout {
 	{ 20250925, 512, 168 }, /* 8.5 */
 };
 
+#define FILE_OFFSET (((const struct layout *)script->state)->file)
+
 /* Each module has the version of the engine. A thread-safe build has no executor_globals. */
 static enum script_status php_identify(struct script *script, const struct memory *memory,
 				       const char *file, char note[SCRIPT_NOTE_SIZE])
@@ -42,8 +44,10 @@ static enum script_status php_identify(struct script *script, const struct memor
 		if (layouts[i].api != script->version || !script->symbols[SYMBOL_EXECUTOR] ||
 		    memory_number(memory, module + MODULE_DEBUG, 1))
 			continue;
-		script->file = layouts[i].file;
+		*(struct layout *)script->state = layouts[i];
 		script->runtime = (struct np_runtime){
+			.frames = NP_FRAMES_LINKED,
+			.callers_are_near = true,
 			.root = script->symbols[SYMBOL_EXECUTOR] + layouts[i].current_frame,
 			.previous = FRAME_PREVIOUS,
 			.code = FRAME_FUNCTION,
@@ -55,8 +59,7 @@ static enum script_status php_identify(struct script *script, const struct memor
 	}
 	snprintf(note, SCRIPT_NOTE_SIZE,
 		 "This PHP is not a build of 7.4 to 8.5 without thread safety, so only native "
-		 "frames "
-		 "are shown.");
+		 "frames are shown.");
 	return SCRIPT_UNKNOWN;
 }
 
@@ -89,7 +92,7 @@ static bool function_read(const struct memory *memory, uint64_t function, char *
 static bool is_still_there(const struct script *script, const struct memory *memory,
 			   const struct np_script_frame *frame)
 {
-	uint64_t lines = memory_word(memory, frame->code + script->file + sizeof(uint64_t));
+	uint64_t lines = memory_word(memory, frame->code + FILE_OFFSET + sizeof(uint64_t));
 
 	return frame->line >= (uint32_t)lines && frame->line <= lines >> 32 &&
 	       frame->line ==
@@ -111,12 +114,17 @@ static enum place_status php_place(const struct script *script, const struct mem
 	place->line = frame->line;
 	return (type == USER_FUNCTION || type == EVAL_CODE) &&
 			       is_still_there(script, memory, frame) &&
-			       string_add(memory, frame->code + script->file, place->file,
+			       string_add(memory, frame->code + FILE_OFFSET, place->file,
 					  sizeof(place->file))
 		       ? PLACE_NAMED
 		       : PLACE_UNREADABLE;
 }
 
 const struct language php_language = {
-	"php", RUNTIME_PHP, { "module_registry", "executor_globals" }, php_identify, php_place,
+	.runtime = RUNTIME_PHP,
+	.files = { "php" },
+	.symbols = { "module_registry", "executor_globals" },
+	.state_size = sizeof(struct layout),
+	.identify = php_identify,
+	.place = php_place,
 };

@@ -53,8 +53,15 @@ static const struct layout {
 	{ 12, { 40,  0, 72,   8, 136,  56,   8,   0,  56, 112, 120, 136,  68, 192,  40 } },
 	{ 13, { 40, 64, 72, 168, 192, 184, 232, 240, 248, 280, 288, 304, 312, 344, 560 } },
 	{ 14, { 40, 64, 72, 192, 216, 208, 256, 264, 272, 320, 328, 344, 352, 384, 640 } },
+	{ 15, { 40, 64, 72, 192, 240, 208, 320, 328, 336, 384, 392, 408, 416, 448, 736 } },
 };
 /* clang-format on */
+
+struct python {
+	uint32_t at[MEMBERS];
+};
+
+#define AT(member) (((const struct python *)script->state)->at[member])
 
 /* Before 3.11 nothing but the file's name tells the version. A letter marks a debug build. */
 static unsigned int minor_version(const struct script *script, const struct memory *memory,
@@ -89,6 +96,8 @@ static bool offsets_read(const struct script *script, const struct memory *memor
 static void layout_apply(struct script *script, const uint32_t at[MEMBERS])
 {
 	script->runtime = (struct np_runtime){
+		.frames = NP_FRAMES_LINKED,
+		.callers_are_near = script->version >= 11,
 		.root = script->symbols[SYMBOL_RUNTIME] + at[FIRST_INTERPRETER],
 		.next_interpreter = at[NEXT_INTERPRETER],
 		.first_thread = at[FIRST_THREAD],
@@ -103,18 +112,12 @@ static void layout_apply(struct script *script, const uint32_t at[MEMBERS])
 		.frame_words =
 			MAX(at[FRAME_PREVIOUS], MAX(at[FRAME_CODE], at[FRAME_POSITION])) / 8 + 1,
 	};
-	script->file = at[CODE_FILE];
-	script->name = at[CODE_NAME];
-	script->lines = at[CODE_LINES];
-	script->first_line = at[CODE_FIRST_LINE];
-	script->instructions = at[CODE_INSTRUCTIONS];
-	script->text = at[ASCII_SIZE];
 }
 
 static enum script_status python_identify(struct script *script, const struct memory *memory,
 					  const char *file, char note[SCRIPT_NOTE_SIZE])
 {
-	uint32_t at[MEMBERS];
+	uint32_t *at = ((struct python *)script->state)->at;
 
 	script->version = minor_version(script, memory, file);
 	for (size_t i = 0; i < ARRAY_SIZE(layouts); i++) {
@@ -128,7 +131,7 @@ static enum script_status python_identify(struct script *script, const struct me
 	}
 	snprintf(
 		note, SCRIPT_NOTE_SIZE,
-		"This Python is not one of the usual builds of CPython 3.9 to 3.14, so only native "
+		"This Python is not one of the usual builds of CPython 3.9 to 3.15, so only native "
 		"frames are shown.");
 	return SCRIPT_UNKNOWN;
 }
@@ -140,7 +143,7 @@ static bool text_read(const struct script *script, const struct memory *memory, 
 	uint64_t length = memory_word(memory, object + OBJECT_SIZE);
 	size_t width = state >> STATE_KIND_SHIFT & STATE_KIND, used = 0;
 	/* One that is not ASCII has more members: one for UTF-8, and before 3.12 for wchar_t. */
-	uint64_t data = object + script->text +
+	uint64_t data = object + AT(ASCII_SIZE) +
 			(state & STATE_ASCII	? 0
 			 : script->version < 12 ? 24
 						: 16);
@@ -231,9 +234,9 @@ static long line_read(const struct script *script, const struct memory *memory, 
 		      uint64_t position)
 {
 	static uint8_t bytes[MAX_LINE_TABLE];
-	uint64_t object = memory_word(memory, code + script->lines);
+	uint64_t object = memory_word(memory, code + AT(CODE_LINES));
 	uint64_t size = MIN(memory_word(memory, object + OBJECT_SIZE), sizeof(bytes));
-	long first = (long)memory_number(memory, code + script->first_line, sizeof(uint32_t));
+	long first = (long)memory_number(memory, code + AT(CODE_FIRST_LINE), sizeof(uint32_t));
 	struct table table = { bytes, bytes + size };
 
 	if (!memory->read(memory, object + BYTES_DATA, bytes, size))
@@ -242,7 +245,7 @@ static long line_read(const struct script *script, const struct memory *memory, 
 		return size < sizeof(bytes) ? line_in_39(table, first, (uint32_t)position) : 0;
 	if (script->version == 10)
 		return line_in_310(table, first, (uint32_t)position * 2ULL);
-	return line_in_locations(table, first, position - code - script->instructions);
+	return line_in_locations(table, first, position - code - AT(CODE_INSTRUCTIONS));
 }
 
 static enum place_status python_place(const struct script *script, const struct memory *memory,
@@ -256,12 +259,12 @@ static enum place_status python_place(const struct script *script, const struct 
 	/* Where C calls Python, there is a frame with None or a trampoline for its code. */
 	if (type != script->symbols[SYMBOL_CODE_TYPE])
 		return script->version >= 13 && (type || !code) ? PLACE_NO_CALL : PLACE_UNREADABLE;
-	if (!text_read(script, memory, memory_word(memory, code + script->name), place->function,
+	if (!text_read(script, memory, memory_word(memory, code + AT(CODE_NAME)), place->function,
 		       sizeof(place->function)))
 		return PLACE_UNREADABLE;
 	if (!strcmp(place->function, "<interpreter trampoline>"))
 		return PLACE_NO_CALL;
-	if (!text_read(script, memory, memory_word(memory, code + script->file), place->file,
+	if (!text_read(script, memory, memory_word(memory, code + AT(CODE_FILE)), place->file,
 		       sizeof(place->file)))
 		return PLACE_UNREADABLE;
 	line = line_read(script, memory, code, frame->position);
@@ -271,6 +274,10 @@ static enum place_status python_place(const struct script *script, const struct 
 }
 
 const struct language python_language = {
-	"python",	 RUNTIME_PYTHON, { "_PyRuntime", "PyCode_Type", "Py_Version" },
-	python_identify, python_place,
+	.runtime = RUNTIME_PYTHON,
+	.files = { "python" },
+	.symbols = { "_PyRuntime", "PyCode_Type", "Py_Version" },
+	.state_size = sizeof(struct python),
+	.identify = python_identify,
+	.place = python_place,
 };

@@ -6,17 +6,14 @@
 
 #include <dwarf.h>
 #include <string.h>
+#include <sys/param.h>
 
 #if defined(__aarch64__)
-enum { DWARF_FP = 29, DWARF_SP = 31, DWARF_PC = 32 };
 #define CODE_ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* pointer authentication uses the rest */
 #define FRAME_RECORD_IS_AT_TOP false
-#elif defined(__x86_64__)
-enum { DWARF_FP = 6, DWARF_SP = 7, DWARF_PC = 16 };
+#else
 #define CODE_ADDRESS_MASK UINT64_MAX
 #define FRAME_RECORD_IS_AT_TOP true
-#else
-#error "nagleprobe supports x86-64 and arm64"
 #endif
 
 void cursor_start(struct cursor *cursor, const struct np_stack_event *event)
@@ -30,16 +27,23 @@ uint64_t cursor_address(const struct cursor *cursor)
 	return cursor->regs[DWARF_PC] - !cursor->interrupted;
 }
 
-static bool stack_read(const struct cursor *cursor, uint64_t address, uint64_t *value)
+static bool copy_read(const uint8_t *copy, uint64_t size, uint64_t offset, uint64_t *value)
 {
-	const struct np_stack_event *event = cursor->event;
-	uint64_t size = event->call.size < NP_STACK_BYTES ? event->call.size : NP_STACK_BYTES;
-	uint64_t offset = address - event->call.regs[DWARF_SP];
-
 	if (size < sizeof(*value) || offset > size - sizeof(*value))
 		return false;
-	memcpy(value, event->stack + offset, sizeof(*value));
+	memcpy(value, copy + offset, sizeof(*value));
 	return true;
+}
+
+bool cursor_read(const struct cursor *cursor, uint64_t address, uint64_t *value)
+{
+	const struct np_call *call = &cursor->event->call;
+	const uint8_t *stack = cursor->event->stack;
+	uint64_t offset = address - call->regs[DWARF_SP];
+
+	return copy_read(stack, MIN(call->size, NP_STACK_BYTES), offset, value) ||
+	       copy_read(stack + NP_WINDOW_BYTES, MIN(call->far_size, NP_WINDOW_BYTES),
+			 offset - call->far_offset, value);
 }
 
 static bool register_read(const struct cursor *cursor, uint64_t number, uint64_t offset,
@@ -69,7 +73,7 @@ static bool operation_apply(const struct cursor *cursor, const Dwarf_Op *op, uin
 	case DW_OP_regx:
 		return register_read(cursor, op->number, 0, value);
 	case DW_OP_deref:
-		return stack_read(cursor, *value, value);
+		return cursor_read(cursor, *value, value);
 	default:
 		return op->atom == DW_OP_stack_value;
 	}
@@ -100,7 +104,8 @@ static bool register_recover(const struct cursor *cursor, Dwarf_Frame *rules, in
 	if (!expression_run(cursor, ops, count, cfa, value))
 		return false;
 	last = ops[count - 1].atom;
-	return last == DW_OP_stack_value || last == DW_OP_regx || stack_read(cursor, *value, value);
+	return last == DW_OP_stack_value || last == DW_OP_regx ||
+	       cursor_read(cursor, *value, value);
 }
 
 static bool step_by_rules(const struct cursor *cursor, Dwarf_Frame *rules, struct cursor *caller)
@@ -120,30 +125,53 @@ static bool step_by_rules(const struct cursor *cursor, Dwarf_Frame *rules, struc
 	return register_recover(cursor, rules, return_register, cfa, &caller->regs[DWARF_PC]);
 }
 
-/* JIT compilers write no rules, but they keep a chain of frame records. */
-static bool step_by_frame_pointer(const struct cursor *cursor, struct cursor *caller)
+static bool cursor_move(struct cursor *cursor, struct cursor *caller)
 {
-	uint64_t record = cursor->regs[DWARF_FP];
-
-	caller->regs[DWARF_SP] = record + 2 * sizeof(uint64_t);
-	caller->lost_sp = !FRAME_RECORD_IS_AT_TOP;
-	return record >= cursor->regs[DWARF_SP] &&
-	       stack_read(cursor, record, &caller->regs[DWARF_FP]) &&
-	       stack_read(cursor, record + sizeof(uint64_t), &caller->regs[DWARF_PC]);
+	caller->regs[DWARF_PC] &= CODE_ADDRESS_MASK;
+	if (!caller->regs[DWARF_PC] || (caller->regs[DWARF_PC] == cursor->regs[DWARF_PC] &&
+					caller->regs[DWARF_SP] == cursor->regs[DWARF_SP]))
+		return false;
+	*cursor = *caller;
+	return true;
 }
 
-bool cursor_step(struct cursor *cursor, Dwarf_Frame *rules)
+bool cursor_step_by_record(struct cursor *cursor, uint64_t record)
 {
 	struct cursor caller = *cursor;
 
 	caller.interrupted = false;
-	if (rules && !cursor->lost_sp ? !step_by_rules(cursor, rules, &caller)
-				      : !step_by_frame_pointer(cursor, &caller))
-		return false;
-	caller.regs[DWARF_PC] &= CODE_ADDRESS_MASK;
-	if (!caller.regs[DWARF_PC] || (caller.regs[DWARF_PC] == cursor->regs[DWARF_PC] &&
-				       caller.regs[DWARF_SP] == cursor->regs[DWARF_SP]))
-		return false;
-	*cursor = caller;
-	return true;
+	caller.regs[DWARF_SP] = record + 2 * sizeof(uint64_t);
+	caller.lost_sp = !FRAME_RECORD_IS_AT_TOP;
+	return record >= cursor->regs[DWARF_SP] &&
+	       cursor_read(cursor, record, &caller.regs[DWARF_FP]) &&
+	       cursor_read(cursor, record + sizeof(uint64_t), &caller.regs[DWARF_PC]) &&
+	       cursor_move(cursor, &caller);
+}
+
+bool cursor_step_by_size(struct cursor *cursor, uint32_t bytes)
+{
+	uint64_t sp = cursor->regs[DWARF_SP];
+	struct cursor caller = *cursor;
+
+#if defined(__aarch64__)
+	caller.regs[DWARF_SP] = sp + bytes;
+	caller.regs[DWARF_PC] = cursor->regs[DWARF_LINK];
+	return (!bytes || cursor_read(cursor, sp, &caller.regs[DWARF_PC])) &&
+	       cursor_move(cursor, &caller);
+#else
+	caller.regs[DWARF_SP] = sp + bytes + sizeof(uint64_t);
+	return cursor_read(cursor, sp + bytes, &caller.regs[DWARF_PC]) &&
+	       cursor_move(cursor, &caller);
+#endif
+}
+
+/* JIT compilers write no rules, but they keep a chain of frame records. */
+bool cursor_step(struct cursor *cursor, Dwarf_Frame *rules)
+{
+	struct cursor caller = *cursor;
+
+	if (!rules || cursor->lost_sp)
+		return cursor_step_by_record(cursor, cursor->regs[DWARF_FP]);
+	caller.interrupted = false;
+	return step_by_rules(cursor, rules, &caller) && cursor_move(cursor, &caller);
 }

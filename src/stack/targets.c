@@ -16,6 +16,7 @@ static void targets_evict(struct targets *targets)
 	assert(!target->hh.prev);
 	HASH_DEL(targets->table, target);
 	maps_clear(&target->maps);
+	interpreter_clear(&target->interpreter);
 	free(target->jit);
 	free(target);
 }
@@ -84,7 +85,8 @@ void target_read_maps(struct targets *targets, struct target *target)
 	if (!error)
 		target_examine(targets, target);
 	if ((error == -EACCES || error == -EPERM) && !targets->has_warned) {
-		log_warning("no stacks for process %u: can't read its mappings; run as root or add "
+		log_warning("no line of code for process %u: can't read its mappings; run as root "
+			    "or add "
 			    "CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
 			    target->pid);
 		targets->has_warned = true;
@@ -101,10 +103,25 @@ struct target *target_open(struct targets *targets, uint32_t pid, uint32_t tid)
 		free(target->jit);
 		target->jit = NULL;
 		target->next_miss_ns = 0;
-		target->interpreter.status = INTERPRETER_NONE;
+		interpreter_clear(&target->interpreter);
 		target_read_maps(targets, target);
 	}
 	return target;
+}
+
+bool targets_know_image(const struct targets *targets, uint32_t pid)
+{
+	struct target folders = { .pid = pid };
+	struct incarnation now = {};
+	bool is_known = false;
+
+	folders_open(&folders, pid);
+	incarnation_read(&now, folders.proc);
+	target_close(&folders);
+	for (const struct target *each = targets->table; each; each = each->hh.next)
+		is_known |= each->interpreter.status && each->maps.incarnation.code == now.code &&
+			    each->maps.incarnation.stack == now.stack;
+	return is_known;
 }
 
 void target_close(struct target *target)

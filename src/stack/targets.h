@@ -35,6 +35,9 @@ void target_read_maps(struct targets *targets, struct target *target);
 /* Looks for an interpreter, unless one was found before, and tells `found` of one that is known. */
 void target_examine(struct targets *targets, struct target *target);
 
+/* Whether it is a fork of a process whose runtime has been found. */
+bool targets_know_image(const struct targets *targets, uint32_t pid);
+
 void targets_clear(struct targets *targets);
 
 #endif

@@ -14,6 +14,7 @@
 
 #define MAX_STARTING 32
 #define NATIVE_FRAMES (STACK_FRAMES - NP_SCRIPT_FRAMES)
+#define LIBRARY_FRAMES 48 /* before the first of the user's own */
 #define FUNCTION_SIZE 368
 #define FILE_SIZE 128
 #define MODULE_SIZE 96
@@ -22,6 +23,7 @@
 struct unwinder {
 	struct targets targets;
 	struct images images;
+	struct process_memory memory;
 	/* Processes that have just run an interpreter, which takes a moment to load and start. */
 	struct {
 		uint32_t pid;
@@ -31,6 +33,8 @@ struct unwinder {
 
 /* The work on one event. */
 struct trace {
+	struct walk walk;
+	bool has_own, is_lost;
 	struct unwinder *unwinder;
 	struct target *target;
 	uint64_t time_ns;
@@ -70,7 +74,9 @@ static struct image *trace_find_image(struct trace *trace, struct mapping *mappi
 	/* A script's frames are read from memory, which will not wait for that. */
 	mapping->image.is_brief = trace->target->interpreter.status == INTERPRETER_KNOWN;
 	fd = mapping_open(mapping, trace->target->proc, trace->target->root);
-	return fd < 0 ? NULL : images_load(images, fd, trace->target->root, &mapping->image);
+	return fd < 0 ? NULL
+		      : images_load(images, fd, trace->target->root, mapping->path,
+				    &mapping->image);
 }
 
 static void trace_set(struct trace *trace, size_t at, struct frame frame)
@@ -87,9 +93,51 @@ static void trace_set(struct trace *trace, size_t at, struct frame frame)
 	trace->frames[at] = frame;
 }
 
+/* An interpreter's own frames are of little use beside its script's. */
 static bool trace_has_room(const struct trace *trace)
 {
-	return trace->count - trace->script_count < NATIVE_FRAMES;
+	return trace->count <
+	       (trace->script_count ? trace->script_count + NATIVE_FRAMES : STACK_FRAMES);
+}
+
+/* However deep a library's calls go, there is room for the frame that called it. */
+static void trace_add(struct trace *trace, struct frame frame, uint64_t address)
+{
+	size_t at = trace->count;
+
+	trace_set(trace, at, frame);
+	trace->has_own |=
+		trace->frames[at].own && (frame.runtime || !trace->target->interpreter.status);
+	if (!trace->has_own && at == LIBRARY_FRAMES)
+		trace_set(trace, --at, frame);
+	trace->addresses[at] = address;
+	trace->count = at + 1;
+}
+
+static bool walk_add(struct walk *walk, const struct script_place *place)
+{
+	struct trace *trace = container_of(walk, struct trace, walk);
+	enum runtime runtime = trace->target->interpreter.script.language->runtime;
+
+	if (trace_has_room(trace))
+		trace_add(trace,
+			  (struct frame){ place->function, owner_path(runtime, place->file), "",
+					  .line = place->line, .runtime = runtime },
+			  0);
+	return trace_has_room(trace);
+}
+
+/* Returns false if the runtime has no frames from here on. */
+static bool trace_walk(struct trace *trace, struct cursor cursor)
+{
+	const struct interpreter *interpreter = &trace->target->interpreter;
+	size_t before = trace->count;
+
+	if (interpreter->status != INTERPRETER_KNOWN || !interpreter->script.language->walk)
+		return false;
+	trace->is_lost =
+		!interpreter->script.language->walk(&interpreter->script, &trace->walk, &cursor);
+	return trace->count > before;
 }
 
 /*
@@ -100,11 +148,12 @@ static bool trace_step(struct trace *trace, struct cursor *cursor)
 {
 	uint64_t address = cursor_address(cursor), in_module;
 	struct mapping *mapping = trace_find_mapping(trace, address);
-	Dwarf_Frame *rules = NULL;
 	const struct stack *calls = &(struct stack){};
 	struct frame frame = {
 		.function = "??", .file = "", .module = "", .runtime = RUNTIME_GENERATED
 	};
+	Dwarf_Frame *rules = NULL;
+	int64_t go_size = -1;
 	struct image *image;
 	bool moved;
 
@@ -114,22 +163,24 @@ static bool trace_step(struct trace *trace, struct cursor *cursor)
 	image = trace_find_image(trace, mapping);
 	if (image && image_address(image, in_module, &in_module)) {
 		calls = image_describe(image, in_module);
-		rules = image_rules(image, in_module);
+		go_size = image_go_frame_size(image, in_module);
+		rules = go_size < 0 ? image_rules(image, in_module) : NULL;
 	}
+	if (!rules && trace_walk(trace, *cursor))
+		return false;
 	if (mapping->path)
 		frame = (struct frame){ "", "", basename(mapping->path), .address = in_module };
 	for (size_t i = 0; i < calls->count && trace_has_room(trace); i++) {
 		frame = calls->frames[i];
 		frame.module = basename(mapping->path ?: "");
-		trace_set(trace, trace->count++, frame);
+		trace_add(trace, frame, 0);
 	}
-	if (!calls->count) {
-		trace->addresses[trace->count] = address;
-		trace_set(trace, trace->count++, frame);
-	}
-	moved = cursor_step(cursor, rules);
+	if (!calls->count)
+		trace_add(trace, frame, address);
+	moved = go_size < 0 ? cursor_step(cursor, rules) : cursor_step_by_size(cursor, go_size);
 	free(rules);
-	return moved && strcmp(frame.function, "main") != 0;
+	return moved && strcmp(frame.function, "main") != 0 &&
+	       strcmp(frame.function, "runtime.goexit") != 0;
 }
 
 static void trace_name_generated_code(struct trace *trace)
@@ -160,29 +211,23 @@ static bool runs_script(const struct frame *frame)
 {
 	return text_starts(frame->function, "_PyEval_EvalFrame") ||
 	       !strcmp(frame->function, "execute_ex") ||
-	       text_starts(frame->function, "zend_execute");
+	       text_starts(frame->function, "zend_execute") || strstr(frame->function, "vm_exec");
 }
 
-/* Returns false if their memory is gone: the rest would then pass for a place of its own. */
-static bool trace_add_script(struct trace *trace, const struct np_call *call)
+static void trace_add_script(struct trace *trace, const struct np_call *call)
 {
-	const struct interpreter *interpreter = &trace->target->interpreter;
-	struct script_place place;
+	const struct script *script = &trace->target->interpreter.script;
 
-	for (size_t i = 0; i < call->frame_count && i < NP_SCRIPT_FRAMES; i++) {
-		enum place_status status =
-			interpreter_place(interpreter, (pid_t)call->pid, &call->frames[i], &place);
+	for (size_t i = 0; i < call->frame_count && i < NP_SCRIPT_FRAMES && !trace->is_lost; i++) {
+		struct script_place place = {};
+		enum place_status status = script->language->place(script, trace->walk.memory,
+								   &call->frames[i], &place);
 
-		if (status == PLACE_UNREADABLE)
-			return false;
+		trace->is_lost = status == PLACE_UNREADABLE;
 		if (status == PLACE_NAMED)
-			trace_set(
-				trace, trace->count++,
-				(struct frame){ place.function, place.file, "", .line = place.line,
-						.runtime = interpreter->script.language->runtime });
+			walk_add(&trace->walk, &place);
 	}
 	trace->script_count = trace->count;
-	return true;
 }
 
 /* The script's frames go before the interpreter's innermost loop. */
@@ -191,9 +236,14 @@ static struct stack *trace_pack(struct trace *trace)
 	const struct interpreter *interpreter = &trace->target->interpreter;
 	struct stack stack = { trace->count, trace->frames,
 			       interpreter->status == INTERPRETER_UNKNOWN ? interpreter->note
-									  : NULL };
+									  : trace->walk.note };
 
-	for (size_t at = trace->script_count; at < trace->count && !runs_script(&trace->frames[at]);
+	/* What was read before the user's own frame would pass for a place of its own. */
+	if (trace->is_lost && !trace->has_own)
+		stack = (struct stack){ .note = stack.note
+							?: "The code had been moved or freed by "
+							   "the time that it was read." };
+	for (size_t at = trace->script_count; at < stack.count && !runs_script(&trace->frames[at]);
 	     at++) {
 		struct frame native = trace->frames[at],
 			     *script = &trace->frames[at - trace->script_count];
@@ -201,29 +251,44 @@ static struct stack *trace_pack(struct trace *trace)
 		memmove(script + 1, script, trace->script_count * sizeof(*script));
 		*script = native;
 	}
-	return stack.count ? stack_copy(&stack) : NULL;
+	return stack.count || stack.note ? stack_copy(&stack) : NULL;
 }
 
 struct stack *unwinder_unwind(struct unwinder *unwinder, const struct np_stack_event *event)
 {
-	struct trace trace = { .unwinder = unwinder, .time_ns = event->head.time_ns };
+	struct trace trace = { .walk.add = walk_add,
+			       .unwinder = unwinder,
+			       .time_ns = event->head.time_ns };
 	const struct np_call *call = &event->call;
+	const struct interpreter *interpreter;
 	struct cursor cursor;
-	bool is_known, is_whole;
+	bool is_known, is_noted;
 
 	if (!call->pid)
 		return NULL;
 	trace.target = target_open(&unwinder->targets, call->pid, call->tid);
-	is_known = trace.target->interpreter.status == INTERPRETER_KNOWN;
+	trace.walk.memory = memory_of_process(&unwinder->memory, (pid_t)call->pid);
+	interpreter = &trace.target->interpreter;
+	is_known = interpreter->status == INTERPRETER_KNOWN;
+	is_noted = is_known && interpreter->script.language->place;
 	if (is_known && !call->interpreted)
 		target_examine(&unwinder->targets, trace.target);
-	is_whole = is_known == call->interpreted && trace_add_script(&trace, call);
+	/* The kernel side did not yet know what to copy, or the process is gone. */
+	if (call->interpreted ? !is_known
+			      : is_noted || (is_known && call->previous &&
+					     interpreter->script.runtime.far_offset)) {
+		target_close(trace.target);
+		return NULL;
+	}
+	if (is_noted)
+		trace_add_script(&trace, call);
 	cursor_start(&cursor, event);
-	while (is_whole && trace_has_room(&trace) && trace_step(&trace, &cursor))
+	for (int i = 0; i < WALK_STEPS && trace_has_room(&trace) && trace_step(&trace, &cursor);
+	     i++)
 		;
 	trace_name_generated_code(&trace);
 	target_close(trace.target);
-	return is_whole ? trace_pack(&trace) : NULL;
+	return trace_pack(&trace);
 }
 
 /* Returns whether there is no need to look again. */
@@ -244,7 +309,8 @@ void unwinder_meet(struct unwinder *unwinder, uint32_t pid)
 
 	/* It may never write, so that it can't be read is no news yet. */
 	unwinder->targets.has_warned = true;
-	unwinder_examine(unwinder, pid);
+	if (!targets_know_image(&unwinder->targets, pid))
+		unwinder_examine(unwinder, pid);
 	unwinder->targets.has_warned = had_warned;
 }
 

@@ -132,7 +132,7 @@ void emit_stall(const struct emitter *emitter, const struct incident *incident,
 		.evidence = verdict.evidence,
 		.ahead_bytes = hold->ahead_bytes,
 		.ahead_us = hold->ahead_bytes ? us_until(hold->blocker_sent_ns, hold->start_ns) : 0,
-		.stack = stack,
+		.stack = stack && stack->count ? stack : NULL,
 		.stack_note = stack ? stack->note : NULL,
 		.upper_bound = hold->flags & NP_HOLD_UNSEEN,
 		.unnamed = hold->flags & NP_HOLD_UNNAMED,
@@ -140,7 +140,7 @@ void emit_stall(const struct emitter *emitter, const struct incident *incident,
 		.first_round = incident->first_round,
 	};
 	calls_fill(hold, stall);
-	if (stack && !stall->one_call)
+	if (stall->stack && !stall->one_call && previous_stack && previous_stack->count)
 		stall->previous_stack = previous_stack;
 	sequels_fill(event, &incident->sequels, stall);
 	emit_identify(emitter, &hold->writer, &stall->writer, &workloads[SIDE_WRITER]);

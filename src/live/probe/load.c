@@ -100,9 +100,6 @@ bool object_load(struct object *object, char problem[PROBE_PROBLEM_SIZE])
 	if (error == -EPERM && memlock_is_limited())
 		return problem_set(problem, "the kernel would not permit it; before Linux 5.11, "
 					    "raise 'ulimit -l' to 65536");
-	if (object->config->stack &&
-	    !libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_task_pt_regs, NULL))
-		return problem_set(problem, "--stack needs Linux 5.15");
 	/* These are the verifier's answers. A refusal by policy is EPERM. */
 	if (error == -EACCES || error == -EINVAL || error == -E2BIG)
 		return problem_set(problem, "the kernel's verifier refused it, which is a fault in "

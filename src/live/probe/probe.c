@@ -233,6 +233,11 @@ struct probe *probe_open(const struct probe_config *config, char problem[PROBE_P
 	settings.cookie = settings.cookie >> 2 | 1U << 30;
 	probe = xalloc(sizeof(*probe));
 	*probe = (struct probe){ .config = *config, .links_lock = PTHREAD_MUTEX_INITIALIZER };
+	if (config->stack &&
+	    !libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_task_pt_regs, NULL)) {
+		log_warning("no line of code will be named: that needs Linux 5.15");
+		probe->config.stack = false;
+	}
 	if (backend_choose(probe, &settings, problem))
 		return probe;
 	free(probe);
@@ -408,5 +413,6 @@ void probe_forget_cgroup(struct probe *probe, enum np_hierarchy hierarchy, uint3
 void probe_set_runtime(struct probe *probe, const struct np_image *image,
 		       const struct np_runtime *runtime)
 {
-	bpf_map_update_elem(bpf_map__fd(probe->object.maps.runtimes), image, runtime, BPF_ANY);
+	bpf_map_update_elem(bpf_map__fd(probe->object.maps.runtimes), image, runtime, BPF_NOEXIST);
+	probe->object.shared->runtimes_changed++;
 }

@@ -158,6 +158,15 @@ static int print_title(FILE *stream, const struct finding *finding, const struct
 	return wrap_print(NULL, title, 0, 4, WIDEST);
 }
 
+/* The native frames of a runtime that could not be read are not where its program is. */
+static bool is_placed(const struct stack *stack)
+{
+	struct excerpt folded = stack_fold(stack);
+
+	return folded.count &&
+	       (frame_is_script(folded.frames[0]) || folded.frames[0]->runtime == RUNTIME_JIT);
+}
+
 /* A place that the baseline lacks is the one to show. */
 static const char *say_place(const struct finding *finding, char line[SENTENCE_SIZE])
 {
@@ -168,12 +177,16 @@ static const char *say_place(const struct finding *finding, char line[SENTENCE_S
 	for (size_t i = finding->site_count; i--;)
 		if (finding->sites[i].status == STATUS_NEW)
 			site = &finding->sites[i];
+	if (finding->stack_note && !is_placed(site->stack))
+		return finding->stack_note;
 	if (finding->site_count)
 		SAY(line, "%s%s", stack_place(site->stack, place),
 		    site->status == STATUS_NEW ? " (new)" : "");
 	if (finding->site_count > 1)
 		SAY(line, "; and %zu more place%s", finding->site_count - 1,
 		    words_plural(finding->site_count - 1));
+	if (finding->site_count && site->stack->note)
+		SAY(line, ". %s", site->stack->note);
 	return line;
 }
 
@@ -279,6 +292,7 @@ void text_print_finding(FILE *stream, const struct finding *finding, unsigned in
 {
 	bool is_gone = finding->status == STATUS_GONE;
 	struct comparison comparison;
+	char place[SENTENCE_SIZE];
 	struct sentences said;
 	int lines;
 
@@ -291,6 +305,8 @@ void text_print_finding(FILE *stream, const struct finding *finding, unsigned in
 		print_comparison(stream, "Baseline", &comparison);
 	if (is_gone)
 		return;
+	if ((extras & (TEXT_ONLY_FIX | TEXT_STACKS)) == TEXT_ONLY_FIX)
+		print_field(stream, "Where", say_place(finding, place), width);
 	if (extras & TEXT_ONLY_FIX)
 		print_fix(stream, &said, width);
 	else if (extras & TEXT_FULL)

@@ -1,0 +1,196 @@
+#include "stack/go/tables.h"
+
+#include <string.h>
+
+#include "record/stack.h"
+#include "stack/memory.h"
+#include "util/text.h"
+#include "util/util.h"
+
+#define MOST_INLINED 24
+#define FUNCTION_SIZE 160
+#define FILE_SIZE 120
+
+enum {
+	HEADER_QUANTUM = 6,
+	HEADER_COUNT = 8,
+	HEADER_NAMES = 32,
+	HEADER_UNITS = 40,
+	HEADER_FILES = 48,
+	HEADER_VALUES = 56,
+	HEADER_INDEX = 64
+};
+enum {
+	FUNCTION_NAME = 4,
+	FUNCTION_SP = 16,
+	FUNCTION_FILE = 20,
+	FUNCTION_LINE = 24,
+	FUNCTION_TABLES = 28,
+	FUNCTION_UNIT = 32
+};
+enum { TABLE_INLINED = 2, DATA_INLINED = 3 };
+
+struct bytes_memory {
+	struct memory memory;
+	struct go_bytes bytes;
+};
+
+/* One function. Its addresses are offsets into the tables. */
+struct function {
+	struct bytes_memory lines;
+	uint64_t entry, at;
+};
+
+static bool bytes_read(const struct memory *memory, uint64_t address, void *out, size_t size)
+{
+	const struct go_bytes *bytes = &container_of(memory, struct bytes_memory, memory)->bytes;
+
+	return address < bytes->size && size <= bytes->size - address &&
+	       memcpy(out, bytes->data + address, size);
+}
+
+uint8_t go_version(struct go_bytes lines)
+{
+	return lines.size > 4 && (lines.data[0] == GO_1_18 || lines.data[0] == GO_1_20) &&
+			       !memcmp(lines.data + 1, "\xff\xff\xff", 3)
+		       ? lines.data[0]
+		       : 0;
+}
+
+static uint32_t number_at(const struct function *function, uint64_t at)
+{
+	return memory_int(&function->lines.memory, at);
+}
+
+static uint64_t table_of(const struct function *function, int header)
+{
+	return memory_word(&function->lines.memory, header);
+}
+
+/* The index has a start and an offset for each function, and then the end of the last. */
+static bool function_find(const struct go_tables *go, uint64_t address, struct function *function)
+{
+	uint64_t index, low = 0, high;
+
+	*function = (struct function){ .lines = { { bytes_read }, go->lines } };
+	index = table_of(function, HEADER_INDEX);
+	high = (uint32_t)table_of(function, HEADER_COUNT);
+	address -= go->text;
+	if (!go_version(go->lines) || address < number_at(function, index) ||
+	    address >= number_at(function, index + 8 * high))
+		return false;
+	while (high - low > 1) {
+		uint64_t middle = (low + high) / 2;
+
+		*(number_at(function, index + 8 * middle) <= address ? &low : &high) = middle;
+	}
+	function->entry = go->text + number_at(function, index + 8 * low);
+	function->at = index + number_at(function, index + 8 * low + 4);
+	return true;
+}
+
+/* A table is pairs of a step in the value and a step in the address. -1 if it has none there. */
+static int32_t value_at(const struct function *function, uint64_t field, uint64_t address)
+{
+	const struct memory *memory = &function->lines.memory;
+	uint32_t offset = number_at(function, function->at + field), value = -1;
+	struct reel reel = { memory, table_of(function, HEADER_VALUES) + offset, UINT64_MAX,
+			     !offset };
+	uint64_t quantum = memory_number(memory, HEADER_QUANTUM, 1);
+
+	for (uint64_t end = function->entry; !reel.failed;) {
+		uint64_t step = reel_varint(&reel);
+
+		if (!step && end != function->entry)
+			break;
+		value += (uint32_t)zigzag(step);
+		end += reel_varint(&reel) * quantum;
+		if (address < end)
+			return (int32_t)value;
+	}
+	return -1;
+}
+
+int64_t go_frame_size(const struct go_tables *go, uint64_t address)
+{
+	struct function function;
+
+	return function_find(go, address, &function) ? value_at(&function, FUNCTION_SP, address)
+						     : -1;
+}
+
+static const char *text_at(const struct function *function, int header, uint32_t offset)
+{
+	struct go_bytes bytes = function->lines.bytes;
+	uint64_t at = table_of(function, header) + offset;
+
+	return at < bytes.size && memchr(bytes.data + at, 0, bytes.size - at)
+		       ? (const char *)bytes.data + at
+		       : "";
+}
+
+struct naming {
+	size_t count;
+	struct frame frames[MOST_INLINED];
+	char functions[MOST_INLINED][FUNCTION_SIZE], files[MOST_INLINED][FILE_SIZE];
+};
+
+static void frame_add(struct naming *naming, const struct function *function, const char *name,
+		      uint64_t address, bool inlined)
+{
+	int32_t file = value_at(function, FUNCTION_FILE, address),
+		line = value_at(function, FUNCTION_LINE, address);
+	uint64_t unit =
+		table_of(function, HEADER_UNITS) +
+		4 * ((uint64_t)number_at(function, function->at + FUNCTION_UNIT) + (uint32_t)file);
+	const char *path = file < 0 || line <= 0
+				   ? ""
+				   : text_at(function, HEADER_FILES, number_at(function, unit));
+	size_t at = naming->count++;
+
+	naming->frames[at] = (struct frame){
+		.function = text_from_bytes(*name ? name : "??", SIZE_MAX, naming->functions[at],
+					    FUNCTION_SIZE),
+		.file = text_from_bytes(owner_path(RUNTIME_NATIVE, path), SIZE_MAX,
+					naming->files[at], FILE_SIZE),
+		.module = "",
+		.line = *path ? line : 0,
+		.inlined = inlined,
+	};
+}
+
+/* An inlined call has its function's name, and an address that has the line of the call. */
+struct stack *go_describe(const struct go_tables *go, uint64_t address)
+{
+	const struct bytes_memory data = { { bytes_read }, go->functions };
+	bool is_old = go_version(go->lines) == GO_1_18;
+	const uint64_t tables = is_old ? 40 : 44, call_bytes = is_old ? 20 : 16,
+		       call_name = is_old ? 12 : 4;
+	struct naming naming = {};
+	struct function function;
+	uint64_t table_count, tree;
+
+	if (!function_find(go, address, &function))
+		return NULL;
+	table_count = number_at(&function, function.at + FUNCTION_TABLES);
+	tree = number_at(&function, function.at + tables + 4 * (table_count + DATA_INLINED));
+	while (naming.count < MOST_INLINED) {
+		int32_t index = table_count > TABLE_INLINED
+					? value_at(&function, tables + 4UL * TABLE_INLINED, address)
+					: -1;
+		uint64_t call = tree + index * call_bytes + call_name;
+		uint32_t name = index < 0 ? number_at(&function, function.at + FUNCTION_NAME)
+					  : (uint32_t)memory_int(&data.memory, call);
+		bool is_named =
+			index < 0 || (call + 8 <= go->functions.size &&
+				      (!name || !*text_at(&function, HEADER_NAMES, name - 1)));
+
+		frame_add(&naming, &function,
+			  is_named ? text_at(&function, HEADER_NAMES, name) : "", address,
+			  index >= 0);
+		if (index < 0 || !is_named)
+			break;
+		address = function.entry + (uint32_t)memory_int(&data.memory, call + 4);
+	}
+	return stack_copy(&(struct stack){ .count = naming.count, .frames = naming.frames });
+}

@@ -1,0 +1,32 @@
+/* The tables that Go's runtime keeps for its own tracebacks, which stripping leaves. From Go 1.18.
+ */
+#ifndef NP_STACK_GO_TABLES_H
+#define NP_STACK_GO_TABLES_H
+
+#include "record/model.h"
+
+struct go_bytes {
+	const uint8_t *data;
+	size_t size;
+};
+
+struct go_tables {
+	struct go_bytes lines;	   /* the pclntab */
+	struct go_bytes functions; /* their data, with the trees of inlined calls */
+	uint64_t text;
+};
+
+/* By how much the function at an address has moved the stack pointer; negative if it is not Go's.
+ */
+int64_t go_frame_size(const struct go_tables *go, uint64_t address);
+
+/* As names_describe(); NULL if the address is not Go's. */
+struct stack *go_describe(const struct go_tables *go, uint64_t address);
+
+/* The last byte of the tables' magic number, or 0 if they are of no version that is known. */
+uint8_t go_version(struct go_bytes lines);
+
+#define GO_1_18 0xf0
+#define GO_1_20 0xf1
+
+#endif
