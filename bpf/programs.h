@@ -33,6 +33,15 @@ TRACEPOINT(inet_sock_set_state) int BPF_PROG(np_state, struct sock *sk, int olds
 	return 0;
 }
 
+TRACEPOINT(tcp_retransmit_skb) int BPF_PROG(np_retransmit, struct sock *sk, struct sk_buff *skb)
+{
+	struct tcp_sock *tp = tcp_of(sk);
+
+	if (HOOKS_ENABLED && tp)
+		on_retransmit(tp, skb);
+	return 0;
+}
+
 /* User space has set TCP_QUICKACK to 0 on this socket, which stores the ping-pong threshold. */
 static __always_inline void calibrate(struct inet_connection_sock *icsk)
 {
@@ -58,6 +67,8 @@ SEC("raw_tp/tcp_destroy_sock") int BPF_PROG(np_destroy, __u64 address)
 
 	if (!shared.calibration.delack_function)
 		calibrate((void *)address);
+	for (__u32 kind = 0; config.has.counts && open_waits && kind < NP_WAIT_KINDS; kind++)
+		wait_end(address + kind, bpf_ktime_get_ns());
 	if (state)
 		socket_remove(address, state);
 	if (config.has.counts && bpf_map_lookup_elem(&notes, &address))
@@ -71,6 +82,14 @@ SEC("raw_tp/tcp_destroy_sock") int BPF_PROG(np_destroy, __u64 address)
 SEC("raw_tp") int BPF_PROG(np_flush, __u64 address, __u64 now)
 {
 	return socket_finish(address, NP_RELEASED_NONE, now);
+}
+
+/* Never attached: user space runs it on each wait now and then, and with the time at the end. */
+SEC("raw_tp") int BPF_PROG(np_settle, __u64 key, __u64 ended_ns)
+{
+	if (!config.has.counts)
+		return 0;
+	return ended_ns || wait_is_settled(key) ? wait_end(key, ended_ns ?: bpf_ktime_get_ns()) : 0;
 }
 
 /* Never attached: user space runs it at the start, to spare itself a system call for each index. */

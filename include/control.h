@@ -16,6 +16,14 @@
 /* The two ways in which a scope selects a process. */
 #define NP_BY_PID 1  /* -p or COMMAND: brings in both ends of its connections */
 #define NP_BY_NAME 2 /* --comm and --cgroup: only its own end */
+/* Under -p alone, a process that those call, or that one of these calls in turn. */
+#define NP_BY_CALL 4
+#define NP_CALLS_ON 8 /* ...and a connection that it made, both of whose ends are brought in */
+
+/* A process's mark is 1 for a target, and one more for each call on the way to it. */
+#define NP_LAST_CALLER 6
+#define NP_THREADS 16384
+#define NP_WAITS 8192
 
 /* Sixteen bytes, of a name or of an address, match if they have these bits under the mask. */
 struct np_pattern {
@@ -44,7 +52,7 @@ struct np_features {
 	__u8 stack;
 	__u8 trial;	/* times each exchange, and offers the sockets on which Nagle holds */
 	__u8 sentinels; /* the hooks of writes, reads and releases are there only in spells */
-	__u8 counts;	/* of healthy traffic, and the uses of TCP_QUICKACK: all but the agent */
+	__u8 counts;	/* of healthy traffic, and whatever else is no stall: all but the agent */
 };
 
 /* Fixed before loading, so the verifier removes the code of every feature that is off. */
@@ -147,7 +155,7 @@ struct np_offer {
 	__u8 unused;
 };
 
-/* A byte for each PID: non-zero for a target of -p. */
+/* The mark of each PID. */
 struct np_pid_page {
 	__u8 target[NP_PID_PAGE];
 };

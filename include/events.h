@@ -28,6 +28,8 @@ enum np_event_type {
 	NP_EVENT_EXEC, /* of what may be an interpreter; a bare header, with the PID as `seq` */
 	NP_EVENT_EXCHANGE,
 	NP_EVENT_HINT, /* a bare header: a sentinel saw what may have been a stall */
+	NP_EVENT_HOP,
+	NP_EVENT_WAIT,
 };
 
 enum np_held_by {
@@ -84,7 +86,8 @@ struct np_tuple {
 	__u8 remote[16];
 	__u16 local_port; /* host order */
 	__u16 remote_port;
-	__u32 accepted;
+	__u16 accepted;
+	__u16 by_call; /* in scope only as a link in a chain of calls */
 };
 
 enum np_hierarchy { NP_CGROUP_V2, NP_CGROUP_V1, NP_HIERARCHIES };
@@ -145,6 +148,7 @@ struct np_hold {
 #define NP_HOLD_NO_SACK 0x10
 #define NP_HOLD_UNSEEN 0x20  /* a sentinel found it: it began at `start_ns` or later */
 #define NP_HOLD_UNNAMED 0x40 /* the scope does not name the writer, only the other end */
+#define NP_HOLD_CHARGED 0x80 /* its thread could only wait, and had a request to answer */
 
 /* A hold that lasted long enough to be a stall. `head.seq` is its first byte. */
 struct np_hold_event {
@@ -253,11 +257,16 @@ struct np_traffic {
 	__u32 segments_in;
 	__u32 header_bytes; /* IP and TCP, on each segment */
 	__u8 nodelay;
-	__u8 stalled;	 /* this end or the other did */
+	__u8 stalled; /* this end or the other did */
+	__u8 flags;
 	__u32 exchanges; /* runs of writes, with a read between them */
 	__u32 sndbuf;	 /* if the program set it, and has filled it */
 	__u64 sndbuf_limited_us;
 };
+
+#define NP_TRAFFIC_SERVED 0x01 /* accepted further down a chain, and so only counted */
+#define NP_TRAFFIC_MIRROR 0x02 /* its client is counted too, or is out of scope */
+#define NP_TRAFFIC_LEAVES 0x04 /* it was answered, but read by no process on this host */
 
 struct np_traffic_event {
 	struct np_header head;
@@ -266,7 +275,7 @@ struct np_traffic_event {
 	struct np_traffic traffic;
 };
 
-/* One turn of request and reply, in a trial. The header has the time of its end. */
+/* One turn of request and reply: any in a trial, and else as its flags say. It ends at `head`. */
 struct np_exchange_event {
 	struct np_header head;
 	struct np_tuple tuple;
@@ -280,8 +289,30 @@ struct np_exchange_event {
 
 #define NP_EXCHANGE_CHANGED 0x01 /* the trial's TCP_NODELAY is on */
 #define NP_EXCHANGE_CLEARED 0x02 /* its program turned the option off after it connected */
-#define NP_EXCHANGE_STREAM                                                                         \
-	0x04 /* no exchange: NP_TRAFFIC_WRITES writes have gone by with no read */
+#define NP_EXCHANGE_STREAM 0x04	 /* none: NP_TRAFFIC_WRITES writes have gone by with no read */
+#define NP_EXCHANGE_SLOW 0x08	 /* to the first byte of its reply */
+#define NP_EXCHANGE_DELAYED 0x10 /* the same. It waited for its thread's last `head.seq` stalls */
+
+/* The first read by a process of a call from further up the chain. The tuple is the caller's. */
+struct np_hop_event {
+	struct np_header head;
+	struct np_tuple tuple;
+	__u32 caller_pid, callee_pid;
+	char caller[NP_COMM_LEN], callee[NP_COMM_LEN];
+};
+
+enum np_wait_kind { NP_WAIT_RETRANSMIT, NP_WAIT_ZERO_WINDOW, NP_WAIT_CONNECT, NP_WAIT_KINDS };
+
+/* A wait of TCP's that is no hold. The header has its start, and the first byte that waited. */
+struct np_wait_event {
+	struct np_header head;
+	struct np_tuple tuple;
+	struct np_process process;
+	__u64 waited_ns;
+	__u32 kind;
+	__u16 retransmits;
+	__u16 listener_full;
+};
 
 /* A cgroup's path, read while its process was alive. `head.seq` is its id. */
 struct np_cgroup_event {

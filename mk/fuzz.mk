@@ -16,8 +16,10 @@ fuzzer:
 	$(Q)$(MAKE) --no-print-directory BUILD=$(FUZZED) CC=$(CLANG) CFLAGS='$(FUZZ_CFLAGS)' \
 		CPPFLAGS='$(FUZZ_LIMITS)' $(FUZZ_TARGETS:%=$(FUZZED)/fuzz-%)
 
-FUZZ_SOURCES := src/os/paths.c src/os/unzip.c src/stack/python.c src/stack/php.c \
-	$(wildcard $(patsubst %,src/%/*.c,record recording capture findings util output output/html output/text))
+FUZZ_SOURCES := src/os/paths.c src/os/unzip.c \
+	$(patsubst %,src/stack/%.c,memory step python php ruby go/tables go/find) \
+	$(wildcard $(patsubst %,src/%/*.c,record recording capture findings util output output/html \
+		output/text stack/java stack/node))
 
 # Not the whole library, which would build the BPF objects once more.
 $(BUILD)/fuzz-%: $(BUILD)/tests/fuzz/%.o $(BUILD)/fuzz-parts.a

@@ -104,6 +104,7 @@ struct wait_queue_entry {
 
 struct poll_wqueues {
 	struct task_struct *polling_task;
+	int inline_index;
 };
 
 struct eventpoll {
@@ -149,7 +150,9 @@ struct sock {
 	__u32 sk_pacing_status;
 	__u16 sk_type;
 	__u16 sk_protocol;
+	__u32 sk_ack_backlog;
 	__u32 sk_max_ack_backlog;
+	atomic_t sk_drops;
 	struct sock_cgroup_data sk_cgrp_data;
 	struct timer_list tcp_retransmit_timer;
 };
@@ -163,6 +166,7 @@ struct inet_connection_sock {
 	struct timer_list icsk_retransmit_timer;
 	struct timer_list icsk_delack_timer;
 	__u8 icsk_pending;
+	__u8 icsk_retransmits;
 	__u32 icsk_rto;
 	__u8 icsk_ca_state : 5;
 	struct {
@@ -201,6 +205,9 @@ struct tcp_sock {
 	__u32 lsndtime;
 	__u32 rcv_tstamp;
 	__u32 chrono_start;
+	__u32 chrono_stat[3];
+	__u8 chrono_type : 2;
+	__u32 dsack_dups;
 	__u32 snd_nxt;
 	__u32 data_segs_out;
 	__u64 bytes_sent;
@@ -331,6 +338,7 @@ struct task_struct {
 	void *stack;
 	struct mm_struct *mm;
 	struct task_struct *group_leader;
+	int pid;
 	struct pid *thread_pid;
 	char comm[16];
 	struct files_struct *files;

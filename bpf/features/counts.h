@@ -40,7 +40,8 @@ static __always_inline void write_count(struct tcp_sock *tp, struct socket_state
 			      : state->writes.end_seq - READ(tp, snd_una);
 	bool whole = write_is_whole(tp, write->goes_on);
 
-	COUNT_MANY(writes, whole);
+	if (state->scope.claimed != NP_BY_CALL)
+		COUNT_MANY(writes, whole);
 	traffic_count(tp, state, bytes, whole);
 }
 

@@ -243,32 +243,4 @@ static __always_inline void on_write_start(struct tcp_sock *tp)
 		explain_use(tp, socket_use(tp, current_selected(), false));
 }
 
-/*
- * The first data is sent and taken before the first write returns, so --explain has to be there
- * from the handshake. Only its start runs in the process that connects.
- */
-static __always_inline void handshake_follow(struct tcp_sock *tp, int to)
-{
-	struct step step = { .kind = NP_STEP_SEEN };
-	struct socket_state *state = NULL;
-	__u64 address = address_of(tp);
-	struct note *note;
-	__u8 by;
-
-	if (to == TCP_SYN_SENT) {
-		by = current_selected();
-		note = by ? note_open(address) : NULL;
-		if (note)
-			note->connector = by;
-		return;
-	}
-	note = bpf_map_lookup_elem(&notes, &address);
-	by = note ? note->connector : 0;
-	if (by)
-		state = socket_enter(tp, by, NEED_HEALTHY);
-	state = explain_adopt(tp, state);
-	if (state)
-		explain_step(tp, state, &step);
-}
-
 #endif

@@ -5,6 +5,7 @@
 #include "features/counts.h"
 #include "features/explain.h"
 #include "features/sentinel.h"
+#include "features/waits.h"
 
 static __always_inline bool has_short_tail(struct tcp_sock *tp)
 {
@@ -100,6 +101,8 @@ static __always_inline void on_arrival(void *sk, struct sk_buff *skb)
 
 	if (!HOOKS_ENABLED)
 		return;
+	if (config.has.counts && has_unsent(FUNCTION_PROBES ? sk : tcp_of(sk)))
+		window_watch(sk, skb);
 	if (!config.has.sentinels) {
 		arrival_sort(sk, skb);
 		return;
@@ -173,6 +176,8 @@ PROCEDURE read_examine(void *sk, __u8 by)
 		return 0;
 	if (by || FOLLOWS_ALL)
 		state = socket_use(tp, by, false);
+	if (FOLLOWS_CALLS && by && state)
+		request_note_read(tp, state);
 	if (slot_has_expiry(slot_of(address)))
 		receiver_read(tp, address);
 	state = FOLLOWS_ALL ? explain_use(tp, state) : NULL;
@@ -193,6 +198,8 @@ static __always_inline void on_read(void *sk)
 
 	if (!HOOKS_ENABLED)
 		return;
+	if (FOLLOWS_CALLS)
+		call_listen(sk);
 	by = current_selected();
 	if (by || slot_has_expiry(slot_of(address_of(sk))) || FOLLOWS_ALL)
 		read_examine(sk, by);

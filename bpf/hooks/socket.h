@@ -4,6 +4,7 @@
 
 #include "features/explain.h"
 #include "features/sentinel.h"
+#include "features/waits.h"
 
 static __always_inline bool option_matters(int level, int name)
 {
@@ -89,6 +90,45 @@ static __always_inline void on_option(struct tcp_sock *tp, int name, const int *
 	explain_step(tp, state, &step);
 }
 
+/* Only the start of a handshake runs in the process that connects. */
+VERIFIED_ONCE int connector_note(__u64 address)
+{
+	__u8 by = current_selected();
+	struct note *note = by ? note_open(address) : NULL;
+	struct task_struct *task = current_task(), *leader;
+
+	if (!note)
+		return 0;
+	leader = BPF_CORE_READ(task, group_leader);
+	note->connector = by;
+	note->pid = current_pid();
+	bpf_core_read(note->comm, NP_COMM_LEN, &leader->comm);
+	return 0;
+}
+
+/* The first data can be sent and read before the first write returns, and its hook runs. */
+static __always_inline void handshake_end(struct tcp_sock *tp, int from)
+{
+	struct step step = { .kind = NP_STEP_SEEN };
+	struct socket_state *state = NULL;
+	__u64 address = address_of(tp);
+	struct note *note =
+		config.kinds && from == TCP_SYN_SENT ? bpf_map_lookup_elem(&notes, &address) : NULL;
+
+	if (note && note->connector) {
+		state = socket_enter(tp, note->connector, NEED_HEALTHY);
+		if (state) {
+			state->sender.hold.writer.pid = note->pid;
+			__builtin_memcpy(state->sender.hold.writer.comm, note->comm, NP_COMM_LEN);
+			state->scope.seen_connecting = true;
+			call_announce(state);
+		}
+	}
+	state = config.has.explain ? explain_adopt(tp, state) : NULL;
+	if (state)
+		explain_step(tp, state, &step);
+}
+
 /* Before the new state is stored. */
 static __always_inline void on_state_change(void *sk, int from, int to)
 {
@@ -97,10 +137,16 @@ static __always_inline void on_state_change(void *sk, int from, int to)
 
 	if (!HOOKS_ENABLED)
 		return;
-	if (config.has.explain && (to == TCP_SYN_SENT || to == TCP_ESTABLISHED)) {
-		tp = tcp_of(sk);
-		if (tp && is_tcp(tp))
-			handshake_follow(tp, to);
+	tp = config.has.counts ? tcp_of(sk) : NULL;
+	if (tp && is_tcp(tp)) {
+		if (from == TCP_SYN_SENT && open_waits)
+			connect_end(tp, to);
+		if (to == TCP_SYN_SENT)
+			connector_note(address_of(tp));
+		else if (to == TCP_ESTABLISHED)
+			handshake_end(tp, from);
+		else if (from == TCP_LISTEN && to == TCP_SYN_RECV && socket_is_in_netns(tp))
+			listener_note(address_of(tp));
 	}
 	/* Only close() and shutdown() lead to the first two, so the current process is the
 	 * socket's. */

@@ -67,6 +67,7 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 	bool limited = sndbuf_may_limit(tp);
 	bool unsent = write_seq != READ(tp, snd_nxt);
 	struct socket_state *state;
+	__u32 exchanges;
 
 	/* TLS offload can push from a softirq, where the current process is a bystander. */
 	if (FUNCTION_PROBES && !SK(tp, sk_lock.owned))
@@ -104,6 +105,7 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 		sequel_report(tp, state, NP_SEQUEL_WRITE);
 	if (limited && !state->sender.holding && !state->writes.traffic.sndbuf)
 		sndbuf_watch(tp, state, by);
+	exchanges = state->writes.traffic.exchanges;
 	if (by && config.has.counts)
 		write_count(tp, state, write);
 	if (config.has.explain && state->snapshot.taken && write->bytes)
@@ -118,6 +120,10 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 		sender_wrote(tp, state, write);
 	} else {
 		write_left_at_once(tp, state, by);
+	}
+	if (FOLLOWS_CALLS && by) {
+		call_announce(state);
+		request_note_write(tp, state, exchanges != state->writes.traffic.exchanges);
 	}
 	return 0;
 }

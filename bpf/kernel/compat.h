@@ -38,6 +38,7 @@
 #define TSQ_THROTTLED 1
 #define PACING_NEEDED 1
 #define CA_RECOVERY 3
+#define CHRONO_RWND_LIMITED 2
 #define ECN_DEMAND_CWR 4
 #define ECN_SEEN 8
 #define RTAX_QUICKACK 15
@@ -157,6 +158,9 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type_id) __ksym;
 
 /* Every socket in scope has an entry, healthy or not. */
 #define FOLLOWS_ALL (config.has.explain || config.has.trial)
+
+/* Of the processes in scope: whom they call, and what they are asked. */
+#define FOLLOWS_CALLS (config.has.counts && config.kinds)
 
 /* Functions that are verified once for a program, rather than once for each path to them. */
 #define VERIFIED_ONCE __attribute__((noinline))

@@ -7,6 +7,12 @@
 #define O_NONBLOCK 04000
 #define KERNEL_STACK_BYTES 65536 /* at most */
 
+static __always_inline __u64 queue_of(__u64 address)
+{
+	return (__u64)BPF_CORE_READ((struct sock *)address, sk_wq) +
+	       bpf_core_field_offset(struct socket_wq, wait);
+}
+
 static __always_inline struct wait_queue_entry *first_waiter(__u64 queue)
 {
 	__u64 head = queue + bpf_core_field_offset(struct wait_queue_head, head);
@@ -26,9 +32,8 @@ static __always_inline bool is_on_stack_of(struct task_struct *task, const void 
 /* A socket in an epoll set is always in a queue, so there it is the set's own queue that tells. */
 static __noinline struct wait_queue_entry *waiter_of(__u64 address)
 {
-	__u64 shared = (__u64)BPF_CORE_READ((struct sock *)address, sk_wq);
-	__u64 queue = shared + bpf_core_field_offset(struct socket_wq, wait);
-	struct wait_queue_entry *waiter = shared ? first_waiter(queue) : NULL;
+	__u64 queue = queue_of(address);
+	struct wait_queue_entry *waiter = first_waiter(queue);
 	struct eppoll_entry *epoll =
 		(void *)waiter - bpf_core_field_offset(struct eppoll_entry, wait);
 
@@ -52,6 +57,16 @@ static __noinline struct task_struct *sleeper_of(__u64 address)
 		return task;
 	task = (void *)poll;
 	return is_on_stack_of(task, waiter) ? task : NULL;
+}
+
+/* In a read, or in a poll() of this and at most one more, as a runtime has for its signals. */
+static __always_inline struct task_struct *sole_sleeper_of(__u64 address)
+{
+	struct wait_queue_entry *waiter = first_waiter(queue_of(address));
+	struct poll_wqueues *poll = BPF_CORE_READ(waiter, private);
+	struct task_struct *task = poll ? sleeper_of(address) : NULL;
+
+	return (__u64)task == (__u64)poll || BPF_CORE_READ(poll, inline_index) <= 2 ? task : NULL;
 }
 
 /* Any of those, or io_uring. */

@@ -65,14 +65,21 @@ static __always_inline __u8 *target_byte(__u32 pid)
 	return page ? &page->target[pid % NP_PID_PAGE] : NULL;
 }
 
-static __always_inline bool current_is_target(void)
+static __always_inline __u8 mark_of(__u32 pid)
 {
-	__u8 *target = target_byte(current_pid());
+	__u8 *target = target_byte(pid);
 
-	return target && *target;
+	return target ? *target : 0;
 }
 
-/* Every new process takes its parent's mark, which also clears the mark of a reused PID. */
+static __always_inline __u8 selected_by_mark(__u8 mark)
+{
+	if (mark <= 1)
+		return mark * NP_BY_PID;
+	return config.has.counts && mark <= NP_LAST_CALLER ? NP_BY_CALL : 0;
+}
+
+/* A target's children are targets. This also clears the mark of a reused PID. */
 SEC("raw_tp/sched_process_fork")
 int BPF_PROG(np_fork, struct task_struct *parent, struct task_struct *child)
 {
@@ -80,7 +87,7 @@ int BPF_PROG(np_fork, struct task_struct *parent, struct task_struct *child)
 	__u8 *target = target_byte(pid);
 
 	if (pid && target && (__u64)BPF_CORE_READ(child, group_leader) == (__u64)child)
-		*target = current_is_target();
+		*target = mark_of(current_pid()) == 1;
 	return 0;
 }
 
@@ -139,8 +146,8 @@ static __always_inline __u8 current_selected(void)
 
 	if (!kinds)
 		return 0;
-	if ((kinds & NP_BY_PID) && current_is_target())
-		by |= NP_BY_PID;
+	if (kinds & NP_BY_PID)
+		by = selected_by_mark(mark_of(current_pid()));
 	if ((kinds & NP_BY_NAME) && current_is_named())
 		by |= NP_BY_NAME;
 	return by;

@@ -72,14 +72,6 @@ static __always_inline __u32 reply_delay_us(struct tcp_sock *tp)
 	return jiffies > 0 ? jiffies * config.tick_us : 0;
 }
 
-static __always_inline bool is_loopback(const struct np_tuple *tuple)
-{
-	const __u64 *local = (const __u64 *)tuple->local, *remote = (const __u64 *)tuple->remote;
-
-	return (local[0] == remote[0] && local[1] == remote[1]) ||
-	       (is_ipv4(tuple) && tuple->remote[12] == 127);
-}
-
 static __always_inline void pace_count(__u16 *count, int change)
 {
 	if (*count != 0xffff && (*count || change > 0))
@@ -133,6 +125,8 @@ PROCEDURE resume_report(struct tcp_sock *tp, const struct expiry *expiry, __u32 
 		return 0;
 	event->tuple.accepted = connection_identify(tp, &id);
 	tuple_read(tp, &event->tuple);
+	event->tuple.by_call = ends_in_chain(claimed, peer ? peer->scope.claimed : 0) &&
+			       !end_is_selected(claimed, peer ? peer->scope.claimed : 0);
 	event->timer_ns = expiry->timer_ns;
 	event->ack_delay_us = expiry->ack_delay_us;
 	event->reply_delay_us = reply_delay_us(tp);

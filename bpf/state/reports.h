@@ -2,6 +2,8 @@
 #ifndef NP_BPF_STATE_REPORTS_H
 #define NP_BPF_STATE_REPORTS_H
 
+#include "features/calls.h"
+#include "features/requests.h"
 #include "features/stack.h"
 #include "features/trial.h"
 #include "kernel/segment.h"
@@ -21,7 +23,7 @@ static __always_inline void hold_describe(struct np_hold_event *event,
 	struct tcp_sock *tp = (void *)state->fixed.address;
 	__u32 rtt = BPF_CORE_READ(tp, rtt_min.s[0].v);
 
-	event->tuple = state->fixed.tuple;
+	tuple_describe(&event->tuple, state);
 	event->hold = state->sender.hold;
 	/* The rest of the list is left from earlier holds. */
 	for (__u32 i = 0; i < NP_HELD_WRITES; i++)
@@ -123,6 +125,8 @@ VERIFIED_ONCE int stall_report(__u64 address, __u32 released_by, __u64 now)
 	state->stall.awaits = NP_SEQUEL_WRITE | NP_SEQUEL_DATA | NP_SEQUEL_CLOSE |
 			      (released_by == NP_RELEASED_TIMER) * NP_SEQUEL_ACK;
 	state->snapshot.budget = STALL_STEPS;
+	if (FOLLOWS_CALLS && request_charge(address, (__u32)state->writes.task))
+		state->sender.hold.flags |= NP_HOLD_CHARGED;
 	event = event_open(sizeof(*event), NP_EVENT_HOLD, state->fixed.id, state->sender.hold.seq,
 			   now);
 	if (event) {
@@ -207,14 +211,18 @@ static __always_inline void sender_finish(__u64 address, struct socket_state *st
 		exchange_end(state);
 	if (state->sender.holding)
 		hold_end(address, state, released_by, now);
-	if (!(state->writes.traffic.writes | state->writes.traffic.sndbuf) || !hold_in_scope(state))
+	if (!(state->writes.traffic.writes | state->writes.traffic.sndbuf) ||
+	    !(hold_in_scope(state) | (state->scope.claimed & NP_BY_CALL)))
 		return;
 	event = event_open(sizeof(*event), NP_EVENT_TRAFFIC, state->fixed.id, 0, now);
 	if (!event)
 		return;
-	event->tuple = state->fixed.tuple;
+	tuple_describe(&event->tuple, state);
 	event->writer = state->sender.hold.writer;
 	event->traffic = state->writes.traffic;
+	event->traffic.stalled &= hold_in_scope(state);
+	if (FOLLOWS_CALLS)
+		event->traffic.flags = call_flags(state);
 	event_send(event);
 }
 

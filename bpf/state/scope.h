@@ -4,6 +4,7 @@
 
 #include "state/process.h"
 #include "state/table.h"
+#include "state/waits.h"
 
 #define FIRST_STEPS 48 /* enough to show a connection's first round */
 
@@ -18,9 +19,12 @@ MAP(unclaimed, LRU_HASH, struct np_conn_id, struct np_hold_event, SIZED_BY_USER)
 
 /* What a program did to a socket that may never get into the table. */
 struct note {
-	__u8 quickack; /* an NP_RESUME_QUICKACK_ flag */
-	__u8 connector;
-	__u8 cleared; /* TCP_NODELAY, once connected */
+	__u8 quickack;	/* an NP_RESUME_QUICKACK_ flag */
+	__u8 cleared;	/* TCP_NODELAY, once connected */
+	__u8 connector; /* how the scope selects the process that connects, which the next two name
+			 */
+	__u32 pid;
+	char comm[NP_COMM_LEN];
 };
 
 MAP(notes, LRU_HASH, __u64, struct note, SIZED_BY_USER);
@@ -79,6 +83,14 @@ static __always_inline bool is_ipv4(const struct np_tuple *tuple)
 	return !(words[0] | words[1]) && words[2] == bpf_htonl(0xffff);
 }
 
+static __always_inline bool is_loopback(const struct np_tuple *tuple)
+{
+	const __u64 *local = (const __u64 *)tuple->local, *remote = (const __u64 *)tuple->remote;
+
+	return (local[0] == remote[0] && local[1] == remote[1]) ||
+	       (is_ipv4(tuple) && tuple->remote[12] == 127);
+}
+
 PROCEDURE tuple_read(struct tcp_sock *tp, struct np_tuple *tuple)
 {
 	struct sock_common *common = (void *)tp;
@@ -123,16 +135,18 @@ static __noinline bool addresses_selected(struct tcp_sock *tp)
 	return address_selected(remote[0], remote[1]) || address_selected(local[0], local[1]);
 }
 
+static __always_inline bool socket_is_in_netns(struct tcp_sock *tp)
+{
+	struct net *net = config.netns ? SK(tp, __sk_common.skc_net.net) : NULL;
+
+	return !config.netns || READ(net, ns.inum) == config.netns;
+}
+
 /* The part of the scope that the socket alone decides. */
 static __always_inline bool socket_selected(struct tcp_sock *tp)
 {
-	if (config.netns) {
-		struct net *net = SK(tp, __sk_common.skc_net.net);
-
-		if (READ(net, ns.inum) != config.netns)
-			return false;
-	}
-	return (!config.selects.port_count || ports_selected(local_port(tp), remote_port(tp))) &&
+	return socket_is_in_netns(tp) &&
+	       (!config.selects.port_count || ports_selected(local_port(tp), remote_port(tp))) &&
 	       (!config.selects.peer_count || addresses_selected(tp));
 }
 
@@ -150,12 +164,13 @@ static __always_inline struct socket_state *peer_find(struct np_conn_id id)
 	return address ? table_get(*address) : NULL;
 }
 
-static __always_inline void unclaimed_report(struct np_conn_id id)
+static __always_inline void unclaimed_report(struct np_conn_id id, __u8 by)
 {
 	struct np_hold_event *event = bpf_map_lookup_elem(&unclaimed, &id);
 
 	if (!event)
 		return;
+	event->tuple.by_call = !(by & NP_BY_PID);
 	COUNT(holds);
 	COUNT_MANY(abandoned, event->hold.displaced);
 	if (bpf_ringbuf_output(&events, event, sizeof(*event), 0))
@@ -171,7 +186,7 @@ enum need { NEED_HEALTHY, NEED_HOLD, NEED_BYSTANDERS_HOLD };
  * scope that finds no room is lost, and not where sentinels will find it.
  */
 static __noinline struct socket_state *socket_add(struct tcp_sock *tp, __u64 address,
-						  enum need need)
+						  enum need need, __u8 by)
 {
 	struct socket_state *state;
 	struct np_conn_id id;
@@ -186,8 +201,8 @@ static __noinline struct socket_state *socket_add(struct tcp_sock *tp, __u64 add
 		return NULL;
 	if (need == NEED_HEALTHY && shared.sockets > config.max_sockets / 4 * 3) {
 		COUNT(unfollowed);
-		if (config.kinds & NP_BY_PID)
-			unclaimed_report(id);
+		if (config.kinds & by & NP_BY_PID)
+			unclaimed_report(id, by);
 		return NULL;
 	}
 	state = table_reserve();
@@ -228,15 +243,31 @@ static __always_inline void peer_refresh(struct socket_state *state)
 		state->scope.peer_claimed = peer->scope.claimed;
 }
 
-/* An end is reported if -p selects either end and the names select this one. */
-static __always_inline bool end_in_scope(__u8 own, __u8 peer)
+/* If -p selects either end, and the names select this one. */
+static __always_inline bool end_is_selected(__u8 own, __u8 peer)
 {
 	return ((own | (peer & NP_BY_PID)) & config.kinds) == config.kinds;
 }
 
+static __always_inline bool ends_in_chain(__u8 own, __u8 peer)
+{
+	return FOLLOWS_CALLS && ((own | peer) & NP_CALLS_ON);
+}
+
+static __always_inline bool end_in_scope(__u8 own, __u8 peer)
+{
+	return end_is_selected(own, peer) || ends_in_chain(own, peer);
+}
+
 static __always_inline __u8 writer_selected(const struct socket_state *state)
 {
-	return (state->scope.claimed & NP_BY_PID) | (state->writes.named ? NP_BY_NAME : 0);
+	return (state->scope.claimed & ~NP_BY_NAME) | (state->writes.named ? NP_BY_NAME : 0);
+}
+
+static __always_inline void tuple_describe(struct np_tuple *tuple, const struct socket_state *state)
+{
+	*tuple = state->fixed.tuple;
+	tuple->by_call = !end_is_selected(writer_selected(state), state->scope.peer_claimed);
 }
 
 static __always_inline bool hold_in_scope(const struct socket_state *state)
@@ -247,27 +278,35 @@ static __always_inline bool hold_in_scope(const struct socket_state *state)
 /* By the scope itself, and not as a peer. Only such an end may be changed. */
 static __always_inline bool writer_is_named(const struct socket_state *state)
 {
-	return end_in_scope(writer_selected(state), 0);
+	return end_is_selected(writer_selected(state), 0);
 }
 
 /* An end is looked at if it or its peer is reported. */
 static __always_inline bool end_in_sight(__u8 own, __u8 peer)
 {
-	return ((own | peer) & config.kinds) == config.kinds;
+	return (((own | peer) & config.kinds) == config.kinds) || ends_in_chain(own, peer);
 }
 
 /* Lets the other end find this one, which brings in the stalls that were kept for a target. */
 PROCEDURE claim_publish(struct socket_state *state, __u8 by)
 {
+	/* The other clients of a server that is called are not brought in. */
+	if (by == NP_BY_CALL)
+		return 0;
 	if (bpf_map_update_elem(&claims, &state->fixed.id, &state->fixed.address, BPF_ANY))
 		COUNT(lost_table);
-	if (config.kinds & by & NP_BY_PID)
-		unclaimed_report(state->fixed.id);
+	if (!(config.kinds & NP_BY_PID) || !(by & (NP_BY_PID | NP_CALLS_ON)))
+		return 0;
+	unclaimed_report(state->fixed.id, by);
+	if (config.has.counts && open_waits)
+		waits_claim(state->fixed.id.send, state->fixed.id.recv, by);
 	return 0;
 }
 
 static __always_inline void socket_claim(struct socket_state *state, __u8 by)
 {
+	if (FOLLOWS_CALLS && (by & NP_BY_CALL) && !state->fixed.tuple.accepted)
+		by |= NP_CALLS_ON;
 	claim_publish(state, by);
 	bystander_clear(state);
 	state->scope.claimed |= by;
@@ -295,7 +334,7 @@ PROCEDURE socket_reidentify(struct tcp_sock *tp, struct socket_state *state, boo
 static __always_inline struct socket_state *socket_enter(struct tcp_sock *tp, __u8 by,
 							 enum need need)
 {
-	struct socket_state *state = socket_add(tp, address_of(tp), need);
+	struct socket_state *state = socket_add(tp, address_of(tp), need, by);
 
 	if (state && by)
 		socket_claim(state, by);

@@ -39,6 +39,9 @@ struct socket_scope {
 	__u8 peer_claimed; /* ...and the other end */
 	__u8 until_close;  /* stays in the table even while healthy, unless the table is crowded */
 	__u8 bystander;	   /* under -p: no target is known to use either end */
+	__u8 seen_connecting;
+	__u8 is_heard; /* a client: a process on this host reads it. A server: its client is
+			  selected */
 };
 
 /* Written by the write hook, but for the time that the send buffer was the limit. */
@@ -50,6 +53,7 @@ struct socket_writes {
 	__u32 previous_bytes; /* of the call before that */
 	__u32 call_segments_in;
 	__u32 copied_seq; /* at the last write that was counted */
+	__u32 timed_seq;  /* by the read hook: write_seq at the last read */
 	/* For --stack: those that left at once since the stall at this seq, and the most so far. */
 	__u32 since_stall, longest_run, noted_stall;
 	__u32 spell;  /* in which these were written */

@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 
 _nagleprobe_options() {
-	local kernel='--backend --btf' output='-o --output'
+	local kernel='--backend --btf' output='-o --output' stack='--stack --no-stack'
 	local verdict='--explain -q --quiet --json --fail-on-stall --baseline'
 	local live="-p --pid --comm --cgroup --netns --port --peer --min -d --duration --buffer"
 	live+=" --max-sockets $kernel"
@@ -11,10 +11,10 @@ _nagleprobe_options() {
 	demo | doctor) echo "$kernel" ;;
 	report) echo "--min --comm --port --peer --stalls --stack --html $verdict $output" ;;
 	serve) echo "$live --detail --linger --listen --max-series --expire --label-peer $output" ;;
-	try) echo "$live --keep --json $output" ;;
-	fix) echo "$live --dry-run --add --role --list --undo --restore --json $output" ;;
-	top) echo "$live --explain --stack" ;;
-	*) echo "$live --stack $verdict $output" ;;
+	try) echo "$live $stack --keep --json $output" ;;
+	fix) echo "$live $stack --dry-run --add --role --list --undo --restore --json $output" ;;
+	top) echo "$live --explain $stack" ;;
+	*) echo "$live $stack $verdict $output" ;;
 	esac
 	echo -h --help -V --version
 }

@@ -151,7 +151,7 @@ static void gate_put(struct sink *sink, const struct record *record)
 	     each = each->next)
 		output_truncate(each->stream);
 	gate->stalled |= record->type == RECORD_FINDING && record->finding->stalls &&
-			 record->finding->impact != IMPACT_HARMLESS &&
+			 !record->finding->via && record->finding->impact != IMPACT_HARMLESS &&
 			 record->finding->status != STATUS_KNOWN;
 	if (record->type == RECORD_SUMMARY)
 		gate->is_blind =

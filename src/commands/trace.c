@@ -21,7 +21,7 @@ const struct subcommand trace_command = {
 	       "says what to change.\v"
 	       "Examples:\n"
 	       "  sudo nagleprobe -p 4121                      a slow service, until Ctrl-C\n"
-	       "  sudo nagleprobe -p 4121 --explain --stack    why, and which code wrote\n"
+	       "  sudo nagleprobe -p 4121 --explain --stack    why, and whole stacks\n"
 	       "  sudo nagleprobe try -p 4121                  prove the fix, live\n"
 	       "  sudo nagleprobe fix -p 4121                  make the cure last, from outside\n"
 	       "  sudo nagleprobe --port 6379 -d 30s           every client of one port\n"

@@ -30,6 +30,7 @@ struct key {
 	uint8_t role;
 	uint8_t group;
 	uint8_t harmless;
+	uint8_t by_call;
 };
 
 struct entry {
@@ -50,7 +51,7 @@ struct findings {
 	struct entry *entries;
 	struct exchanges *exchanges;
 	uint64_t traced_us;
-	struct entry *ranked[MAX_FINDINGS + 2 * CAUSE_COUNT];
+	struct entry *ranked[MAX_FINDINGS + 4 * CAUSE_COUNT];
 };
 
 /* FNV-1a. Ids are made with it, so it must never change. */
@@ -135,6 +136,7 @@ static struct tally *tally_for(struct findings *findings, const struct record *r
 			       enum cause cause)
 {
 	bool reversed = cause_table[cause].counts == COUNTS_WAITS;
+	struct tally *tally;
 	struct key key;
 
 	key_make(&key, record->host, process, connection_service(connection),
@@ -148,7 +150,25 @@ static struct tally *tally_for(struct findings *findings, const struct record *r
 		memcpy(key.remote_address, connection->local.address, sizeof(key.remote_address));
 	if (key.group == CAUSE_ACK_WAIT) /* a wait does not name its sender's */
 		key.workload = 0;
-	return &entry_use(findings, &key)->tally;
+	key.by_call = record->via != NULL;
+	tally = &entry_use(findings, &key)->tally;
+	if (record->via && !tally->via)
+		tally->via = xcopy(record->via, sizeof(*record->via));
+	return tally;
+}
+
+static void add_request(struct findings *findings, const struct record *record)
+{
+	const struct request *request = &record->request;
+	struct entry *entry;
+	struct key key;
+
+	key_make(&key, record->host, &request->process, &request->service, ROLE_CLIENT);
+	key.group = cause_table[request->cause].group;
+	key.by_call = record->via != NULL;
+	entry = entry_find(findings, &key);
+	if (entry)
+		delay_sums_add(&entry->tally.delays, request);
 }
 
 static void add_traffic(struct findings *findings, const struct record *record)
@@ -208,6 +228,9 @@ void findings_add(struct findings *findings, const struct record *record)
 	case RECORD_TRAFFIC:
 		add_traffic(findings, record);
 		break;
+	case RECORD_REQUEST:
+		add_request(findings, record);
+		break;
 	case RECORD_ACTIVITY:
 		add_activity(findings, record);
 		break;
@@ -261,22 +284,45 @@ size_t findings_rank(struct findings *findings, uint64_t traced_us)
 	return count;
 }
 
-/* Under -p only the target's end is counted, and that may be the peer. */
-static uint64_t exchanges_of(const struct findings *findings, const struct finding *finding)
+static uint64_t exchanges_at(const struct findings *findings, const struct finding *finding,
+			     const struct process *process, enum role role)
 {
 	const struct exchanges *exchanges;
 	struct key key;
 	uint64_t own;
 
-	key_make(&key, finding->host, &finding->process, &finding->service, finding->role);
+	key_make(&key, finding->host, process, &finding->service, role);
 	exchanges = exchanges_find(findings, &key);
-	if (!exchanges && *finding->peer.process.comm) {
-		key_make(&key, finding->host, &finding->peer.process, &finding->service,
-			 finding->role == ROLE_CLIENT ? ROLE_SERVER : ROLE_CLIENT);
-		exchanges = exchanges_find(findings, &key);
-	}
 	own = exchanges ? exchanges->count - (finding->stalls ? exchanges->healthy : 0) : 0;
 	return own >= finding->stalled_exchanges ? own : 0;
+}
+
+/* Under -p the target may be the peer, whose end is the one that is counted from the start. */
+static uint64_t exchanges_of(const struct findings *findings, const struct finding *finding)
+{
+	uint64_t own = exchanges_at(findings, finding, &finding->process, finding->role);
+	uint64_t peers =
+		*finding->peer.process.comm
+			? exchanges_at(findings, finding, &finding->peer.process,
+				       finding->role == ROLE_CLIENT ? ROLE_SERVER : ROLE_CLIENT)
+			: 0;
+
+	return finding->role == ROLE_SERVER ? MAX(own, peers) : own ?: peers;
+}
+
+/* All that its program served at that port, at any address. */
+static uint64_t requests_served(const struct findings *findings, const struct finding *finding)
+{
+	uint64_t count = 0;
+	struct key key;
+
+	key_make(&key, finding->host, &finding->process,
+		 &(struct endpoint){ .port = finding->delayed.port }, ROLE_SERVER);
+	for (const struct exchanges *each = findings->exchanges; each; each = each->hh.next) {
+		memcpy(key.service.address, each->key.service.address, sizeof(key.service.address));
+		count += memcmp(&key, &each->key, sizeof(key)) ? 0 : each->count;
+	}
+	return count >= finding->delayed.requests ? count : 0;
 }
 
 /* As with an id, by nothing that differs from run to run. A capture's lack of a name fits any. */
@@ -341,6 +387,8 @@ void findings_get(const struct findings *findings, size_t rank, struct finding *
 		finding->peer = (struct peer){};
 	}
 	finding->exchanges = exchanges_of(findings, finding);
+	if (finding->delayed.requests)
+		finding->delayed.of = requests_served(findings, finding);
 	setting_choose(finding);
 	advice_choose(finding, has_harmful_twin(findings, entry));
 }

@@ -85,6 +85,8 @@ static void stage_finish(struct stage *stage, const struct record *last)
 	summary.summary.stalled_us = stage->seen.stalled_us;
 	summary.summary.suspected_stalls = stage->seen.suspected_stalls;
 	summary.summary.harmless_stalls = stage->seen.harmless_stalls;
+	summary.summary.other_waits = stage->seen.other_waits;
+	summary.summary.other_waited_us = stage->seen.other_waited_us;
 	stage->next->put(stage->next, &summary);
 }
 

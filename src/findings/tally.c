@@ -176,6 +176,8 @@ void tally_clear(struct tally *tally)
 	sites_clear(&tally->sites);
 	free(tally->first_round);
 	free(tally->frames);
+	free(tally->via);
+	delay_sums_free(tally->delays);
 	for (size_t i = 0; i < FINDING_ROUNDS; i++)
 		free(tally->rounds[i].round);
 	*tally = (struct tally){};
@@ -295,6 +297,8 @@ void tally_report(const struct tally *tally, struct finding *finding)
 	finding->first_round = tally->first_round;
 	finding->back_to_back = tally->back_to_back_us * 2 > tally->durations.total;
 	sites_report(&tally->sites, finding);
+	finding->via = tally->via;
+	finding->worst_request = delay_sums_report(tally->delays, &finding->delayed);
 	finding->sender = tally->sender;
 	finding->frames = tally->frames;
 	finding->frame_count = tally->frame_count;

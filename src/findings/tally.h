@@ -2,9 +2,10 @@
 #ifndef NP_FINDINGS_TALLY_H
 #define NP_FINDINGS_TALLY_H
 
+#include "findings/delays.h"
 #include "findings/sites.h"
-#include "findings/spread.h"
 #include "record/finding.h"
+#include "util/spread.h"
 
 /* Zeroed, it is empty. It owns whatever it points to. */
 struct tally {
@@ -33,6 +34,8 @@ struct tally {
 	uint32_t sndbuf;
 	struct sites sites;
 	struct np_traffic traffic;
+	struct delay_sums *delays;
+	struct via *via;
 
 	struct process process;
 	uint32_t pids[FINDING_PIDS];

@@ -162,7 +162,7 @@ uint64_t pipeline_tend_spell(struct pipeline *pipeline)
 	return left_ns > 0 ? left_ns / 1000 + 1 : 0;
 }
 
-void pipeline_finish(struct pipeline *pipeline)
+uint64_t pipeline_finish(struct pipeline *pipeline)
 {
 	struct probe_health health;
 
@@ -170,5 +170,5 @@ void pipeline_finish(struct pipeline *pipeline)
 	probe_finish(pipeline->probe, on_event, pipeline);
 	probe_health(pipeline->probe, &health);
 	/* A denominator that is too low would be worse than none. */
-	correlator_finish(pipeline->correlator, !health.unfollowed && !health.lost_buffer);
+	return correlator_finish(pipeline->correlator, !health.unfollowed && !health.lost_buffer);
 }

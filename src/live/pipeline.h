@@ -28,7 +28,7 @@ enum pipeline_state pipeline_pump(struct pipeline *pipeline);
 /* Begins or ends a spell if it is time to. Returns in how long to ask again; 0 for no need. */
 uint64_t pipeline_tend_spell(struct pipeline *pipeline);
 
-/* Detaches the probes, and sends every record that is left. */
-void pipeline_finish(struct pipeline *pipeline);
+/* Detaches the probes, and sends every record that is left. Returns the exchanges in scope. */
+uint64_t pipeline_finish(struct pipeline *pipeline);
 
 #endif

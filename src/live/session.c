@@ -103,6 +103,15 @@ static void on_loss_check(evutil_socket_t fd, short what, void *context)
 	warn_of_gaps(&health, &session->warned);
 }
 
+static void on_check(evutil_socket_t fd, short what, void *context)
+{
+	struct session *session = context;
+
+	if (!session->config.probe.agent)
+		probe_settle_waits(session->probe);
+	on_loss_check(fd, what, session);
+}
+
 static void on_events(evutil_socket_t fd, short what, void *context)
 {
 	struct session *session = context;
@@ -219,7 +228,7 @@ struct session *session_open(const struct session_config *config)
 	session->ready = event_new(session->base, probe_events_fd(session->probe), EV_READ,
 				   on_events, session);
 	session->batch = evtimer_new(session->base, on_events, session);
-	session->losses = event_new(session->base, -1, EV_PERSIST, on_loss_check, session);
+	session->losses = event_new(session->base, -1, EV_PERSIST, on_check, session);
 	session->peers.selects = config->probe.scope.selects;
 	session->peers.selects.comm_count = session->peers.selects.port_count = 0;
 	/* Loading read the kernel's types and three BPF objects, several megabytes. */
@@ -273,7 +282,7 @@ static void send_start(struct session *session, uint64_t began_ns)
 	output_flush(session);
 }
 
-static void send_summary(struct session *session)
+static void send_summary(struct session *session, uint64_t exchanges)
 {
 	struct record record = { .type = RECORD_SUMMARY,
 				 .summary.duration_us = session->traced_us };
@@ -284,6 +293,8 @@ static void send_summary(struct session *session)
 	record.summary.holds = health.holds;
 	record.summary.lost = probe_health_lost(&health);
 	record.summary.writes = health.writes;
+	record.summary.exchanges = exchanges;
+	record.summary.saw_other_waits = !session->config.probe.agent;
 	record.summary.timers = health.timers;
 	record.summary.unsupported = health.unsupported;
 	if (!session->comm_was_running && !health.writes && !health.holds && !health.timers &&
@@ -299,7 +310,7 @@ int session_run(struct session *session, struct sink *sink)
 {
 	struct timeval interval = timeval_of(LOSS_CHECK_US);
 	uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
-	uint64_t duration_us = session->config.stop.duration_us;
+	uint64_t duration_us = session->config.stop.duration_us, exchanges;
 	int stopped = stopper_start(session->stopper, session->probe, session->command.pid,
 				    &session->written_stalls);
 	int command_status;
@@ -324,10 +335,10 @@ int session_run(struct session *session, struct sink *sink)
 	event_base_dispatch(session->base);
 
 	session->traced_us = (probe_detach(session->probe) - began_ns) / 1000;
-	pipeline_finish(session->pipeline);
+	exchanges = pipeline_finish(session->pipeline);
 	command_status = command_finish(&session->command, stopper_signal(session->stopper),
 					duration_us && session->traced_us >= duration_us);
-	send_summary(session);
+	send_summary(session, exchanges);
 	return command_status;
 }
 

@@ -31,16 +31,21 @@ void comparison_of_trial(const struct trial *trial, struct comparison *compariso
 	struct comparison_row *each;
 
 	*comparison = (struct comparison){ .heads = { "As it is", "TCP_NODELAY" } };
-	row_add(comparison, "Requests", COUNT, a->exchanges, b->exchanges);
+	row_add(comparison, "Exchanges", COUNT, a->exchanges, b->exchanges);
 	row_add(comparison, "Stalls", COUNT, a->stalls, b->stalls);
 	row_add(comparison, "Median exchange", TIME, a->median_us, b->median_us);
 	row_add(comparison, "p99 exchange", TIME, a->p99_us, b->p99_us);
 	row_add(comparison, "Segments sent", COUNT, a->segments, b->segments);
-	each = row_add(comparison, "Segments a request", KNOWN_COUNT, 0, 0);
+	each = row_add(comparison, "Segments in each", KNOWN_COUNT, 0, 0);
 	for (int i = 0; i < 2; i++)
 		if (halves[i]->exchanges)
 			snprintf(each->cells[i], sizeof(each->cells[i]), "%.1f",
 				 (double)halves[i]->segments / (double)halves[i]->exchanges);
+	if (!a->delayed.requests)
+		return;
+	row_add(comparison, "Requests served", KNOWN_COUNT, a->delayed.of, b->delayed.of);
+	row_add(comparison, "Requests delayed", COUNT, a->delayed.requests, b->delayed.requests);
+	row_add(comparison, "Median delay", TIME, a->delayed.median_us, b->delayed.median_us);
 }
 
 void comparison_of_finding(const struct finding *finding, struct comparison *comparison)
@@ -51,7 +56,8 @@ void comparison_of_finding(const struct finding *finding, struct comparison *com
 	if (!before->stalls)
 		return;
 	if (before->exchanges || finding->exchanges)
-		row_add(comparison, "Requests", KNOWN_COUNT, before->exchanges, finding->exchanges);
+		row_add(comparison, "Exchanges", KNOWN_COUNT, before->exchanges,
+			finding->exchanges);
 	row_add(comparison, "Stalls", COUNT, before->stalls, finding->stalls);
 	row_add(comparison, "Time held", TIME, before->stalled_us, finding->stalled_us);
 	row_add(comparison, "Median stall", TIME, before->median_us, finding->median_us);

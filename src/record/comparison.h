@@ -4,7 +4,7 @@
 
 #include "record/words.h"
 
-#define COMPARISON_ROWS 6
+#define COMPARISON_ROWS 9
 
 struct comparison {
 	const char *heads[2];

@@ -22,6 +22,14 @@ static bool has_ends(const struct filter *filter, const struct connection *conne
 		(far && selection_has_peer(&filter->selects, &far->local)));
 }
 
+static bool has_service(const struct filter *filter, const char *comm,
+			const struct endpoint *service)
+{
+	return selection_has_comm(&filter->selects, comm) &&
+	       has_ends(filter, &(struct connection){ .local = *service, .remote = *service },
+			NULL);
+}
+
 static bool stall_passes(const struct filter *filter, const struct stall *stall,
 			 const struct connection *far)
 {
@@ -56,6 +64,15 @@ bool filter_passes(const struct filter *filter, const struct record *record,
 		       has_ends(filter, &record->traffic.connection, NULL);
 	case RECORD_ACTIVITY:
 		return is_named(filter, &record->activity.process);
+	case RECORD_OTHER_WAIT:
+		return record->other_wait.waited_us >= filter->min_us &&
+		       is_named(filter, &record->other_wait.process) &&
+		       has_ends(filter, &record->other_wait.connection, NULL);
+	case RECORD_REQUEST:
+		return record->request.delayed_us >= filter->min_us &&
+		       has_service(filter, record->request.process.comm, &record->request.service);
+	case RECORD_SERVICE:
+		return has_service(filter, record->service.comm, &record->service.service);
 	default:
 		return true;
 	}

@@ -57,6 +57,7 @@ struct finding {
 	bool more_pids;
 	bool many_ports; /* ephemeral ones, of which `service` has the first */
 	struct peer peer;
+	const struct via *via;
 	struct endpoint
 		service; /* port 0 in the finding that takes what the table has no room for */
 	struct endpoint remote; /* of one of its connections */
@@ -82,6 +83,8 @@ struct finding {
 	uint64_t max_us;
 	double share; /* stalled_us over the time traced; past 1 when connections stall at once */
 	uint64_t replies_waiting; /* stalls after which the peer answered the held bytes */
+	struct delayed delayed;
+	const struct request *worst_request;
 
 	uint32_t min_rtt_us;
 	uint32_t sndbuf; /* CAUSE_ACK_WAIT and CAUSE_SEND_BUFFER */

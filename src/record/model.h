@@ -26,6 +26,8 @@
 #define MOST_TRIALS 64
 #define STACK_FRAMES 64
 #define ROUND_STEPS 40
+#define VIA_HOPS 8
+#define REQUEST_STALLS 64
 #define FIRST_EPHEMERAL_PORT 32768 /* Linux's default, and below that of other systems */
 
 enum reason {
@@ -78,6 +80,15 @@ struct process {
 	char exe[NAME_SIZE];
 	char thread[NAME_SIZE]; /* its name, where that is not the process's */
 	const struct workload *workload;
+};
+
+/* The processes from the traced one to one further down a chain of calls, with both of those. */
+struct via {
+	size_t count;
+	struct hop {
+		uint32_t pid;
+		char comm[NAME_SIZE];
+	} hops[VIA_HOPS];
 };
 
 /* RUNTIME_JIT is code that a perf map names, and RUNTIME_GENERATED such code with no name. */
@@ -263,6 +274,57 @@ struct exchange {
 	uint32_t flags; /* NP_EXCHANGE_ */
 };
 
+/* The same for all the processes of one name, over the whole run. */
+struct service {
+	char comm[NAME_SIZE];
+	struct endpoint service;
+	enum role role;
+	char server[NAME_SIZE]; /* the process on this host that a client was followed to */
+	uint64_t exchanges;
+	uint64_t median_us; /* to the first byte of a reply; only where most were slow */
+	bool leaves_host;
+};
+
+/* Where a request's first stalls with one service lie in it. */
+struct delays {
+	size_t count;
+	struct delay {
+		uint64_t at_us, held_us;
+	} each[REQUEST_STALLS];
+};
+
+/* A request that waited for its server's stalls with one service. The time is when it came. */
+struct request {
+	struct process process;
+	struct connection connection;
+	uint64_t took_us; /* to the first byte of its reply */
+	struct endpoint service;
+	enum cause cause; /* of the first of those stalls */
+	uint32_t stalls;
+	uint64_t delayed_us;
+	const struct delays *delays;
+};
+
+/* The record's time is its start. */
+struct other_wait {
+	struct process process;
+	struct connection connection;
+	enum np_wait_kind kind;
+	uint64_t waited_us;
+	uint32_t retransmits;
+	bool listener_full;
+};
+
+/* The requests to one port of a process that a finding's stalls held up, and what one lost. */
+struct delayed {
+	uint32_t port;
+	uint64_t requests;
+	uint64_t of;
+	uint64_t median_us;
+	uint64_t max_us;
+	uint32_t max_stalls;
+};
+
 enum trial_verdict { TRIAL_INCONCLUSIVE, TRIAL_CURED, TRIAL_NO_GAIN, TRIAL_VERDICTS };
 
 /* What a finding's connections did in one half of a trial. 0 is a value. */
@@ -273,6 +335,7 @@ struct trial_half {
 	uint64_t p99_us;
 	uint64_t segments;
 	uint64_t duration_us;
+	struct delayed delayed;
 };
 
 struct trial {
@@ -315,6 +378,10 @@ struct summary {
 	uint64_t timers;      /* delayed-ACK expiries in scope */
 	uint64_t unsupported; /* writes on sockets that can't be judged */
 	uint64_t harmless_stalls;
+	uint64_t exchanges; /* 0 also where they are not counted */
+	uint64_t other_waits;
+	uint64_t other_waited_us;
+	bool saw_other_waits; /* or would have, in every run */
 	/* A --comm that no process had, and the names most like it. These two can be NULL. */
 	const char *unmatched_comm;
 	const char *near_comms;
@@ -341,6 +408,9 @@ enum record_type {
 	RECORD_LOST,
 	RECORD_TRIAL,
 	RECORD_RULE,
+	RECORD_OTHER_WAIT,
+	RECORD_REQUEST,
+	RECORD_SERVICE,
 	RECORD_EXCHANGE, /* only a trial makes these, and it passes none on */
 	RECORD_COUNT,
 };
@@ -360,11 +430,15 @@ struct record {
 		struct trial trial;
 		struct rule_report rule;
 		struct exchange exchange;
+		struct other_wait other_wait;
+		struct request request;
+		struct service service;
 		uint64_t lost; /* events, since the last such record */
 		const struct finding *finding;
 		struct summary summary;
 	};
-	uint32_t repeats; /* of a stall or a suspected one that stands for several like it */
+	uint32_t repeats;      /* of a stall or a suspected one that stands for several like it */
+	const struct via *via; /* if it is in scope only as a link in a chain of calls */
 };
 
 static inline uint32_t record_count(const struct record *record)
@@ -382,6 +456,9 @@ static inline void summary_count(struct summary *summary, const struct record *r
 		summary->stalled_us += count * record->stall.held_us;
 	} else if (record->type == RECORD_SUSPECTED_STALL) {
 		summary->suspected_stalls += count;
+	} else if (record->type == RECORD_OTHER_WAIT) {
+		summary->other_waits++;
+		summary->other_waited_us += record->other_wait.waited_us;
 	}
 }
 

@@ -68,6 +68,7 @@ const char *const step_names[STEP_COUNT] = {
 	[STEP_RELEASE] = "release",
 };
 
+const char *const wait_names[NP_WAIT_KINDS] = { "retransmit", "zero_window", "connect" };
 const char *const verdict_names[TRIAL_VERDICTS] = { "inconclusive", "cured", "no_gain" };
 const char *const status_names[STATUS_COUNT] = { NULL, "new", "known", "gone" };
 
@@ -84,6 +85,9 @@ const char *const record_names[RECORD_COUNT] = {
 	[RECORD_LOST] = "lost",
 	[RECORD_TRIAL] = "trial",
 	[RECORD_RULE] = "rule",
+	[RECORD_OTHER_WAIT] = "other_wait",
+	[RECORD_REQUEST] = "request",
+	[RECORD_SERVICE] = "service",
 };
 
 const char *endpoint_format(const struct endpoint *endpoint, char text[ENDPOINT_SIZE])

@@ -21,6 +21,7 @@ extern const char *const role_names[ROLE_COUNT];
 extern const char *const mode_names[MODE_COUNT];
 extern const char *const side_names[SIDE_COUNT];
 extern const char *const step_names[STEP_COUNT];
+extern const char *const wait_names[NP_WAIT_KINDS];
 extern const char *const verdict_names[TRIAL_VERDICTS];
 extern const char *const status_names[STATUS_COUNT];
 extern const char *const record_names[RECORD_COUNT];

@@ -26,12 +26,14 @@
 #define REASON NAME(reason, reason_names), .unknown = REASON_UNKNOWN
 #define STACK(member) KEY(#member), .kind = FIELD_STACK, BEHIND(member)
 #define MERGED(member, table) .kind = FIELD_OBJECT, AT(member), .fields = (table)
-#define ROUND(text, member)                                                                        \
+#define LIST(text, member, holder, items, table)                                                   \
 	KEY(text), .kind = FIELD_LIST, .offset = offsetof(OWNER, member), .indirect = true,        \
-		   .size = sizeof(struct step), .count = ROUND_STEPS, .fields = step_fields,       \
-		   .length_offset = offsetof(struct round, count),                                 \
-		   .items_offset = offsetof(struct round, steps),                                  \
-		   .holder_size = sizeof(struct round)
+		   .size = sizeof(*((holder *)0)->items),                                          \
+		   .count = ARRAY_SIZE(((holder *)0)->items), .fields = (table),                   \
+		   .length_offset = offsetof(holder, count),                                       \
+		   .items_offset = offsetof(holder, items), .holder_size = sizeof(holder)
+#define ROUND(text, member) LIST(text, member, struct round, steps, step_fields)
+#define VIA LIST("via", via, struct via, hops, hop_fields)
 
 static bool always(const void *object)
 {
@@ -48,6 +50,22 @@ static bool finding_has_stalls(const void *object)
 {
 	return ((const struct finding *)object)->stalls;
 }
+
+static bool has_port(const void *delayed)
+{
+	return ((const struct delayed *)delayed)->port;
+}
+
+static bool has_other_waits(const void *object)
+{
+	const struct summary *summary = object;
+
+	return summary->saw_other_waits || summary->other_waits;
+}
+
+#define OWNER struct hop
+static const struct field hop_fields[] = { { NUMBER(pid) }, { TEXT(comm) }, { 0 } };
+#undef OWNER
 
 #define OWNER struct workload
 static const struct field workload_fields[] = {
@@ -230,6 +248,61 @@ static const struct field activity_fields[] = {
 };
 #undef OWNER
 
+#define OWNER struct service
+static const struct field service_fields[] = {
+	{ TEXT(comm) },
+	{ VALUE(ENDPOINT, "service", service) },
+	{ NAME(role, role_names) },
+	{ TEXT(server) },
+	{ NUMBER(exchanges) },
+	{ NUMBER(median_us) },
+	{ FLAG(leaves_host) },
+	{ 0 },
+};
+#undef OWNER
+
+#define OWNER struct delay
+static const struct field delay_fields[] = { { COUNT(at_us) }, { COUNT(held_us) }, { 0 } };
+#undef OWNER
+
+#define OWNER struct request
+static const struct field request_fields[] = {
+	{ MERGED(process, process_fields) },
+	{ MERGED(connection, connection_fields) },
+	{ NUMBER(took_us) },
+	{ VALUE(ENDPOINT, "service", service) },
+	{ VALUE(NAME, "cause", cause), .names = cause_names, .count = STALL_CAUSES },
+	{ NUMBER(stalls) },
+	{ COUNT(delayed_us), .required = true },
+	{ LIST("delays", delays, struct delays, each, delay_fields) },
+	{ 0 },
+};
+#undef OWNER
+
+#define OWNER struct other_wait
+static const struct field other_wait_fields[] = {
+	{ MERGED(process, process_fields) },
+	{ MERGED(connection, connection_fields) },
+	{ NAME(kind, wait_names), .required = true },
+	{ COUNT(waited_us), .required = true },
+	{ NUMBER(retransmits) },
+	{ FLAG(listener_full) },
+	{ 0 },
+};
+#undef OWNER
+
+#define OWNER struct delayed
+static const struct field delayed_fields[] = {
+	{ NUMBER(port) },
+	{ NUMBER(requests), .applies = has_port },
+	{ NUMBER(of) },
+	{ NUMBER(median_us) },
+	{ NUMBER(max_us) },
+	{ NUMBER(max_stalls) },
+	{ 0 },
+};
+#undef OWNER
+
 #define OWNER struct trial_half
 static const struct field half_fields[] = {
 	{ COUNT(exchanges) },
@@ -238,6 +311,7 @@ static const struct field half_fields[] = {
 	{ COUNT(p99_us) },
 	{ COUNT(segments) },
 	{ COUNT(duration_us) },
+	{ KEY("delayed"), MERGED(delayed, delayed_fields) },
 	{ 0 },
 };
 #undef OWNER
@@ -324,6 +398,7 @@ static const struct field finding_fields[] = {
 	{ MERGED(process, process_fields) },
 	{ VALUE(SIZES, "pids", pids) },
 	{ FLAG(more_pids) },
+	{ VIA },
 	{ KEY("peer"), MERGED(peer, peer_fields) },
 	{ VALUE(ENDPOINT, "service", service) },
 	{ VALUE(ENDPOINT, "remote", remote) },
@@ -347,6 +422,7 @@ static const struct field finding_fields[] = {
 	{ NUMBER(p99_us) },
 	{ NUMBER(max_us) },
 	{ VALUE(RATIO, "share", share) },
+	{ KEY("delayed"), MERGED(delayed, delayed_fields) },
 	{ NUMBER(replies_waiting), .applies = finding_has_stalls },
 	{ NUMBER(min_rtt_us) },
 	{ VALUE(UNSIGNED, "sender_sndbuf", sndbuf) },
@@ -382,6 +458,10 @@ static const struct field summary_fields[] = {
 	{ COUNT(timers) },
 	{ COUNT(unsupported) },
 	{ COUNT(harmless_stalls) },
+	{ NUMBER(exchanges) },
+	{ NUMBER(other_waits), .applies = has_other_waits },
+	{ NUMBER(other_waited_us), .applies = has_other_waits },
+	{ FLAG(saw_other_waits) },
 	{ STRING(unmatched_comm) },
 	{ STRING(near_comms) },
 	{ NUMBER(captures) },
@@ -404,16 +484,20 @@ static const struct field summary_fields[] = {
 #define TABLE(...) ((const struct field[]){ __VA_ARGS__, { 0 } })
 const struct field *const record_fields[RECORD_COUNT] = {
 	[RECORD_START] = TABLE({ MERGED(start, start_fields) }),
-	[RECORD_STALL] =
-		TABLE({ MERGED(stall, stall_fields) }, { NUMBER(repeats) }, { STRING(host) }),
-	[RECORD_SUSPECTED_STALL] =
-		TABLE({ MERGED(suspect, suspect_fields) }, { NUMBER(repeats) }, { STRING(host) }),
-	[RECORD_ACK_WAIT] = TABLE({ MERGED(suspect, suspect_fields) }, { STRING(host) }),
+	[RECORD_STALL] = TABLE({ MERGED(stall, stall_fields) }, { NUMBER(repeats) }, { VIA },
+			       { STRING(host) }),
+	[RECORD_SUSPECTED_STALL] = TABLE({ MERGED(suspect, suspect_fields) }, { NUMBER(repeats) },
+					 { VIA }, { STRING(host) }),
+	[RECORD_ACK_WAIT] = TABLE({ MERGED(suspect, suspect_fields) }, { VIA }, { STRING(host) }),
 	[RECORD_ACK_MODE] = TABLE({ MERGED(ack_mode, ack_mode_fields) }, { STRING(host) }),
-	[RECORD_TRAFFIC] = TABLE({ MERGED(traffic, traffic_fields) }, { STRING(host) }),
+	[RECORD_TRAFFIC] = TABLE({ MERGED(traffic, traffic_fields) }, { VIA }, { STRING(host) }),
 	[RECORD_ACTIVITY] = TABLE({ MERGED(activity, activity_fields) }, { STRING(host) }),
 	[RECORD_TRIAL] = TABLE({ MERGED(trial, trial_fields) }, { STRING(host) }),
 	[RECORD_RULE] = TABLE({ MERGED(rule, rule_fields) }, { STRING(host) }),
+	[RECORD_OTHER_WAIT] =
+		TABLE({ MERGED(other_wait, other_wait_fields) }, { VIA }, { STRING(host) }),
+	[RECORD_REQUEST] = TABLE({ MERGED(request, request_fields) }, { VIA }, { STRING(host) }),
+	[RECORD_SERVICE] = TABLE({ MERGED(service, service_fields) }, { STRING(host) }),
 	[RECORD_LOST] = TABLE({ COUNT(lost), .required = true }),
 	[RECORD_FINDING] =
 		TABLE({ .kind = FIELD_OBJECT, BEHIND(finding), .fields = finding_fields }),

@@ -189,7 +189,7 @@ const char *words_stalls(const struct finding *finding, char text[PHRASE_SIZE])
 	*text = '\0';
 	if (finding->exchanges > 1 && finding->impact != IMPACT_HARMLESS)
 		ADD(text, "%" PRIu64 " of %" PRIu64 " %s stalled", finding->stalled_exchanges,
-		    finding->exchanges, finding->role == ROLE_SERVER ? "replies" : "requests");
+		    finding->exchanges, finding->role == ROLE_SERVER ? "replies" : "exchanges");
 	else
 		ADD(text, "%" PRIu64 " stall%s", finding->stalls, words_plural(finding->stalls));
 	return text;
@@ -221,6 +221,32 @@ const char *words_totals(const struct finding *finding, char text[PHRASE_SIZE])
 		ADD(text, "%llu writes in %u segments", finding->traffic.writes,
 		    finding->traffic.segments_out);
 	}
+	return text;
+}
+
+const char *words_delayed(const struct finding *finding, char text[PHRASE_SIZE])
+{
+	const struct delayed *delayed = &finding->delayed;
+	char median[DURATION_SIZE];
+
+	*text = '\0';
+	if (!delayed->requests)
+		return text;
+	ADD(text, "%" PRIu64, delayed->requests);
+	if (delayed->of)
+		ADD(text, " of %" PRIu64, delayed->of);
+	ADD(text, " request%s to :%u waited for these: typically %s, in %s%u stall%s",
+	    words_plural(delayed->of ?: delayed->requests), delayed->port,
+	    words_duration(delayed->median_us, median), delayed->max_stalls > 1 ? "up to " : "",
+	    delayed->max_stalls, words_plural(delayed->max_stalls));
+	return text;
+}
+
+const char *words_via(const struct via *via, char text[PHRASE_SIZE])
+{
+	*text = '\0';
+	for (size_t i = 0; via && i < via->count; i++)
+		ADD(text, "%s%s (%u)", i ? " > " : "", via->hops[i].comm, via->hops[i].pid);
 	return text;
 }
 

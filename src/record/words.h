@@ -25,11 +25,17 @@ const char *words_writer(const struct finding *finding, char text[PHRASE_SIZE]);
 /* "10.0.0.1:80", or "10.0.0.1:*" for several ephemeral ports. */
 const char *words_service(const struct finding *finding, char text[PHRASE_SIZE]);
 
-/* "16 of 400 requests stalled", or "16 stalls" where requests were not counted. */
+/* "16 of 400 exchanges stalled", or "16 stalls" where exchanges were not counted. */
 const char *words_stalls(const struct finding *finding, char text[PHRASE_SIZE]);
 
-/* "16 of 400 requests stalled, 43.8 ms each, 0.70 s in all" */
+/* "16 of 400 exchanges stalled, 43.8 ms each, 0.70 s in all" */
 const char *words_totals(const struct finding *finding, char text[PHRASE_SIZE]);
+
+/* "16 of 90 requests to :8000 waited for these: typically 350 ms, in up to 8 stalls", or "". */
+const char *words_delayed(const struct finding *finding, char text[PHRASE_SIZE]);
+
+/* "nginx (812) > php-fpm (4121)", or "" for NULL. */
+const char *words_via(const struct via *via, char text[PHRASE_SIZE]);
 
 /* " in 28 of 30 stalls", or "" for all of them. */
 const char *words_share(const struct finding *finding, uint64_t stalls, char text[PHRASE_SIZE]);

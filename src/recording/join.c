@@ -43,6 +43,14 @@ bool join_key_make(const struct record *record, struct join_origin origin, struc
 	case RECORD_TRAFFIC:
 		key->id = record->traffic.connection.id;
 		break;
+	case RECORD_OTHER_WAIT:
+		key->id = record->other_wait.connection.id;
+		key->seq = record->other_wait.kind;
+		break;
+	case RECORD_REQUEST:
+		key->id = record->request.connection.id;
+		key->seq = record->request.service.port;
+		break;
 	default:
 		break;
 	}

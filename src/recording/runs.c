@@ -144,6 +144,9 @@ static void close_run(struct runs *runs, const struct summary *summary)
 	all->connections += summary->connections;
 	all->one_way_connections += summary->one_way_connections;
 	all->writes += summary->writes;
+	all->exchanges += summary->exchanges;
+	all->saw_other_waits =
+		summary->saw_other_waits && (all->saw_other_waits || runs->total.runs == 1);
 	all->timers += summary->timers;
 	all->unsupported += summary->unsupported;
 	run->open = false;

@@ -22,7 +22,8 @@ static struct trial_half half_report(const struct half *half)
 				    spread_percentile(&half->times, 50),
 				    spread_percentile(&half->times, 99),
 				    half->segments,
-				    half->duration_us };
+				    half->duration_us,
+				    .delayed = {} };
 }
 
 static double each(const struct half *half, uint64_t total)

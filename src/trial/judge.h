@@ -2,8 +2,8 @@
 #ifndef NP_TRIAL_JUDGE_H
 #define NP_TRIAL_JUDGE_H
 
-#include "findings/spread.h"
 #include "record/model.h"
+#include "util/spread.h"
 
 /* Zeroed, it is empty. */
 struct half {

@@ -105,6 +105,26 @@ static void socket_judge(struct subjects *subjects, struct seen_socket *socket)
 	turns_flush(subjects, socket);
 }
 
+static uint64_t served_key(const struct process *process, uint16_t port)
+{
+	return findings_subject(process, &(struct endpoint){ .port = port }, ROLE_SERVER);
+}
+
+void subjects_add_request(struct subjects *subjects, int64_t began_us,
+			  const struct request *request)
+{
+	struct subject *subject = subject_use(
+		subjects, findings_subject(&request->process, &request->service, ROLE_CLIENT));
+	int half = half_of(subjects, began_us, request->took_us);
+	struct delayed delayed;
+
+	if (!subject || half < 0)
+		return;
+	delay_sums_add(&subject->delays[half], request);
+	if (delay_sums_report(subject->delays[0], &delayed))
+		subject->served_key = served_key(&request->process, delayed.port);
+}
+
 void subjects_add_exchange(struct subjects *subjects, int64_t began_us,
 			   const struct exchange *exchange)
 {
@@ -112,7 +132,14 @@ void subjects_add_exchange(struct subjects *subjects, int64_t began_us,
 		socket_use(subjects, &exchange->process, &exchange->connection);
 	int half = half_of(subjects, began_us, exchange->took_us);
 	bool is_changed = exchange->flags & NP_EXCHANGE_CHANGED;
+	struct subject *server =
+		exchange->connection.role == ROLE_SERVER && exchange->took_us && half >= 0
+			? subject_use(subjects, served_key(&exchange->process,
+							   exchange->connection.local.port))
+			: NULL;
 
+	if (server)
+		server->served[half]++;
 	if (!socket)
 		return;
 	socket->subject->clears |= exchange->flags & NP_EXCHANGE_CLEARED;
@@ -228,6 +255,22 @@ static void socket_sum(const struct seen_socket *socket)
 	halves[1].lasting_stalls += socket->is_changed ? 0 : socket->stalls[1];
 }
 
+static void delays_report(struct subjects *subjects, struct subject *subject)
+{
+	struct delayed *halves[] = { &subject->trial.before.delayed,
+				     &subject->trial.after.delayed };
+	const struct subject *server =
+		subject->delays[0] ? subject_use(subjects, subject->served_key) : NULL;
+
+	for (int half = 0; server && half < 2; half++) {
+		delay_sums_report(subject->delays[half], halves[half]);
+		if (halves[half]->port != halves[0]->port)
+			*halves[half] = (struct delayed){ .port = halves[0]->port };
+		halves[half]->of =
+			server->served[half] >= halves[half]->requests ? server->served[half] : 0;
+	}
+}
+
 void subjects_judge(struct subjects *subjects, int64_t began_us)
 {
 	for (const struct seen_socket *socket = subjects->sockets; socket; socket = socket->hh.next)
@@ -238,6 +281,7 @@ void subjects_judge(struct subjects *subjects, int64_t began_us)
 		subject->halves[0].duration_us = subjects->changed_us - began_us;
 		subject->halves[1].duration_us = subjects->ended_us - subjects->changed_us;
 		trial_judge(&subject->halves[0], &subject->halves[1], &subject->trial);
+		delays_report(subjects, subject);
 		if (subject->changed_stream && subject->trial.verdict == TRIAL_CURED) {
 			subject->trial.verdict = TRIAL_INCONCLUSIVE;
 			subject->trial.because =
@@ -248,10 +292,16 @@ void subjects_judge(struct subjects *subjects, int64_t began_us)
 	}
 }
 
+static void subject_clear(struct subject *subject)
+{
+	for (int half = 0; half < 2; half++) {
+		spread_clear(&subject->halves[half].times);
+		delay_sums_free(subject->delays[half]);
+	}
+}
+
 void subjects_clear(struct subjects *subjects)
 {
 	HASH_DRAIN(subjects->sockets, socket, turns_flush(subjects, socket));
-	HASH_DRAIN(
-		subjects->by_key, subject,
-		(spread_clear(&subject->halves[0].times), spread_clear(&subject->halves[1].times)));
+	HASH_DRAIN(subjects->by_key, subject, subject_clear(subject));
 }

@@ -4,6 +4,7 @@
 
 #include <uthash.h>
 
+#include "findings/delays.h"
 #include "findings/findings.h"
 #include "trial/judge.h"
 
@@ -11,7 +12,10 @@ struct subject {
 	uint64_t key;
 	struct half halves[2]; /* of the connections that stall, or are new and were changed */
 	struct trial trial;
-	int index; /* among those that are tried, or -1 */
+	struct delay_sums *delays[2];
+	uint64_t served[2];
+	uint64_t served_key; /* of the subject that counts the requests that this one delays */
+	int index;	     /* among those that are tried, or -1 */
 	enum role role;
 	bool is_mixed; /* it also had streams before the change, so a new connection may be one */
 	bool changed_stream;
@@ -34,6 +38,8 @@ struct subjects {
 void subjects_add_exchange(struct subjects *subjects, int64_t began_us,
 			   const struct exchange *exchange);
 void subjects_add_stall(struct subjects *subjects, int64_t began_us, const struct stall *stall);
+void subjects_add_request(struct subjects *subjects, int64_t began_us,
+			  const struct request *request);
 
 /* Ends the first half: decides which of its connections may be changed. */
 void subjects_settle(struct subjects *subjects);

@@ -215,19 +215,22 @@ static void run_put(struct sink *sink, const struct record *record)
 {
 	struct run *run = container_of(sink, struct run, sink);
 	struct subjects *subjects = &run->plan.subjects;
-	bool is_named = record->type != RECORD_STALL || !record->stall.unnamed;
+	bool is_named = !record->via && (record->type != RECORD_STALL || !record->stall.unnamed);
 
 	if (record->type == RECORD_EXCHANGE)
 		subjects_add_exchange(subjects, record->time_us, &record->exchange);
 	/* Counts over both halves would pass for those of the program as it is. */
 	if (record->type == RECORD_EXCHANGE || record->type == RECORD_ACTIVITY ||
-	    (record->type == RECORD_TRAFFIC && subjects->changed_us))
+	    ((record->type == RECORD_TRAFFIC || record->type == RECORD_SERVICE) &&
+	     subjects->changed_us))
 		return;
 	if (record->type == RECORD_START) {
 		run_begin(run, record);
 	} else if (record->type == RECORD_STALL && is_named) {
 		subjects_add_stall(subjects, record->time_us, &record->stall);
 		run->stalls++;
+	} else if (record->type == RECORD_REQUEST && is_named) {
+		subjects_add_request(subjects, record->time_us, &record->request);
 	} else if (record->type == RECORD_SUMMARY) {
 		if (evtimer_pending(run->tick, NULL) && !subjects->changed_us)
 			say(run, "Nothing was changed: the trace ended in the trial's first half.");

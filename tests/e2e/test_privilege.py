@@ -195,3 +195,10 @@ def test_without_root_the_error_points_to_a_recipe_that_works(machine):
     text = machine.run(*as_nobody(), "sh", "-c",
                        f"cd {program.parent}; PATH=.:$PATH; {recipe}").stdout
     assert f": {Log(program.with_name('log').read_text()).slow_rounds(talk.port)} stalls" in text
+
+
+@pytest.mark.full
+@pytest.mark.machines("5.10/fentry")
+def test_a_kernel_that_gives_no_stacks_is_traced_all_the_same(machine, netns):
+    trace, log = machine.trace_play(two_writes(5), netns=netns)
+    assert trace.stalls() and trace.process.stderr.count("5.15") == 1

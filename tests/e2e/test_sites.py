@@ -1,6 +1,5 @@
 """--stack names each place that stalls, in the language that it is written in."""
 
-import json
 import re
 import shutil
 import subprocess
@@ -9,6 +8,7 @@ import pytest
 
 from harness import TREE, Conversation
 from harness.conda import conda
+from harness.guest import fetch
 from recordings import report
 
 pytestmark = pytest.mark.not_on("5.10/*")  # --stack needs 5.15
@@ -56,7 +56,7 @@ def trace_running(machine, pid):
     def seen():
         return {stall["bytes"] for stall in trace.stalls() if "previous_stack" in stall} == {7, 8}
 
-    with machine.trace("--stack", "-p", pid) as trace:
+    with machine.trace("-p", pid) as trace:
         trace.process.wait_until(seen, "both sites")
     return trace.of_type("finding")[0]
 
@@ -106,10 +106,18 @@ def test_php_fpm(machine, netns):
 @pytest.mark.full
 @pytest.mark.machines("host")
 @pytest.mark.parametrize("package", [
-    *(f"python=3.{minor}" for minor in range(9, 15)),
+    *(f"python=3.{minor}" for minor in range(9, 16)),
     *(f"php={version}" for version in ("7.4", "8.0", "8.1", "8.5"))])
 def test_every_version(machine, netns, package):
     check_running(machine, netns, conda(package) / package.split("=")[0], "threads")
+
+
+@pytest.mark.full
+@pytest.mark.machines("host")
+def test_the_php_of_debian_13(machine, netns):
+    root = fetch("amd64", "root", "php8.4-cli", suite="trixie")
+    check_running(machine, netns, root / "usr/bin/php8.4", prefix=[
+        "unshare", "--mount", "sh", "-ec", 'mount --bind "$0/usr/lib" /usr/lib; exec "$@"', root])
 
 
 @pytest.mark.machines("host")
@@ -119,7 +127,8 @@ def test_a_command_has_every_stall_placed_and_reads_like_a_traceback(machine, ne
     trace = machine.trace("--stack", "--", program, script, answerer(machine, netns), "main", 9,
                           prefix=netns.enter).finish()
     sites = assert_sites(trace.of_type("finding")[0], script)
-    assert (sites[8]["stalls"], sites[7]["stalls"]) == (6, 3)
+    for size in 7, 8:
+        assert sites[size]["stalls"] == trace.process.stdout.split().count(str(size)) > 1
     assert any("libc.so" in each for each in sites[8]["stack"])
     text = report("--stack", trace.path).stdout
     assert re.search(r"Where +send_part at shop\.p\w+:\d+, in café at", text)
@@ -187,45 +196,3 @@ def test_a_php_stream_gets_its_own_setting_which_cures_it(machine, netns):
     assert "'tcp_nodelay' => true" in trace.of_type("finding")[0]["one_liner"]
     fixed = machine.run(*command, answerer(machine, netns), 1)
     assert float(trace.process.stdout) > 2 * float(fixed.stdout)
-
-
-def advised_options(trace):
-    return re.findall(r" (-[\w:+=-]+)", trace.of_type("finding")[0]["stack_note"])
-
-
-@pytest.mark.machines("host")
-def test_the_line_for_node_names_its_frames(machine, netns):
-    def run(*options):
-        return machine.trace("--stack", "--", "node", *options, FOLDER / "writer.js",
-                             prefix=netns.enter).finish()
-
-    text = report(run(*advised_options(run())).path).stdout
-    assert re.search(r"Where .*sendBody .*writer.js", " ".join(text.split()))
-
-
-@pytest.mark.machines("host")
-def test_the_line_for_java_names_its_frames(machine, netns):
-    def run(*options):
-        client = machine.start(*netns.enter, "java", *options, FOLDER / "Writer.java",
-                               answerer(machine, netns))
-        client.wait_for("^warm")
-        if options:
-            machine.run("jcmd", client.pid, "Compiler.perfmap")
-        with machine.trace("--stack", "-p", client.pid) as trace:
-            trace.process.wait_until(lambda: len(trace.stalls()) > 2, "stalls")
-        client.stop()
-        return trace
-
-    [finding] = run(*advised_options(run())).of_type("finding")
-    assert "Writer.ask" in json.dumps(finding["stack"]) and "stack_note" not in finding
-
-
-@pytest.mark.full
-@pytest.mark.machines("host")
-def test_the_line_for_ruby_names_its_frames(machine, netns):
-    def run(*options):
-        return machine.trace("--stack", "--", conda("ruby=4.0") / "ruby", *options,
-                             FOLDER / "writer.rb", answerer(machine, netns),
-                             prefix=netns.enter).finish()
-
-    assert "send_body" in report(run(*advised_options(run())).path).stdout

@@ -138,13 +138,24 @@ def test_a_container_with_its_own_program_and_debug_file(machine, capabilities):
 
 
 @pytest.mark.machines("host")
-def test_a_perf_map_in_a_container_names_javascript(machine):
-    script = (TREE / "tests/stack/writer.js").read_text()
-    trace = trace_command(machine, *CONTAINER, "sh", "-ec", """
-        ip link set lo up; mount -t tmpfs tmp /tmp; cd /tmp
-        exec node --perf-basic-prof --interpreted-frames-native-stack -e "$0" """, script)
-    assert any(re.search(r"sendBody .*\(perf map\)\n.*ask .*\(perf map\)", "\n".join(stack))
-               for stack in stacks(trace)), stacks(trace)[-1:]
+@pytest.mark.parametrize("is_stale", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_a_debug_link_is_followed_if_its_checksum_agrees(machine, is_stale):
+    program = build(machine, "-g", "-Wl,--build-id=none")
+    machine.shell(f"""cd {program.parent}; objcopy --only-keep-debug writer writer.debug
+        strip writer; objcopy --add-gnu-debuglink=writer.debug writer
+        head -c {int(is_stale)} /dev/zero >>writer.debug""")
+    stack = stacks(trace_command(machine, program, 4))[0]
+    assert [frame for frame in stack if "writer.c" in frame] == ([] if is_stale else HELD)
+
+
+@pytest.mark.machines("host")
+def test_a_perf_map_in_a_container_names_generated_code(machine):
+    program = machine.path("generated")
+    subprocess.run(["gcc", "-o", program, TREE / "tests/stack/generated.c"], check=True)
+    trace = trace_command(machine, *CONTAINER, "sh", "-ec",
+                          "ip link set lo up; exec 3<$0; mount -t tmpfs tmp /tmp; "
+                          "exec /proc/self/fd/3", program)
+    assert "Shop.send_part (perf map)" in stacks(trace)[-1], stacks(trace)[-1]
 
 
 @pytest.mark.machines("host")
@@ -159,8 +170,19 @@ def test_php_shows_libmemcached(machine):
 def test_unreadable_mappings_cost_the_stacks_and_say_so_once(machine, netns):
     process = machine.start(*netns.enter, build(machine, "-g"), FOREVER)
     process.wait_for("^connected")
-    run = machine.run(*as_nobody("bpf", "perfmon"), public_copy(machine), "--stack", "--json",
+    run = machine.run(*as_nobody("bpf", "perfmon"), public_copy(machine), "--json",
                       "-d", "1s", "-p", process.pid)
     stalls = [record for record in read_records(run.stdout) if record["type"] == "stall"]
     assert stalls and not any("stack" in stall for stall in stalls)
     assert run.stderr.count("CAP_SYS_PTRACE") == 1
+
+
+@pytest.mark.machines("host")
+def test_another_users_process_gets_its_line_by_default(machine, netns):
+    program = public_copy(machine).rpartition("/")[0] + "/writer"
+    machine.run("cp", build(machine, "-g"), program)
+    process = machine.start(*netns.enter, *as_nobody(), program, FOREVER)
+    process.wait_for("^connected")
+    text = machine.run(*machine.command("-d", "500ms", "-p", process.pid)).stdout
+    assert re.search(r"Where +write_body at writer.c:\d+, in send_body at", text)
+    assert "Held" not in text

@@ -121,6 +121,7 @@ const char *backend_hazard(const struct probe_config *config, enum backend backe
 const struct object *probe_object(const struct probe *probe) { return NULL; }
 void probe_finish(struct probe *probe, probe_event_fn *handle, void *context) {}
 void probe_close(struct probe *probe) {}
+void probe_settle_waits(struct probe *probe) {}
 void probe_set_spell(struct probe *probe, bool wanted) {}
 void probe_doze(struct probe *probe, bool dozes) {}
 void probe_trust_stream(struct probe *probe, struct np_conn_id id) {}

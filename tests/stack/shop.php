@@ -1,5 +1,6 @@
 <?php
 // A client whose two bad call sites share a helper: shop.php PORT main ROUNDS
+// Prints the size of the second write of each round that was slow.
 
 function send_part($link, $size)
 {
@@ -33,12 +34,17 @@ function play($port, $rounds)
             fwrite($link, str_repeat('x', 12));
             fread($link, 2);
         }
+        $began = microtime(true);
         if ($number % 3) {
             café($link); // calls café
         } else {
             new Audit($link); // calls audit
         }
+        if (microtime(true) - $began > 0.03) {
+            echo $number % 3 ? "8\n" : "7\n";
+        }
     }
+    usleep(200000);
 }
 
 play($argv[1] ?? $_SERVER['PORT'], $argv[3] ?? $_SERVER['ROUNDS']);

@@ -1,8 +1,12 @@
-"""A client whose two bad call sites share a helper: shop.py PORT main|threads|asyncio ROUNDS"""
+"""A client whose two bad call sites share a helper: shop.py PORT main|threads|asyncio ROUNDS
+
+Prints the size of the second write of each round that was slow.
+"""
 import asyncio
 import socket
 import sys
 import threading
+import time
 
 
 def send_part(link, size):
@@ -30,10 +34,14 @@ def play(port, rounds):
             for _ in range(5):
                 link.sendall(bytes(12))
                 link.recv(2)
+            began = time.monotonic()
             if number % 3:
                 café(link)  # calls café
             else:
                 Audit(link)  # calls audit
+            if time.monotonic() - began > 0.03:
+                print(8 if number % 3 else 7)
+        time.sleep(0.2)
 
 
 async def play_in_a_task(port, rounds):

@@ -7,9 +7,9 @@
 #include <cmocka.h>
 
 #include "findings/findings.h"
-#include "findings/spread.h"
 #include "findings/stage.h"
 #include "output/text/text.h"
+#include "util/spread.h"
 #include "util/text.h"
 
 static struct record stall_of(const char *comm, uint32_t pid, uint16_t port, uint64_t held_us)

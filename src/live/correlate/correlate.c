@@ -5,6 +5,8 @@
 #include <sys/param.h>
 
 #include "live/correlate/activity.h"
+#include "live/correlate/requests.h"
+#include "live/correlate/services.h"
 #include "util/util.h"
 
 #define MAX_PENDING 8192
@@ -15,7 +17,7 @@
 struct pending {
 	struct pending *next;
 	uint64_t deadline_ns;
-	enum { PENDING_INCIDENT, PENDING_MODE, PENDING_TRAFFIC } kind;
+	enum { PENDING_INCIDENT, PENDING_MODE, PENDING_TRAFFIC, PENDING_REQUEST } kind;
 	union {
 		struct incident incident;
 		struct {
@@ -23,6 +25,7 @@ struct pending {
 			struct ack_change change;
 		} mode;
 		struct np_traffic_event traffic;
+		struct np_exchange_event request; /* waits its turn behind its stalls */
 	};
 };
 
@@ -47,6 +50,9 @@ struct correlator {
 	struct sample samples[STACK_SAMPLES];
 	size_t sample_count;
 	struct activities *activities;
+	struct services *services;
+	struct charges *charges;
+	uint64_t exchanges;
 	struct known {
 		struct np_conn_id id;
 		struct habits habits;
@@ -96,6 +102,9 @@ static void incident_conclude(struct correlator *correlator, struct incident *in
 			   sample_find(correlator, incident->position, true));
 	else
 		emit_suspect(&correlator->emitter, incident);
+	if (incident->hold.hold.flags & NP_HOLD_CHARGED)
+		charges_add(&correlator->charges, &incident->hold, incident->cause,
+			    incident->impact);
 }
 
 static void pending_drop_oldest(struct correlator *correlator)
@@ -123,6 +132,8 @@ static void pending_send_oldest(struct correlator *correlator)
 		emit_mode(&correlator->emitter, &pending->mode.step, &pending->mode.change);
 	else if (pending->kind == PENDING_TRAFFIC)
 		emit_traffic(&correlator->emitter, &pending->traffic);
+	else if (pending->kind == PENDING_REQUEST)
+		charges_settle(correlator->charges, &correlator->emitter, &pending->request);
 	else
 		incident_conclude(correlator, &pending->incident);
 	pending_drop_oldest(correlator);
@@ -135,7 +146,7 @@ static bool pending_is_complete(const struct correlator *correlator, const struc
 	if (pending->kind == PENDING_MODE)
 		return timelines_owner(correlator->emitter.timelines, pending->mode.step.head.id,
 				       &owner);
-	return pending->kind == PENDING_TRAFFIC ||
+	return pending->kind != PENDING_INCIDENT ||
 	       (pending->incident.has_hold && pending->incident.has_reader &&
 		pending->incident.sequels.data_ns);
 }
@@ -251,7 +262,11 @@ static void add_traffic(struct correlator *correlator, const struct np_traffic_e
 {
 	if (event->traffic.exchanges || !event->traffic.sndbuf)
 		activities_add(&correlator->activities, &correlator->emitter, event);
-	if (event->traffic.writes >= NP_TRAFFIC_WRITES ||
+	services_add_traffic(&correlator->services, event);
+	if (!(event->traffic.flags & NP_TRAFFIC_MIRROR))
+		correlator->exchanges += event->traffic.exchanges;
+	if ((event->traffic.writes >= NP_TRAFFIC_WRITES &&
+	     !(event->traffic.flags & NP_TRAFFIC_SERVED)) ||
 	    event->traffic.sndbuf_limited_us >= SNDBUF_LIMITED_US)
 		pending_add(correlator, PENDING_TRAFFIC, event->head.time_ns, 0)->traffic = *event;
 }
@@ -273,6 +288,22 @@ static void add_step(struct correlator *correlator, const struct np_step_event *
 	}
 }
 
+static void add_exchange(struct correlator *correlator, const struct np_exchange_event *event)
+{
+	if (event->flags & NP_EXCHANGE_DELAYED)
+		pending_add(correlator, PENDING_REQUEST, event->head.time_ns, 0)->request = *event;
+	else if (event->flags & NP_EXCHANGE_SLOW)
+		services_add_slow(&correlator->services, event);
+	else
+		emit_exchange(&correlator->emitter, event);
+}
+
+static void add_hop(struct correlator *correlator, const struct np_hop_event *event)
+{
+	chain_add(&correlator->emitter.chain, event);
+	services_add_hop(&correlator->services, event);
+}
+
 void correlator_add(struct correlator *correlator, const struct np_header *event)
 {
 	const void *body = event;
@@ -290,7 +321,11 @@ void correlator_add(struct correlator *correlator, const struct np_header *event
 	else if (event->type == NP_EVENT_TRAFFIC)
 		add_traffic(correlator, body);
 	else if (event->type == NP_EVENT_EXCHANGE)
-		emit_exchange(&correlator->emitter, body);
+		add_exchange(correlator, body);
+	else if (event->type == NP_EVENT_HOP)
+		add_hop(correlator, body);
+	else if (event->type == NP_EVENT_WAIT)
+		emit_wait(&correlator->emitter, body);
 }
 
 void correlator_add_stack(struct correlator *correlator, const struct np_header *event,
@@ -310,10 +345,12 @@ bool correlator_advance(struct correlator *correlator, uint64_t now_ns)
 	return correlator->oldest;
 }
 
-void correlator_finish(struct correlator *correlator, bool counts_are_whole)
+uint64_t correlator_finish(struct correlator *correlator, bool counts_are_whole)
 {
 	correlator_advance(correlator, UINT64_MAX);
 	activities_flush(&correlator->activities, counts_are_whole ? &correlator->emitter : NULL);
+	services_flush(&correlator->services, &correlator->emitter, counts_are_whole);
+	return counts_are_whole ? correlator->exchanges : 0;
 }
 
 const struct emitter *correlator_emitter(const struct correlator *correlator)
@@ -343,6 +380,9 @@ void correlator_free(struct correlator *correlator)
 	for (size_t i = 0; i < STACK_SAMPLES; i++)
 		free(correlator->samples[i].stack);
 	activities_flush(&correlator->activities, NULL);
+	services_flush(&correlator->services, NULL, false);
+	chain_free(&correlator->emitter.chain);
+	free(correlator->charges);
 	timelines_free(correlator->emitter.timelines);
 	free(correlator);
 }

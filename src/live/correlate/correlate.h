@@ -26,7 +26,7 @@ void correlator_add_stack(struct correlator *correlator, const struct np_header 
  */
 bool correlator_advance(struct correlator *correlator, uint64_t now_ns);
 
-/* Sends all that is left, and the exchanges unless some went uncounted. */
-void correlator_finish(struct correlator *correlator, bool counts_are_whole);
+/* Sends all that is left, and the exchanges unless some went uncounted. Returns their sum. */
+uint64_t correlator_finish(struct correlator *correlator, bool counts_are_whole);
 
 #endif

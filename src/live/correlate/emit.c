@@ -35,10 +35,20 @@ void emit_identify(const struct emitter *emitter, const struct np_process *raw,
 		process->workload = workload;
 }
 
-static void send_record(const struct emitter *emitter, struct record *record, uint64_t time_ns)
+void emit_record(const struct emitter *emitter, struct record *record, uint64_t time_ns)
 {
 	record->time_us = ((int64_t)time_ns + emitter->epoch_ns) / 1000;
 	emitter->config.sink->put(emitter->config.sink, record);
+}
+
+static void emit_by_way_of(const struct emitter *emitter, struct record *record, uint64_t time_ns,
+			   bool by_call, const struct process *process)
+{
+	struct via via;
+
+	record->via = by_call ? chain_via(emitter->chain, process, &via) : NULL;
+	emit_record(emitter, record, time_ns);
+	record->via = NULL;
 }
 
 static uint32_t us_until(uint64_t from_ns, uint64_t to_ns)
@@ -104,9 +114,8 @@ static void sequels_fill(const struct np_hold_event *event, const struct sequels
 		stall->idle_us = MAX(us_until(event->hold.last_write_ns, event->head.time_ns), 1);
 }
 
-void emit_stall(const struct emitter *emitter, const struct incident *incident,
-		struct habits *habits, const struct stack *stack,
-		const struct stack *previous_stack)
+void emit_stall(const struct emitter *emitter, struct incident *incident, struct habits *habits,
+		const struct stack *stack, const struct stack *previous_stack)
 {
 	const struct np_hold_event *event = &incident->hold;
 	const struct np_hold *hold = &event->hold;
@@ -155,7 +164,9 @@ void emit_stall(const struct emitter *emitter, const struct incident *incident,
 	impact_judge(stall);
 	if (incident->round)
 		round_complete(incident->round, stall);
-	send_record(emitter, &record, hold->start_ns);
+	incident->cause = stall->cause;
+	incident->impact = stall->impact;
+	emit_by_way_of(emitter, &record, hold->start_ns, event->tuple.by_call, &stall->writer);
 }
 
 /* Returns RECORD_COUNT if it is worth no record. */
@@ -191,7 +202,9 @@ void emit_suspect(const struct emitter *emitter, const struct incident *incident
 		suspect->sender_awaited = verdict_sender_awaited(event);
 	text_from_bytes(event->sender, NP_COMM_LEN - 1, suspect->sender.comm, NAME_SIZE);
 	peer_fill(emitter, incident, event->ack_delay_us, &suspect->receiver, &workload);
-	send_record(emitter, &record, event->timer_ns);
+	emit_by_way_of(emitter, &record, event->timer_ns, event->tuple.by_call,
+		       record.type == RECORD_ACK_WAIT ? &suspect->sender
+						      : &suspect->receiver.process);
 }
 
 void emit_mode(const struct emitter *emitter, const struct np_step_event *step,
@@ -214,7 +227,7 @@ void emit_mode(const struct emitter *emitter, const struct np_step_event *step,
 		.ato_us = change->state.ato * emitter->config.kernel.tick_us,
 	};
 	emit_identify(emitter, &owner, &record.ack_mode.process, NULL);
-	send_record(emitter, &record, change->time_ns);
+	emit_record(emitter, &record, change->time_ns);
 }
 
 void emit_traffic(const struct emitter *emitter, const struct np_traffic_event *event)
@@ -226,7 +239,8 @@ void emit_traffic(const struct emitter *emitter, const struct np_traffic_event *
 		(struct traffic){ .connection = connection_of(&event->tuple, event->head.id),
 				  .counts = event->traffic };
 	emit_identify(emitter, &event->writer, &record.traffic.writer, &workload);
-	send_record(emitter, &record, event->head.time_ns);
+	emit_by_way_of(emitter, &record, event->head.time_ns, event->tuple.by_call,
+		       &record.traffic.writer);
 }
 
 void emit_activity(const struct emitter *emitter, const struct np_traffic_event *event)
@@ -243,7 +257,7 @@ void emit_activity(const struct emitter *emitter, const struct np_traffic_event 
 	emit_identify(emitter, &event->writer, &record.activity.process, &workload);
 	record.activity.process.tid = 0;
 	*record.activity.process.thread = '\0';
-	send_record(emitter, &record, event->head.time_ns);
+	emit_record(emitter, &record, event->head.time_ns);
 }
 
 void emit_exchange(const struct emitter *emitter, const struct np_exchange_event *event)
@@ -258,5 +272,35 @@ void emit_exchange(const struct emitter *emitter, const struct np_exchange_event
 				   .bytes = event->bytes,
 				   .flags = event->flags };
 	emit_identify(emitter, &event->writer, &record.exchange.process, &workload);
-	send_record(emitter, &record, event->head.time_ns - event->took_ns);
+	emit_record(emitter, &record, event->head.time_ns - event->took_ns);
+}
+
+void emit_wait(const struct emitter *emitter, const struct np_wait_event *event)
+{
+	struct record record = { .type = RECORD_OTHER_WAIT };
+	struct workload workload;
+
+	record.other_wait =
+		(struct other_wait){ .connection = connection_of(&event->tuple, event->head.id),
+				     .kind = event->kind,
+				     .waited_us = event->waited_ns / 1000,
+				     .retransmits = event->retransmits,
+				     .listener_full = event->listener_full };
+	emit_identify(emitter, &event->process, &record.other_wait.process, &workload);
+	emit_by_way_of(emitter, &record, event->head.time_ns, event->tuple.by_call,
+		       &record.other_wait.process);
+}
+
+void emit_request(const struct emitter *emitter, const struct np_exchange_event *event,
+		  const struct request *request, bool by_call)
+{
+	struct record record = { RECORD_REQUEST, .request = *request };
+	struct workload workload;
+
+	record.request.connection = connection_of(&event->tuple, event->head.id);
+	record.request.took_us = event->took_ns / 1000;
+	emit_identify(emitter, &event->writer, &record.request.process, &workload);
+	*record.request.process.thread = '\0';
+	emit_by_way_of(emitter, &record, event->head.time_ns - event->took_ns, by_call,
+		       &record.request.process);
 }

@@ -4,6 +4,7 @@
 
 #include <uthash.h>
 
+#include "live/correlate/chain.h"
 #include "live/correlate/timeline.h"
 #include "live/correlate/verdict.h"
 #include "record/stream.h"
@@ -33,6 +34,8 @@ struct incident {
 	bool has_reader;
 	bool is_replaced; /* by a later hold of the same bytes, which gets what is heard next */
 	bool relayed;	  /* the sender had just read what a delayed ACK kept from it in turn */
+	enum cause cause;
+	enum impact impact;
 	uint64_t read_ns;
 	struct sequels sequels;
 	struct np_hold_event hold;
@@ -47,11 +50,14 @@ struct emitter {
 	struct correlator_config config;
 	int64_t epoch_ns;
 	struct timelines *timelines;
+	struct chain *chain;
 };
 
-void emit_stall(const struct emitter *emitter, const struct incident *incident,
-		struct habits *habits, const struct stack *stack,
-		const struct stack *previous_stack);
+void emit_record(const struct emitter *emitter, struct record *record, uint64_t time_ns);
+
+/* Leaves its verdict in the incident. */
+void emit_stall(const struct emitter *emitter, struct incident *incident, struct habits *habits,
+		const struct stack *stack, const struct stack *previous_stack);
 
 /* For a timer with no stall to match it. Most are worth no record. */
 void emit_suspect(const struct emitter *emitter, const struct incident *incident);
@@ -60,6 +66,11 @@ void emit_mode(const struct emitter *emitter, const struct np_step_event *step,
 	       const struct ack_change *change);
 void emit_traffic(const struct emitter *emitter, const struct np_traffic_event *event);
 void emit_exchange(const struct emitter *emitter, const struct np_exchange_event *event);
+void emit_wait(const struct emitter *emitter, const struct np_wait_event *event);
+
+/* `request` has its stalls, and gets the rest from the event. */
+void emit_request(const struct emitter *emitter, const struct np_exchange_event *event,
+		  const struct request *request, bool by_call);
 
 /* Who uses a socket. `workload` is the storage that the process may point to. */
 void emit_identify(const struct emitter *emitter, const struct np_process *raw,

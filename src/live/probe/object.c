@@ -30,10 +30,11 @@
 	object->skeleton_holder = skeleton, object->skeleton = skeleton->skeleton;                 \
 	object->shared = &skeleton->data->shared, object->indexes = skeleton->progs.np_indexes;    \
 	object->flush = skeleton->progs.np_flush, object->is_open = skeleton->progs.np_is_open;    \
+	object->settle = skeleton->progs.np_settle;                                                \
 	SHARED_MAPS(BIND_MAP)                                                                      \
 	BIND(DESTROY, destroy), BIND(FORK, fork), BIND(EXEC, exec), BIND(STATE, state);            \
 	BIND(TIMER, timer), BIND(PROBE_TIMER, probe_timer), BIND(DEPARTURE, departure);            \
-	BIND(ARRIVAL, arrival), BIND(READ, read);                                                  \
+	BIND(ARRIVAL, arrival), BIND(READ, read), BIND(RETRANSMIT, retransmit);                    \
 	BIND(OPTION, option), BIND(WRITE, write)
 
 /* A map that no feature of this run uses keeps its one entry. */
@@ -52,7 +53,11 @@ static void maps_size(const struct object *object)
 	if (has->sentinels)
 		SIZE(known_streams, SMALL_MAP);
 	if (has->counts)
-		SIZE(notes, 8 * SMALL_MAP), SIZE(presences, 1 << NP_PRESENCE_BITS);
+		SIZE(notes, 8 * SMALL_MAP), SIZE(presences, 1 << NP_PRESENCE_BITS),
+			SIZE(waits, NP_WAITS), SIZE(listeners, SMALL_MAP),
+			SIZE(unclaimed_waits, SMALL_MAP);
+	if (has->counts && object->settings.kinds)
+		SIZE(servings, NP_THREADS);
 	if (has->stack)
 		SIZE(notebooks, NP_NOTEBOOKS), SIZE(samples, SMALL_MAP),
 			SIZE(runtimes, 8 * SMALL_MAP);

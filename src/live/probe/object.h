@@ -15,6 +15,7 @@ enum program {
 	PROGRAM_FORK,
 	PROGRAM_EXEC,
 	PROGRAM_STATE,
+	PROGRAM_RETRANSMIT,
 	PROGRAM_TIMER,
 	PROGRAM_PROBE_TIMER,
 	PROGRAM_DEPARTURE,
@@ -38,7 +39,8 @@ enum program {
 #define SHARED_MAPS(X) \
 	X(events) X(counters) X(bss) X(sockets) X(states) X(free_indexes) X(expiries) X(claims) \
 	X(targets) X(unclaimed) X(cgroups_named) X(notes) X(presences) X(notebooks) X(samples) \
-	X(runtimes) X(meters) X(offered) X(offers) X(known_streams)
+	X(runtimes) X(meters) X(offered) X(offers) X(known_streams) X(servings) X(waits) \
+	X(unclaimed_waits) X(listeners)
 /* clang-format on */
 #define MAP_MEMBER(name) struct bpf_map *name;
 
@@ -54,8 +56,9 @@ struct object {
 
 	void *skeleton_holder;
 	struct bpf_object_skeleton *skeleton;
-	struct bpf_program *programs[PROGRAM_COUNT];   /* NULL where the back end has none */
-	struct bpf_program *flush, *is_open, *indexes; /* which are run, and never attached */
+	struct bpf_program *programs[PROGRAM_COUNT]; /* NULL where the back end has none */
+	struct bpf_program *flush, *settle, *is_open,
+		*indexes; /* which are run, and never attached */
 	struct {
 		SHARED_MAPS(MAP_MEMBER)
 	} maps;

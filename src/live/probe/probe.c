@@ -292,23 +292,38 @@ uint64_t probe_detach(struct probe *probe)
 	return detached_ns;
 }
 
+/* Runs a program on each key of a map, from which it may remove that key. */
+static void keys_run(struct probe *probe, const struct bpf_map *map,
+		     const struct bpf_program *program, uint64_t ended_ns)
+{
+	uint32_t left = bpf_map__max_entries(map);
+	uint64_t key, next;
+
+	for (bool more = !bpf_map_get_next_key(bpf_map__fd(map), NULL, &next); more && left--;) {
+		key = next;
+		more = !bpf_map_get_next_key(bpf_map__fd(map), &key, &next);
+		if (object_run(program, key, ended_ns)) {
+			log_warning("what was still open is left out: %s", strerror(errno));
+			return;
+		}
+		if (ended_ns)
+			probe_drain(probe, probe->handle, probe->context);
+	}
+}
+
+void probe_settle_waits(struct probe *probe)
+{
+	keys_run(probe, probe->object.maps.waits, probe->object.settle, 0);
+}
+
 void probe_finish(struct probe *probe, probe_event_fn *handle, void *context)
 {
-	int sockets = bpf_map__fd(probe->object.maps.sockets);
-	uint64_t now = probe_detach(probe), address, next;
-	bool more;
+	uint64_t now = probe_detach(probe);
 
 	while (probe_drain(probe, handle, context))
 		;
-	for (more = !bpf_map_get_next_key(sockets, NULL, &next); more;) {
-		address = next;
-		more = !bpf_map_get_next_key(sockets, &address, &next);
-		if (object_run(probe->object.flush, address, now)) {
-			log_warning("holds that were still open are left out: %s", strerror(errno));
-			return;
-		}
-		probe_drain(probe, handle, context);
-	}
+	keys_run(probe, probe->object.maps.waits, probe->object.settle, now);
+	keys_run(probe, probe->object.maps.sockets, probe->object.flush, now);
 }
 
 /*

@@ -58,6 +58,9 @@ bool probe_drain(struct probe *probe, probe_event_fn *handle, void *context);
 /* For any thread, any number of times. Returns when it first was, on CLOCK_MONOTONIC. */
 uint64_t probe_detach(struct probe *probe);
 
+/* Makes events of the other waits that were already over at the last call. */
+void probe_settle_waits(struct probe *probe);
+
 /* Detaches, drains, and then hands over the holds and counts that were still open. */
 void probe_finish(struct probe *probe, probe_event_fn *handle, void *context);
 

@@ -46,6 +46,7 @@ static bool is_needed(const struct object *object, enum program which)
 	case PROGRAM_OPTION_READ:
 		return has->trial;
 	case PROGRAM_OPTION:
+	case PROGRAM_RETRANSMIT:
 		return has->counts;
 	case PROGRAM_DEPARTURE:
 	case PROGRAM_DEPARTURE6:

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "output/html/diagram.h"
+#include "output/html/request.h"
 #include "output/html/text.h"
 #include "output/sentences.h"
 #include "record/names.h"
@@ -114,6 +115,8 @@ static void print_facts(FILE *out, const struct finding *finding)
 	sentences_write(finding, &said);
 	print_fix(out, &said);
 	fputs("<dl>\n", out);
+	print_fact(out, "Via", words_via(finding->via, text));
+	print_fact(out, "Cost", words_delayed(finding, text));
 	print_fact(out, "Impact", said.impact);
 	print_fact(out, "Pattern", said.pattern);
 	print_fact(out, "Why", said.why);
@@ -206,6 +209,8 @@ void finding_print_card(FILE *out, const struct finding *finding, size_t rank)
 	fputs("</div>\n", out);
 	if (finding->round_count && finding->impact != IMPACT_HARMLESS) {
 		fputs("<div>\n", out);
+		if (finding->worst_request)
+			request_print(out, finding->worst_request);
 		print_diagrams(out, finding);
 		fputs("</div>\n", out);
 	}

@@ -6,7 +6,7 @@
 
 #include "record/finding.h"
 
-/* "php: 29 of 30 requests stalled, by Nagle + delayed ACK", unescaped. */
+/* "php: 29 of 30 exchanges stalled, by Nagle + delayed ACK", unescaped. */
 void finding_headline(const struct finding *finding, char text[SENTENCE_SIZE]);
 
 /* `worst_us` is the time held that fills the row's bar. */

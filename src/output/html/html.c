@@ -9,6 +9,7 @@
 #include "output/html/comparison.h"
 #include "output/html/finding.h"
 #include "output/html/text.h"
+#include "output/leads.h"
 #include "record/comparison.h"
 #include "util/util.h"
 #include "version.h"
@@ -59,6 +60,7 @@ struct html_sink {
 	size_t findings, shown;
 	uint64_t unshown_stalls, unshown_us;
 	struct charts charts;
+	struct leads *leads;
 	FILE *out[SLOT_COUNT];
 	char *text[SLOT_COUNT];
 	size_t length[SLOT_COUNT];
@@ -191,7 +193,7 @@ static void print_notices(const struct html_sink *html, const struct summary *su
 
 static void print_all_clear(const struct html_sink *html, const struct summary *summary)
 {
-	char duration[DURATION_SIZE];
+	char duration[DURATION_SIZE], ruled_out[SENTENCE_SIZE];
 
 	fputs(summary_is_blind(summary) ? "Nothing to judge" : "No stalls",
 	      html->out[SLOT_HEADLINE]);
@@ -203,9 +205,16 @@ static void print_all_clear(const struct html_sink *html, const struct summary *
 	}
 	html_print(html->out[SLOT_VERDICT],
 		   "<p class=\"lead\">Nagle's algorithm and corking held back no data$$ on the "
-		   "connections that this report covers.</p>\n",
+		   "connections that this report covers.$</p>\n",
 		   html->min_us ? " for as long as " : "",
-		   html->min_us ? words_duration(html->min_us, duration) : "");
+		   html->min_us ? words_duration(html->min_us, duration) : "",
+		   leads_ruled_out(summary, ruled_out));
+}
+
+static void print_lead(void *out, bool is_item, const char *text)
+{
+	html_print(out, is_item ? "<p class=\"story\">$</p>\n" : "<p class=\"lead\"><b>$</b></p>\n",
+		   text);
 }
 
 static void print_period(const struct html_sink *html)
@@ -257,6 +266,7 @@ static void put_summary(struct html_sink *html, const struct summary *summary)
 		rewind(html->out[SLOT_ROWS]);
 	if (summary->stalls)
 		charts_print(html->out[SLOT_CHARTS], &html->charts);
+	leads_tell(&html->leads, summary, print_lead, html->out[SLOT_VERDICT]);
 	print_tiles(html, summary);
 	print_notices(html, summary);
 	print_period(html);
@@ -274,6 +284,7 @@ static void html_put(struct sink *sink, const struct record *record)
 	char text[SENTENCE_SIZE];
 	bool has_room = record->type != RECORD_STALL && ftell(comparisons) < COMPARISONS_BYTES;
 
+	leads_add(&html->leads, record);
 	if (record->type == RECORD_START) {
 		html->first_us = record->time_us;
 		html->last_us = record->start.until_us;
@@ -305,6 +316,7 @@ static void html_free(struct sink *sink)
 		fclose(html->out[slot]);
 		free(html->text[slot]);
 	}
+	leads_free(&html->leads);
 	free(html);
 }
 

@@ -220,12 +220,14 @@ static const char *setting_apart(const struct sentences *said)
 static void print_brief(FILE *stream, const struct finding *finding, const struct sentences *said,
 			unsigned int extras, int room, int width)
 {
-	char texts[6][SENTENCE_SIZE];
+	char texts[8][SENTENCE_SIZE];
 	bool has_setting = *setting_apart(said), has_stacks = extras & TEXT_STACKS;
 	struct {
 		int rank;
 		const char *label, *text;
 	} fields[] = {
+		{ 1, "Via", words_via(finding->via, texts[6]) },
+		{ 1, "Cost", words_delayed(finding, texts[7]) },
 		{ finding->impact == IMPACT_UNKNOWN ? 2 : 6, "Impact", said->impact },
 		{ 1, "Where", has_stacks ? "" : say_place(finding, texts[0]) },
 		{ 5, finding->frames ? "Capture" : "Runs in", say_host(finding, texts[1]) },
@@ -274,6 +276,8 @@ static void print_full(FILE *stream, const struct finding *finding, const struct
 {
 	char line[SENTENCE_SIZE];
 
+	print_field(stream, "Via", words_via(finding->via, line), width);
+	print_field(stream, "Cost", words_delayed(finding, line), width);
 	print_field(stream, "Impact", said->impact, width);
 	print_field(stream, finding->frames ? "Capture" : "Runs in", say_host(finding, line),
 		    width);

@@ -1,11 +1,13 @@
 #include "output/text/text.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <time.h>
 
+#include "output/leads.h"
 #include "output/text/table.h"
 #include "output/text/wrap.h"
 #include "record/comparison.h"
@@ -24,6 +26,8 @@ struct text_sink {
 	char scope[PHRASE_SIZE];
 	char filter[PHRASE_SIZE];
 	struct text_table table;
+	struct leads *leads;
+	bool has_leads;
 };
 
 static void print_start(struct text_sink *text, const struct start *start)
@@ -48,7 +52,7 @@ static void print_start(struct text_sink *text, const struct start *start)
 /* "Not Nagle" is worth only as much as what was watched. */
 static void say_no_stall(const struct text_sink *text, const struct summary *summary, char *line)
 {
-	char duration[DURATION_SIZE], min[DURATION_SIZE];
+	char duration[DURATION_SIZE], min[DURATION_SIZE], ruled_out[SENTENCE_SIZE];
 
 	SAY("No stalls. Watched %s for %s: ", *text->scope ? text->scope : "what was recorded",
 	    words_duration(summary->duration_us, duration));
@@ -58,12 +62,14 @@ static void say_no_stall(const struct text_sink *text, const struct summary *sum
 	if (summary->holds && text->style.live)
 		SAY(" shorter than %s", words_duration(text->min_us, min));
 	SAY(", %" PRIu64 " delayed-ACK timer%s.", summary->timers, words_plural(summary->timers));
+	if (!text->has_findings)
+		SAY("%s", leads_ruled_out(summary, ruled_out));
 	if (summary->unmatched_comm) {
 		SAY(" No process named '%s' used TCP, and none is running.",
 		    summary->unmatched_comm);
 		if (summary->near_comms)
 			SAY(" Near names: %s.", summary->near_comms);
-	} else if (text->has_findings) {
+	} else if (text->has_findings || summary->other_waits) {
 		SAY(" See above for what else was found.");
 	} else if (text->style.live && !summary->writes && !summary->holds && !summary->timers) {
 		SAY(" With no traffic this proves nothing: trace while the slow requests run.");
@@ -158,10 +164,22 @@ static void print_rule(struct text_sink *text, const struct rule_report *rule)
 	text_print_paragraph(text->file.stream, line, text->width);
 }
 
+static void print_lead(void *context, bool is_item, const char *line)
+{
+	struct text_sink *text = context;
+
+	if (!text->has_leads)
+		print_gap(text);
+	text->has_leads = true;
+	fputs(is_item ? "  " : "", text->file.stream);
+	wrap_print(text->file.stream, line, 2 * is_item, 4, text->width);
+}
+
 static void text_put(struct sink *sink, const struct record *record)
 {
 	struct text_sink *text = container_of(sink, struct text_sink, file.sink);
 
+	leads_add(&text->leads, record);
 	if (record->type == RECORD_START) {
 		print_start(text, &record->start);
 	} else if (record->type == RECORD_FINDING) {
@@ -178,6 +196,7 @@ static void text_put(struct sink *sink, const struct record *record)
 	} else if (record->type == RECORD_RULE) {
 		print_rule(text, &record->rule);
 	} else if (record->type == RECORD_SUMMARY) {
+		leads_tell(&text->leads, &record->summary, print_lead, text);
 		print_gap(text);
 		print_summary(text, &record->summary);
 	} else if (text->style.lines) {
@@ -186,11 +205,18 @@ static void text_put(struct sink *sink, const struct record *record)
 	file_sink_check(&text->file);
 }
 
+static void text_free(struct sink *sink)
+{
+	leads_free(&container_of(sink, struct text_sink, file.sink)->leads);
+	free(sink);
+}
+
 struct sink *text_sink_new(FILE *stream, struct text_style style)
 {
 	struct text_sink *text = file_sink_new(sizeof(*text), stream, text_put);
 	struct winsize window = {};
 
+	text->file.sink.free = text_free;
 	text->style = style;
 	text->table.stream = stream;
 	text->table.folds = style.live;

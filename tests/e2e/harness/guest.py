@@ -13,7 +13,7 @@ CACHE = pathlib.Path(os.environ.get("NAGLEPROBE_CACHE")
 MEMORY = "2G"
 # An arm64 guest can't run the host's programs, so it gets these.
 ARM64_PACKAGES = ["bpftool", "coreutils", "dash", "grep", "iproute2", "kmod", "mount", "nftables",
-                  "php8.2-cli", "python3", "util-linux"]
+                  "php8.2-cli", "python3", "ruby", "util-linux"]
 # Whatever ends the tests, their emulators end too.
 TIED = ["setpriv", "--pdeathsig", "KILL"]
 

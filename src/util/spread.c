@@ -1,4 +1,4 @@
-#include "findings/spread.h"
+#include "util/spread.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -1,0 +1,80 @@
+/*
+ * Follows a chain of calls. A selected client announces its connection, and the process that then
+ * reads the other end gets a mark, which selects the connections that it makes in turn.
+ */
+#ifndef NP_BPF_FEATURES_CALLS_H
+#define NP_BPF_FEATURES_CALLS_H
+
+#include "state/scope.h"
+
+#define CALL_SLOTS 8192
+
+/* The first sequence numbers of those connections, which spare other reads a look-up. */
+static __u32 calls[CALL_SLOTS];
+
+/* At each write until it is heard, since another can take its slot. */
+static __always_inline void call_announce(const struct socket_state *state)
+{
+	if (!state->fixed.tuple.accepted && !state->scope.is_heard)
+		calls[state->fixed.id.send % CALL_SLOTS] = state->fixed.id.send;
+}
+
+/* In the context of the process that reads the end with this id. */
+VERIFIED_ONCE int call_hear(__u32 send, __u32 recv)
+{
+	struct socket_state *caller = peer_find((struct np_conn_id){ send, recv });
+	struct task_struct *task = current_task(), *leader;
+	struct np_hop_event *event;
+	__u32 pid = current_pid();
+	__u8 *mark = target_byte(pid), callers_mark;
+
+	calls[recv % CALL_SLOTS] = ~recv;
+	if (!caller)
+		return 0;
+	caller->scope.is_heard = true;
+	if (config.kinds != NP_BY_PID || !pid || !mark)
+		return 0;
+	callers_mark = mark_of(caller->sender.hold.writer.pid);
+	if (!callers_mark || (*mark && *mark <= callers_mark + 1))
+		return 0;
+	*mark = callers_mark + 1;
+	event = event_open(sizeof(*event), NP_EVENT_HOP, caller->fixed.id, 0, bpf_ktime_get_ns());
+	if (!event)
+		return 0;
+	leader = BPF_CORE_READ(task, group_leader);
+	event->tuple = caller->fixed.tuple;
+	event->caller_pid = caller->sender.hold.writer.pid;
+	event->callee_pid = pid;
+	__builtin_memcpy(event->caller, caller->sender.hold.writer.comm, NP_COMM_LEN);
+	bpf_core_read(event->callee, NP_COMM_LEN, &leader->comm);
+	event_send(event);
+	return 0;
+}
+
+/* At every read on the host. */
+static __always_inline void call_listen(void *sk)
+{
+	struct tcp_sock *tp = tcp_of(sk);
+	__u32 first = tp ? READ(tp, rcv_nxt) - (__u32)READ(tp, bytes_received) : 0;
+
+	if (tp && calls[first % CALL_SLOTS] == first && SK(tp, sk_lock.owned))
+		call_hear(connection_id(tp, true).send, first);
+}
+
+/* A connection that was already open is announced only after its first write may have been read. */
+static __always_inline __u8 call_flags(const struct socket_state *state)
+{
+	const struct np_traffic *traffic = &state->writes.traffic;
+
+	if (state->scope.claimed == NP_BY_CALL)
+		return NP_TRAFFIC_SERVED | NP_TRAFFIC_MIRROR;
+	if (state->fixed.tuple.accepted)
+		return state->scope.is_heard * NP_TRAFFIC_MIRROR;
+	return !state->scope.is_heard && !is_loopback(&state->fixed.tuple) &&
+			       state->writes.timed_seq && traffic->exchanges &&
+			       (traffic->exchanges > 2 || state->scope.seen_connecting)
+		       ? NP_TRAFFIC_LEAVES
+		       : 0;
+}
+
+#endif

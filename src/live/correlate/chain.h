@@ -1,0 +1,17 @@
+/* Which process first called which, and so how each was reached from the traced one. */
+#ifndef NP_LIVE_CORRELATE_CHAIN_H
+#define NP_LIVE_CORRELATE_CHAIN_H
+
+#include "record/model.h"
+
+/* Starts as NULL. */
+struct chain;
+
+void chain_add(struct chain **chain, const struct np_hop_event *event);
+void chain_free(struct chain **chain);
+
+/* Fills in the way to a process, and returns it. */
+const struct via *chain_via(const struct chain *chain, const struct process *process,
+			    struct via *via);
+
+#endif

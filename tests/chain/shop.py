@@ -1,0 +1,116 @@
+"""A cache, applications that call it in two writes, and their customers.
+
+    shop.py cache
+    shop.py threads|asyncio|pool [job]     `job` stalls in the background, for no request
+    shop.py customers COUNT SECONDS CALLS...
+
+A request is one byte: how many calls to make. Customers print that, and how long each took.
+"""
+import asyncio
+import concurrent.futures
+import itertools
+import socket
+import sys
+import threading
+import time
+
+APP, CACHE = ("127.0.0.1", 8000), ("127.0.0.1", 7000)
+local = threading.local()
+
+
+def spawn(function, *arguments):
+    thread = threading.Thread(target=function, args=arguments)
+    thread.start()
+    return thread
+
+
+def serve(address, handle):
+    listener = socket.create_server(address)
+    print("ready", flush=True)
+    while True:
+        spawn(handle, listener.accept()[0])
+
+
+def cache(peer):
+    while peer.recv(12, socket.MSG_WAITALL):
+        peer.send(b"ok")
+
+
+def call_cache(count):
+    if not hasattr(local, "link"):
+        local.link = socket.create_connection(CACHE, timeout=60)
+    for _ in range(count):
+        local.link.send(b"head")
+        local.link.send(b"8 bytes.")  # the held write
+        local.link.recv(2)
+
+
+def answer(peer, request):
+    call_cache(request[0])
+    peer.send(b"!")
+
+
+def in_its_thread(peer):
+    while request := peer.recv(1):
+        answer(peer, request)
+
+
+def in_a_pool(peer, pool=concurrent.futures.ThreadPoolExecutor(4)):
+    """The reader goes on to work of its own, which the request does not wait for."""
+    while request := peer.recv(1):
+        pool.submit(answer, peer, request)
+        call_cache(2)
+
+
+async def in_a_loop():
+    async def call(link, count):
+        for _ in range(count):
+            link.send(b"head")
+            link.send(b"8 bytes.")
+            await asyncio.get_running_loop().sock_recv(link, 2)
+
+    def connect():
+        link = socket.create_connection(CACHE)
+        link.setblocking(False)
+        return link
+
+    async def handle(reader, writer):
+        link = connect()
+        while request := await reader.read(1):
+            await asyncio.sleep(0.06)
+            await call(link, request[0])
+            writer.write(b"!")
+
+    server = await asyncio.start_server(handle, *APP)
+    print("ready", flush=True)
+    await call(connect(), 10000)
+    server.close()
+
+
+def customer(seconds, calls):
+    link, end = socket.create_connection(APP), time.monotonic() + seconds
+    for count in itertools.cycle(calls):
+        began = time.monotonic()
+        if began > end:
+            break
+        link.send(bytes([count]))
+        link.recv(1)
+        sys.stdout.write(f"{count} {(time.monotonic() - began) * 1000}\n")
+        time.sleep(0.01)
+
+
+def main(kind, *rest):
+    if kind == "customers":
+        for _ in range(int(rest[0])):
+            spawn(customer, float(rest[1]), list(map(int, rest[2:])))
+    elif kind == "cache":
+        serve(CACHE, cache)
+    elif kind == "asyncio":
+        asyncio.run(in_a_loop())
+    else:
+        if rest:
+            spawn(call_cache, 10000)
+        serve(APP, in_its_thread if kind == "threads" else in_a_pool)
+
+
+main(*sys.argv[1:])

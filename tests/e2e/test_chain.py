@@ -1,0 +1,206 @@
+"""-p follows the calls, and prices their stalls in the requests that waited for them.
+
+The witnesses are nginx's access log and the customers' own clocks.
+"""
+import os
+import re
+import statistics
+import subprocess
+
+import pytest
+
+from harness import TREE, Conversation, read_records, rounds
+from harness.guest import CACHE
+from recordings import report
+
+pytestmark = pytest.mark.machines("host")
+FOLDER = TREE / "tests/chain"
+SHOP = ["/usr/bin/python3", FOLDER / "shop.py"]
+SLOW_MS = 30
+
+
+def start(machine, netns, *words, port):
+    process = machine.start(*netns.enter, *words)
+    process.wait_until(lambda: netns.shell(f"ss -Hlt sport = {port}").stdout, "listener")
+    return process
+
+
+def start_shop(machine, netns, *words):
+    start(machine, netns, *SHOP, "cache", port=7000)
+    return start(machine, netns, *words, port=8000)
+
+
+def visit(machine, netns, *arguments):
+    """Returns how many milliseconds each request took."""
+    said = machine.run(*netns.enter, *SHOP, "customers", *arguments).stdout
+    return [float(line.split()[1]) for line in said.splitlines()]
+
+
+def start_nginx(machine, netns, location):
+    folder = machine.path("nginx")
+    folder.mkdir()
+    temporary = "".join(f"{kind}_temp_path {folder}/{kind}; "
+                        for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    (folder / "nginx.conf").write_text(f"""
+        daemon off; user root; pid {folder}/pid; events {{}}
+        http {{ {temporary} log_format times $request_time; access_log {folder}/log times;
+                server {{ listen 127.0.0.1:80; location / {{ {location} }} }} }}""")
+    return start(machine, netns, "nginx", "-e", "stderr", "-c", folder / "nginx.conf",
+                 port=80), folder / "log"
+
+
+def browse(machine, netns, nginx, log):
+    trace = machine.trace("--fail-on-stall", "-p", nginx.pid)
+    machine.run(*netns.enter, "curl", "-sf", *(f"http://127.0.0.1/?{calls}" for calls in [0, 4] * 5))
+    trace.stop()
+    return trace, [float(line) * 1000 for line in log.read_text().split()]
+
+
+def assert_priced(trace, times, port, least_ms=SLOW_MS):
+    slow, quick = [ms for ms in times if ms > least_ms], [ms for ms in times if ms <= least_ms]
+    [finding] = [each for each in trace.of_type("finding") if "delayed" in each]
+    delayed, usual = finding["delayed"], statistics.median(quick)
+    assert (delayed["port"], delayed["requests"], delayed["of"]) == (port, len(slow), len(times))
+    assert delayed["median_us"] / 1000 == pytest.approx(statistics.median_low(slow) - usual, rel=0.1)
+    assert sum(request["delayed_us"] for request in trace.of_type("request")) / 1000 == (
+        pytest.approx(sum(slow) - usual * len(slow), rel=0.1))
+    return finding
+
+
+def held_line(name):
+    lines = (FOLDER / name).read_text().splitlines()
+    return next(f"{name}:{number}" for number, line in enumerate(lines, 1) if "held write" in line)
+
+
+def test_nginx_leads_to_the_line_of_php_and_its_price(machine, netns):
+    settings = machine.path("fpm.conf")
+    settings.write_text("error_log = /dev/stderr\n[www]\nlisten = 127.0.0.1:9000\npm = static\n"
+                        "pm.max_children = 2\n")
+    start(machine, netns, "memcached", "-u", "root", "-l", "127.0.0.1", port=11211)
+    start(machine, netns, "php-fpm8.2", "-F", "-R", "-y", settings, port=9000)
+    nginx, log = start_nginx(machine, netns, "fastcgi_pass 127.0.0.1:9000; include /etc/nginx/"
+                             f"fastcgi_params; fastcgi_param SCRIPT_FILENAME {FOLDER}/page.php;")
+    other = machine.start(*netns.enter, "php", TREE / "tests/cases/memcached_client.php", "bad",
+                          11211, 1000)
+    other.wait_for(r"^4\d\.")
+    trace, times = browse(machine, netns, nginx, log)
+    finding = assert_priced(trace, times, 9000, 100)
+    assert [hop["comm"] for hop in finding["via"]] == ["nginx", "php-fpm8.2"]
+    assert finding["delayed"]["max_stalls"] == 4
+    assert {stall["comm"] for stall in trace.stalls()} == {"php-fpm8.2"}
+    text = report("--fail-on-stall", trace.path).stdout
+    assert re.search(rf"Via +nginx.*\n +Cost +5 of 10 requests to :9000.*\n +Where .*{held_line('page.php')}", text)
+    assert len(text.split("\n\n")[0].splitlines()) <= 8
+    page = report("--html", "-", trace.path).stdout
+    assert re.search('<figure class="request">.*?</figure>', page, re.S)[0].count('"hold"') == 4
+
+
+@pytest.mark.full
+def test_nginx_leads_to_a_line_under_puma(machine, netns):
+    start_shop(machine, netns, "puma", "-b", "tcp://127.0.0.1:8000", "-t", "1:1", FOLDER / "shop.rb")
+    netns.shell("curl -s 127.0.0.1:8000/?1")
+    trace, times = browse(machine, netns, *start_nginx(machine, netns, "proxy_pass http://127.0.0.1:8000;"))
+    assert held_line("shop.rb") in str(assert_priced(trace, times, 8000, 100)["stack"])
+
+
+@pytest.mark.machines("host", "6.12/fentry", "6.1/kprobe", "5.10/fentry", "arm64*")
+def test_threads_are_priced_beside_a_job_that_stalls(machine, netns):
+    app = start_shop(machine, netns, *SHOP, "threads", "job")
+    with machine.trace("-p", app.pid) as trace:
+        times = visit(machine, netns, *([1, 4, 0, 12] if machine.is_guest else [4, 1, 0, 5]))
+    assert "via" not in assert_priced(trace, times, 8000, 300 if machine.is_guest else 100)
+
+
+@pytest.mark.full
+def test_javas_threads_are_priced(machine, netns):
+    app = start_shop(machine, netns, "java", FOLDER / "Shop.java")
+    with machine.trace("-p", app.pid) as trace:
+        times = visit(machine, netns, 2, 2, 0, 5)
+    assert held_line("Shop.java") in str(assert_priced(trace, times, 8000, 100)["stack"])
+
+
+@pytest.mark.parametrize("kind", ["asyncio", "pool", *(pytest.param(kind, marks=pytest.mark.full)
+                                                       for kind in ("node", "go"))])
+def test_no_request_is_charged_where_a_thread_does_several_things(machine, netns, kind):
+    words = ["node", FOLDER / "shop.js"] if kind == "node" else [*SHOP, kind, "job"]
+    if kind == "go":
+        words = [machine.path("shop")]
+        subprocess.run(["go", "build", "-o", *words, FOLDER / "shop.go"], check=True,
+                       env={**os.environ, "GOCACHE": str(CACHE / "go")})
+    app = start_shop(machine, netns, *words)
+    with machine.trace("-p", app.pid) as trace:
+        visit(machine, netns, 1, 0.5, 0)
+        visit(machine, netns, 4, 0.5, 0, 2)
+    assert len(trace.stalls()) > 20 and not trace.of_type("request")
+
+
+def trial_records(machine, pid):
+    run = machine.run(*machine.command("--json", "-d", "1s", "-p", pid, subcommand="try"))
+    return run, read_records(run.stdout)
+
+
+def test_try_leaves_the_chain_alone_and_its_command_shows_the_requests(machine, netns):
+    app = start_shop(machine, netns, *SHOP, "threads")
+    customers = machine.start(*netns.enter, *SHOP, "customers", 2, 60, 0, 2)
+    run, records = trial_records(machine, customers.pid)
+    assert "Nothing was changed" in run.stderr and f"nagleprobe try -p {app.pid}" in run.stderr
+    assert any(record.get("via") for record in records)
+    run, records = trial_records(machine, app.pid)
+    [trial] = [record for record in records if record["type"] == "trial"]
+    before, after = trial["before"]["delayed"], trial["after"]["delayed"]
+    assert before["requests"] == pytest.approx(before["of"] / 2, abs=3)
+    assert before["median_us"] == pytest.approx(86000, rel=0.15)
+    assert after["requests"] <= 2 and after["of"] > 2 * before["of"]
+    assert re.search(rf"Requests delayed +{before['requests']} +{after['requests']}\n",
+                     report("-", stdin=run.stdout.encode()).stdout)
+
+
+def test_a_tunnel_is_followed(machine, netns):
+    key, settings = machine.path("key"), machine.path("sshd_config")
+    machine.shell(f"ssh-keygen -q -t ed25519 -N '' -f {key}; mkdir -p /run/sshd")
+    settings.write_text(f"ListenAddress 127.0.0.1\nHostKey {key}\nAuthorizedKeysFile {key}.pub\n"
+                        "StrictModes no\nPidFile none\n")
+    talk = Conversation(rounds(12, "write 1; read 8"),
+                        "set nodelay 1; repeat 12; read 1; write 4; sleep 2; write 4; end; drain")
+    machine.serve(talk, netns)
+    start(machine, netns, "/usr/sbin/sshd", "-D", "-f", settings, port=22)
+    start(machine, netns, "ssh", "-qnN", "-Fnone", "-i", key, "-oStrictHostKeyChecking=no",
+          "-oUserKnownHostsFile=/dev/null", f"-L127.0.0.1:7000:127.0.0.1:{talk.port}", "127.0.0.1",
+          port=7000)
+    talk.port = 7000
+    trace = machine.trace("--fail-on-stall", "--", *machine.plan(talk, netns=netns, end="client"))
+    [finding] = trace.finish().of_type("finding")
+    assert [hop["comm"] for hop in finding["via"]] == ["workload", "ssh", "sshd"]
+    assert "in place of -N" in finding["fix"]
+
+
+@pytest.mark.parametrize("relays", [4, pytest.param(7, marks=pytest.mark.full)])
+def test_a_chain_is_followed_for_a_few_hops(machine, netns, relays):
+    start_shop(machine, netns, *SHOP, "threads")
+    for port in range(8001, 8001 + relays):
+        start(machine, netns, "socat", f"TCP-LISTEN:{port},fork", f"TCP:127.0.0.1:{port - 1}", port=port)
+    trace = machine.trace("--", *netns.enter, "bash", "-c",
+                          rf"exec 3<>/dev/tcp/127.0.0.1/{port}; printf '\3' >&3; read -n1 <&3").finish()
+    if relays == 7:
+        assert not trace.stalls()
+    else:
+        assert [hop["comm"] for hop in trace.of_type("finding")[0]["via"]] == [
+            "bash", *["socat"] * relays, "python3"]
+
+
+@pytest.mark.parametrize("is_here", [True, False])
+def test_where_the_chain_leaves_the_host_is_said(machine, netns, is_here):
+    if is_here:
+        other = machine.netns()
+        netns.link(other)
+        talk = Conversation(rounds(4, "write 9; read 2"), rounds(4, "read 9; write 2") + "; drain",
+                            address="10.0.0.2", client_netns=netns, server_netns=other)
+        machine.serve(talk)
+        words = machine.plan(talk, end="client")
+    else:
+        netns.far("after", 40)
+        words = [*netns.enter, "bash", "-c",
+                 "exec 3<>/dev/tcp/10.99.0.2/5432; printf 12345678 >&3; read -n2 <&3"]
+    text = report(machine.trace("--", *words).finish().path).stdout
+    assert ("leave this host" in text) != is_here
+    assert ("workload at 10.0.0.2:" if is_here else "bash > 10.99.0.2:5432") in text
