@@ -44,10 +44,8 @@ static __noinline struct wait_queue_entry *waiter_of(__u64 address)
 			    bpf_core_field_offset(struct eventpoll, wq));
 }
 
-/* The task that is asleep on a socket: in a read or a write, in poll(), or in epoll_wait(). */
-static __noinline struct task_struct *sleeper_of(__u64 address)
+static __always_inline struct task_struct *task_of(struct wait_queue_entry *waiter)
 {
-	struct wait_queue_entry *waiter = waiter_of(address);
 	struct poll_wqueues *poll = BPF_CORE_READ(waiter, private);
 	struct task_struct *task = BPF_CORE_READ(poll, polling_task);
 
@@ -59,12 +57,18 @@ static __noinline struct task_struct *sleeper_of(__u64 address)
 	return is_on_stack_of(task, waiter) ? task : NULL;
 }
 
+/* The task that is asleep on a socket: in a read or a write, in poll(), or in epoll_wait(). */
+static __noinline struct task_struct *sleeper_of(__u64 address)
+{
+	return task_of(waiter_of(address));
+}
+
 /* In a read, or in a poll() of this and at most one more, as a runtime has for its signals. */
 static __always_inline struct task_struct *sole_sleeper_of(__u64 address)
 {
 	struct wait_queue_entry *waiter = first_waiter(queue_of(address));
 	struct poll_wqueues *poll = BPF_CORE_READ(waiter, private);
-	struct task_struct *task = poll ? sleeper_of(address) : NULL;
+	struct task_struct *task = task_of(waiter);
 
 	return (__u64)task == (__u64)poll || BPF_CORE_READ(poll, inline_index) <= 2 ? task : NULL;
 }

@@ -14,6 +14,14 @@
 #define MOST_LEADS 4096
 #define MOST_TOLD 5
 
+#define LOSS_LEAD "Packets are being lost on the way there: look at the drop counters of the links " \
+	"and firewalls between"
+#define WINDOW_LEAD "The receiver was not reading: look at what keeps it busy"
+#define SYN_LEAD "The first SYN got no answer: look at the firewalls between, and at " \
+	"'nstat TcpExtListenOverflows' on the server"
+#define QUEUE_LEAD "The listener's queue was full, so it dropped the SYN: look at why the server is " \
+	"slow to accept, and at its backlog"
+
 /* The first are the kinds of other waits. */
 enum lead_kind { LEAD_FULL_LISTENER = NP_WAIT_KINDS, LEAD_SLOW, LEAD_LEAVES, LEAD_FOLLOWED };
 
@@ -67,10 +75,10 @@ void leads_add(struct leads **leads, const struct record *record)
 
 	if (record->type == RECORD_SERVICE && record->service.median_us)
 		service_add(leads, record, LEAD_SLOW);
-	if (record->type == RECORD_SERVICE &&
-	    (record->service.leaves_host || *record->service.server))
-		service_add(leads, record,
-			    record->service.leaves_host ? LEAD_LEAVES : LEAD_FOLLOWED);
+	else if (record->type == RECORD_SERVICE && *record->service.server)
+		service_add(leads, record, LEAD_FOLLOWED);
+	if (record->type == RECORD_SERVICE && record->service.leaves_host)
+		service_add(leads, record, LEAD_LEAVES);
 	if (record->type != RECORD_OTHER_WAIT)
 		return;
 	lead = lead_use(leads, record, wait->process.comm, connection_service(&wait->connection),
@@ -103,19 +111,10 @@ static void say_who(const struct leads *lead, char line[SENTENCE_SIZE])
 static void say_lead(const struct leads *lead, char line[SENTENCE_SIZE])
 {
 	static const char *const waits[][2] = {
-		[NP_WAIT_RETRANSMIT] = { "retransmission",
-					 "Packets are being lost on the way there: look at the "
-					 "drop "
-					 "counters of the links and firewalls between" },
-		[NP_WAIT_ZERO_WINDOW] = { "closed window", "The receiver was not reading: look at "
-							   "what keeps it busy" },
-		[NP_WAIT_CONNECT] = { "slow connect",
-				      "The first SYN got no answer: look at the firewalls between, "
-				      "and at 'nstat TcpExtListenOverflows' on the server" },
-		[LEAD_FULL_LISTENER] = { "slow connect", "The listener's queue was full, so it "
-							 "dropped the SYN: look "
-							 "at why the server is slow to accept, and "
-							 "at its backlog" },
+		[NP_WAIT_RETRANSMIT] = { "retransmission", LOSS_LEAD },
+		[NP_WAIT_ZERO_WINDOW] = { "closed window", WINDOW_LEAD },
+		[NP_WAIT_CONNECT] = { "slow connect", SYN_LEAD },
+		[LEAD_FULL_LISTENER] = { "slow connect", QUEUE_LEAD },
 	};
 	char time[DURATION_SIZE];
 

@@ -163,7 +163,7 @@ static void say_gist(const struct finding *finding, struct sentences *said)
 		SAY(said->gist, "the bytes wait until %s", until(finding));
 	SAY(said->gist, "%s.%s",
 	    finding->cause == CAUSE_DELAYED_ACK ? reasons[finding->peer.reason] ?: "" : "",
-	    finding->upper_bounds ? " Times are upper bounds." : "");
+	    !finding->upper_bounds ? "" : finding->upper_bounds < finding->stalls ? " Some times are upper bounds." : " Times are upper bounds.");
 }
 
 static void say_cost(const struct finding *finding, struct sentences *said)
@@ -174,7 +174,7 @@ static void say_cost(const struct finding *finding, struct sentences *said)
 	if (finding->impact_stalls < finding->stalls)
 		SAY(said->cost, " The other %" PRIu64 " blocked.",
 		    finding->stalls - finding->impact_stalls);
-	if (cause_table[finding->cause].group == CAUSE_DELAYED_ACK)
+	if (cause_table[finding->cause].group == CAUSE_DELAYED_ACK && !finding->frames)
 		SAY(said->cost, " 'nagleprobe try' settles it.");
 }
 

@@ -45,10 +45,11 @@ def plan_for(machine, arguments, names):
     plan = {}
     for tracer in arguments.tracer or TRACERS:
         brief = machine.is_guest and not arguments.workload and tracer not in ("empty", "serve")
-        wanted = [name for name in names if name in PINGPONG or not brief]
+        wanted = [name for name in names
+                  if name in PINGPONG or not brief or (tracer, name) == ("rules", "churn")]
         if not arguments.workload:
             wanted = [name for name in (names if tracer in STACK_TRACERS else wanted)
-                      if (name in PYTHON) == (tracer in STACK_TRACERS)]
+                      if (name in PYTHON) == (tracer in STACK_TRACERS) or name == "pingpong"]
         if wanted and applies(tracer, machine):
             plan[tracer] = wanted
     return plan

@@ -15,6 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#define PORT 7010
 #define REQUEST_BYTES 12
 #define REPLY_BYTES 2
 #define SMALL_WRITE_BYTES 32
@@ -164,6 +165,7 @@ static int compare(const void *left, const void *right)
 static int measure(const struct workload *workload, long count, long slices)
 {
 	struct run run = { .address = { .sin_family = AF_INET,
+					.sin_port = htons(PORT),
 					.sin_addr.s_addr = htonl(INADDR_LOOPBACK) },
 			   .nodelay = workload->nodelay };
 	socklen_t size = sizeof(run.address);
@@ -172,7 +174,6 @@ static int measure(const struct workload *workload, long count, long slices)
 	run.listener = open_socket(&run);
 	check(bind(run.listener, (struct sockaddr *)&run.address, size), "bind");
 	check(listen(run.listener, SOMAXCONN), "listen");
-	check(getsockname(run.listener, (struct sockaddr *)&run.address, &size), "getsockname");
 	workload->begin(&run);
 	time_slice(workload, &run, count / WARM_UP_SHARE + 1);
 	for (long i = 0; i < slices; i++)

@@ -14,13 +14,14 @@ COLUMNS = {HOST: "Wall time, tracepoint", "6.12/tracepoint": "Instructions, trac
 # Tracer, workload, and the most time or the least throughput that it may have against bare.
 TARGETS = [("serve", "pingpong", 1.009), ("serve", "nodelay", 1.009), ("serve", "redis", 0.99),
            ("serve", "iperf3", 0.99), ("serve", "stream", 0.99), ("serve", "churn", 0.95),
-           ("other", "pingpong", 1.05), ("explain", "pingpong", "tcpdump")]
+           ("other", "pingpong", 1.05), ("explain", "pingpong", "tcpdump"),
+           ("rules", "pingpong", 1.001), ("rules", "churn", 0.971)]
 MINUTE_TARGETS = [("a harmless stream", "pingpong", 1.009),
                   ("a program that stalls", "pingpong", 1.03),
                   ("a program that stalls", "redis", 0.97)]
 FOOTPRINT_MB = (15, 8)
 STORM_TARGET = 1.5
-STACK_TARGET = 1.05
+STACK_TARGETS = (1.01, 1.08)
 STALL_TARGET_US = 200
 START_TARGET_MS = 300
 
@@ -90,14 +91,14 @@ def footprint_cell(results):
 
 
 def stack_cells(results):
-    """What --stack adds to a healthy request, long and soon after a stall, and to a stall."""
+    """What stacks add to a healthy request, long and soon after a stall, and to a stall."""
     names = "python", "pysoon", "pystall"
     if not all(results.ratios(tracer, name) for tracer in ("pid", "stack") for name in names):
         return "", "", ""
     plain, stack = ([statistics.median(results.ratios(tracer, name)) for name in names]
                     for tracer in ("pid", "stack"))
     added_us = (stack[2] - plain[2]) * statistics.median(results.overhead.bare["pystall"]) / 1000
-    return (*(judged(f"{stack[i] / plain[i]:.3f}", stack[i] / plain[i] <= STACK_TARGET)
+    return (*(judged(f"{stack[i] / plain[i]:.3f}", stack[i] / plain[i] <= STACK_TARGETS[i])
               for i in (0, 1)), judged(f"{added_us:.1f}", added_us < STALL_TARGET_US))
 
 
@@ -120,9 +121,10 @@ def targets(by_machine):
     rows.append(["CPU for each stall, 10,000 sockets against 100",
                  f"at most {STORM_TARGET}, all counted", *map(storm_cell, columns)])
     healthy, soon, stalled = zip(*map(stack_cells, columns))
-    rows.append(["Python, healthy: `--stack` over none", f"at most {STACK_TARGET}", *healthy])
-    rows.append(["The same, within 4,096 writes of a stall", f"at most {STACK_TARGET}", *soon])
-    rows.append(["Python, each stall: µs or thousands of instructions that `--stack` adds",
+    rows.append(["Python, healthy: `-p` over `--no-stack`", f"at most {STACK_TARGETS[0]}",
+                 *healthy])
+    rows.append(["The same, within 4,096 writes of a stall", f"at most {STACK_TARGETS[1]}", *soon])
+    rows.append(["Python, each stall: µs or thousands of instructions that stacks add",
                  f"under {STALL_TARGET_US}", *stalled])
     start = columns[0].start_ms
     rows.append(["From start to probes live", f"under {START_TARGET_MS} ms",

@@ -4,6 +4,7 @@ bad:   as it comes.
 fixed: with the setting that nagleprobe gives for it.
 """
 import os
+import pathlib
 import socket
 import socketserver
 import ssl
@@ -43,6 +44,36 @@ def go(stage, variant):
 
 def rust(stage, variant):
     return compiled(stage, variant, "/usr/bin/rustc", FOLDER / "client.rs")
+
+
+def redigo(stage, variant):
+    subprocess.run(["go", "build", FOLDER / "pipeline.go"], check=True, cwd=stage.folder, env=dict(
+        os.environ, CGO_ENABLED="0", GO111MODULE="off", GOPATH="/usr/share/gocode"))
+    stage.fork_server(PORT, lambda peer: (take(peer, 28), peer.sendall(b"+PONG\r\n" * 2)))
+    return stage.run_client(stage.folder / "pipeline", PORT, variant)
+
+
+def tokio(stage, variant):
+    pathlib.Path(stage.folder, "Cargo.toml").write_text(f"""
+        package = {{ name = "client", version = "0.0.0", edition = "2021" }}
+        bin = [{{ name = "client", path = "{FOLDER}/tasks.rs" }}]
+        dependencies.tokio = {{ version = "1", features = ["net", "rt", "io-util"] }}""")
+    return compiled(stage, variant, "sh", "-ec", """
+        PATH=/usr/bin cargo build -q --offline --config 'source.crates-io.replace-with="debian"' \
+            --config 'source.debian.directory="/usr/share/cargo/registry"'
+        cp target/debug/client .""")
+
+
+def netty(stage, variant):
+    jars = (f"/usr/share/java/netty-{part}.jar"
+            for part in ("common", "buffer", "resolver", "transport"))
+    stage.fork_server(PORT, answer)
+    return stage.run_client("java", "-cp", ":".join(jars), FOLDER / "Channels.java", PORT, variant)
+
+
+def node_http(stage, variant):
+    stage.launch(PORT, "node", FOLDER / "server.js", PORT, variant)
+    return fetch_timed(ROUNDS, PORT, "/", 2)
 
 
 def php_server(stage, variant):

@@ -55,11 +55,12 @@ def server(case, size, harm):
         listener.accept()
     peer = listener.accept()[0]
     time.sleep(0.4 if case == "window" else 0)
-    if case == "needless":
-        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
     while peer.recv(size, socket.MSG_WAITALL):
-        time.sleep(0.1 if case in ("slow", "needless") else 0)
+        time.sleep(0.1 if case == "slow" else 0)
+        if case == "needless":
+            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
         peer.send(b"ok")
+        time.sleep(0.1 if case == "needless" else 0)
 
 
 def client(case, size, _):

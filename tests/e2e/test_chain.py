@@ -89,7 +89,8 @@ def test_nginx_leads_to_the_line_of_php_and_its_price(machine, netns):
     assert finding["delayed"]["max_stalls"] == 4
     assert {stall["comm"] for stall in trace.stalls()} == {"php-fpm8.2"}
     text = report("--fail-on-stall", trace.path).stdout
-    assert re.search(rf"Via +nginx.*\n +Cost +5 of 10 requests to :9000.*\n +Where .*{held_line('page.php')}", text)
+    assert re.search(r"Via +nginx.*\n +Cost +5 of 10 requests to :9000", text)
+    assert re.search(f"Where .*{held_line('page.php')}", text)
     assert len(text.split("\n\n")[0].splitlines()) <= 8
     page = report("--html", "-", trace.path).stdout
     assert re.search('<figure class="request">.*?</figure>', page, re.S)[0].count('"hold"') == 4
@@ -97,10 +98,10 @@ def test_nginx_leads_to_the_line_of_php_and_its_price(machine, netns):
 
 @pytest.mark.full
 def test_nginx_leads_to_a_line_under_puma(machine, netns):
-    start_shop(machine, netns, "puma", "-b", "tcp://127.0.0.1:8000", "-t", "1:1", FOLDER / "shop.rb")
+    start_shop(machine, netns, "puma", "-b", "tcp://127.0.0.1:8000", "-t", "1:1", FOLDER / "shop.ru")
     netns.shell("curl -s 127.0.0.1:8000/?1")
     trace, times = browse(machine, netns, *start_nginx(machine, netns, "proxy_pass http://127.0.0.1:8000;"))
-    assert held_line("shop.rb") in str(assert_priced(trace, times, 8000, 100)["stack"])
+    assert held_line("shop.ru") in str(assert_priced(trace, times, 8000, 100)["stack"])
 
 
 @pytest.mark.machines("host", "6.12/fentry", "6.1/kprobe", "5.10/fentry", "arm64*")

@@ -5,39 +5,41 @@ import re
 import pytest
 
 from harness import TREE, two_writes
-from recordings import encode, findings, replay, run, stall
+from recordings import encode, findings, replay, report, run, stall
 
 FULL = pytest.mark.full
-# The case, whether it takes --stack to tell, and a part of the setting.
+# The case, a part of the setting, and what `Where` says.
 KNOWN_BY_A_TRACE = [
-    ("nginx-upstream", False, "proxy_request_buffering off"),
-    ("ssh-tunnel", False, "in place of -N"),
-    ("kafka-producer", False, "socket.nagle.disable=true"),
-    ("library perl", False, "setsockopt($socket, Socket::IPPROTO_TCP, Socket::TCP_NODELAY, 1)"),
-    ("library php_server", False, "stream_socket_server"),
-    ("library request_handler", False, "In an http.server handler only"),
-    ("library puma", False, "low_latency=true"),
-    ("library request_handler", True, "setup(), self.request.setsockopt"),
-    ("library node_tls", True, "Node with TLS"),
-    ("library go", True, "SetNoDelay(true)"),
-    ("library rust", True, "set_nodelay(true)"),
+    ("nginx-upstream", "proxy_request_buffering off", ""),
+    ("ssh-tunnel", "in place of -N", ""),
+    ("kafka-producer", "socket.nagle.disable=true", ""),
+    ("library perl", "setsockopt($socket, Socket::IPPROTO_TCP, Socket::TCP_NODELAY, 1)", ""),
+    ("library php_server", "stream_socket_server", "server.php"),
+    ("library request_handler", "In an http.server handler only", None),
+    ("library puma", "low_latency=true", "hijack.ru"),
+    ("library request_handler", "setup(), self.request.setsockopt", "handle at case_library.py"),
+    ("library node_tls", "Node with TLS", "client.js:14"),
+    ("library go", "SetNoDelay(true)", "main.main at client.go:21"),
+    ("library rust", "set_nodelay(true)", "client::main"),
+    ("library redigo", "SetNoDelay(true)", "main.main at pipeline.go:25, through .*redigo"),
+    ("library tokio", "set_nodelay(true)", "at tasks.rs:10, .*through tokio"),
+    ("library okhttp", "socketFactory", "main at Poster.java:30, through okhttp3"),
+    ("library netty", "ChannelOption.TCP_NODELAY", "queued, and Netty made it later"),
+    ("library node_http", "noDelay: true", "queued, and Node's http made it later"),
+    ("library mqtt_js", "client.stream", ""),
+    ("library webrick", "AcceptCallback", "webrick"),
+    ("library excon", "tcp_nodelay: true", "web.rb:16, .*through excon"),
+    ("library http_rb", "HTTP.nodelay", "web.rb:19, .*through http"),
 ]
-# A frame as a runtime's perf map names it, the writer's role, and a part of the setting.
-KNOWN_BY_A_FRAME = {
-    "okhttp": ("void okhttp3.internal.http1.Http1Codec.finishRequest()", "client", "socketFactory"),
-    "mqtt_js": ("sendPacket /app/node_modules/mqtt/lib/client.js:90", "client", "client.stream"),
-    "webrick": ("send_body@/gems/lib/webrick/httpresponse.rb:390", "server", "AcceptCallback"),
-    "excon": ("write@/gems/lib/excon/socket.rb:70", "client", "tcp_nodelay: true"),
-    "http_rb": ("write@/gems/lib/http/request/writer.rb:120", "client", "HTTP.nodelay"),
-}
+# A frame, the writer's role, and a part of the setting.
 ONLY_READ = [
-    ("void org.java_websocket.client.WebSocketClient.send()", "client", "Java-WebSocket"),
-    ("void org.apache.sshd.common.io.nio2.Nio2Session.write()", "server", "MINA"),
-    ("void org.postgresql.core.PGStream.flush()", "client", "tcpNoDelay=true"),
-    ("send /app/node_modules/amqplib/lib/mux.js:40", "client", "noDelay: true"),
-    ("onWrite /app/node_modules/ssh2/lib/client.js:330", "client", "ssh2"),
-    ("send /app/node_modules/kafkajs/src/network/connection.js:390", "client", "socketFactory"),
-    ("write /app/node_modules/mysql/lib/Connection.js:91", "client", "no setting"),
+    ("send at org/java_websocket/client/WebSocketClient.java:9 (java)", "client", "Java-WebSocket"),
+    ("write at org/apache/sshd/common/io/nio2/Nio2Session.java:9 (java)", "server", "MINA"),
+    ("flush at org/postgresql/core/PGStream.java:9 (java)", "client", "tcpNoDelay=true"),
+    ("send at node_modules/amqplib/lib/mux.js:40 (node)", "client", "noDelay: true"),
+    ("onWrite at node_modules/ssh2/lib/client.js:330 (node)", "client", "ssh2"),
+    ("send at node_modules/kafkajs/src/network/connection.js:9 (node)", "client", "socketFactory"),
+    ("write at node_modules/mysql/lib/Connection.js:91 (node)", "client", "no setting"),
 ]
 
 
@@ -51,10 +53,12 @@ def median_ms(process):
 
 
 @pytest.mark.machines("host")
-@pytest.mark.parametrize("case, needs_stack, part", [
+@pytest.mark.parametrize("case, part, where", [
     *KNOWN_BY_A_TRACE[:3], *(pytest.param(*each, marks=FULL) for each in KNOWN_BY_A_TRACE[3:])])
-def test_the_setting_is_given_and_cures(machine, netns, case, needs_stack, part):
-    trace = machine.trace(*["--stack"] * needs_stack, "--", *words_of(netns, case, "bad")).finish()
+def test_the_setting_is_given_and_cures(machine, netns, case, part, where):
+    options = ["--no-stack"] * (where is None)
+    trace = machine.trace(*options, "--", *words_of(netns, case, "bad")).finish()
+    assert not where or re.search(f"Where .*{where}", " ".join(report(trace.path).stdout.split()))
     finding = trace.of_type("finding")[0]
     assert part in finding["one_liner"]
     if case in ("nginx-upstream", "ssh-tunnel"):
@@ -64,19 +68,10 @@ def test_the_setting_is_given_and_cures(machine, netns, case, needs_stack, part)
 
 
 @pytest.mark.unit
-@pytest.mark.parametrize("frame, role, part", [*KNOWN_BY_A_FRAME.values(), *ONLY_READ])
+@pytest.mark.parametrize("frame, role, part", ONLY_READ)
 def test_a_librarys_frame_overrules_its_language(frame, role, part):
     [finding] = findings(replay("-", stdin=encode(run(stall(1, role=role, stack=[frame])))))
     assert part in finding["one_liner"]
-
-
-@FULL
-@pytest.mark.machines("host")
-@pytest.mark.parametrize("library", KNOWN_BY_A_FRAME)
-def test_that_librarys_setting_cures(machine, netns, library):
-    bad, fixed = (median_ms(machine.run(*words_of(netns, f"library {library}", variant)))
-                  for variant in ("bad", "fixed"))
-    assert fixed < 20 < 35 < bad
 
 
 @pytest.mark.machines("host")

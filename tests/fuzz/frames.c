@@ -1,8 +1,13 @@
-/* The readers of Python's and PHP's frames, on made-up memory: the input is an address space. */
+/* Each runtime's reader on made-up memory. The first byte chooses; the rest is an address space. */
 #include <assert.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-#include "stack/script.h"
+#include "stack/go/find.h"
+#include "stack/java/vm.h"
+#include "stack/node/heap.h"
 #include "util/util.h"
 
 struct made_up {
@@ -23,6 +28,14 @@ static bool made_up_read(const struct memory *memory, uint64_t address, void *ou
 	return true;
 }
 
+static bool place_check(struct walk *walk, const struct script_place *place)
+{
+	(void)walk;
+	assert(strlen(place->function) < sizeof(place->function));
+	assert(strlen(place->file) < sizeof(place->file));
+	return true;
+}
+
 static void frames_read(struct script *script, const struct memory *memory)
 {
 	for (uint64_t at = 0; at < 96; at += sizeof(struct np_script_frame)) {
@@ -32,24 +45,115 @@ static void frames_read(struct script *script, const struct memory *memory)
 		memory->read(memory, 64 + at, &frame, sizeof(frame));
 		script->symbols[1] = memory_word(memory, (frame.code & ~3ULL) + 8);
 		script->language->place(script, memory, &frame, &place);
-		assert(strlen(place.function) < sizeof(place.function));
-		assert(strlen(place.file) < sizeof(place.file));
+		place_check(NULL, &place);
 	}
+}
+
+/* The stack is the start of the address space. */
+static void stack_walk(const struct script *script, const struct memory *memory)
+{
+	static struct np_stack_event event = { .call.size = 512 };
+	struct cursor cursor;
+
+	memory->read(memory, 0, event.stack, event.call.size);
+	event.call.regs[DWARF_FP] = 64;
+	event.call.regs[DWARF_PC] = memory_word(memory, 0);
+	event.call.regs[DWARF_V8_ROOTS] = memory_word(memory, 8);
+	cursor_start(&cursor, &event);
+	script->language->walk(script, &(struct walk){ memory, place_check, NULL }, &cursor);
+}
+
+/* No fuzzer would spell out HotSpot's tables of offsets, or V8's versions. */
+static void layout_make_up(struct script *script, const struct memory *memory)
+{
+	static const uint32_t versions[][2] = { { 10, 2 }, { 11, 3 }, { 12, 4 }, { 13, 6 } };
+	const uint64_t choice = memory_number(memory, 16, 1);
+	const struct made_up version = { { made_up_read },
+					 (const void *)versions[choice % ARRAY_SIZE(versions)],
+					 sizeof(*versions) };
+	char note[SCRIPT_NOTE_SIZE];
+	struct vm *vm = script->state;
+
+	if (script->language == &java_language) {
+		script->version = 11 + choice % 15;
+		for (size_t i = 0; i < VM_MEMBERS; i++) {
+			vm->at[i] = memory_number(memory, 128 + i, 1) & ~1U;
+			vm->has[i] = memory_number(memory, 128 + i, 1) & 1;
+		}
+		return;
+	}
+	script->symbols[V8_MAJOR] = 8;
+	script->symbols[V8_MINOR] = 4;
+	script->language->identify(script, &version.memory, "", note);
+	for (size_t i = 0; i < V8_MAJOR; i++) {
+		((struct v8 *)script->state)->values[i] = memory_number(memory, 128 + i, 1);
+		script->symbols[i] = choice & 4;
+	}
+	script->symbols[V8_BYTECODE_SIZES] = choice & 8;
+	script->symbol_sizes[V8_BYTECODE_SIZES] = 600;
+}
+
+static void script_read(const struct language *language, const char *file,
+			const struct memory *memory)
+{
+	struct script script = { .language = language,
+				 .symbols = { 16, 8, strchr(file, '.') ? 0 : 8 },
+				 .state = xalloc(language->state_size) };
+	char note[SCRIPT_NOTE_SIZE];
+
+	if (!*file)
+		layout_make_up(&script, memory);
+	if (!*file || language->identify(&script, memory, file, note) == SCRIPT_KNOWN) {
+		if (language->place)
+			frames_read(&script, memory);
+		else
+			stack_walk(&script, memory);
+	}
+	free(script.state);
+}
+
+static void go_read(const struct go_tables *go)
+{
+	for (uint64_t address = go->text; address - go->text < 64; address += 7) {
+		go_frame_size(go, address);
+		free(go_describe(go, address));
+	}
+}
+
+/* As Go's tables, and as the program that has them. */
+static void program_read(const uint8_t *bytes, size_t size)
+{
+	struct go_tables go = {};
+	int fd = memfd_create("program", 0);
+	Elf *elf;
+
+	go_read(&(struct go_tables){ { bytes, size }, { bytes, size }, 0 });
+	elf_version(EV_CURRENT);
+	elf = write(fd, bytes, size) > 0 ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
+	if (elf && go_tables_read(&go, elf, fd))
+		go_read(&go);
+	go_tables_free(&go);
+	elf_end(elf);
+	close(fd);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-	static const char *const files[] = { "python3.9", "libpython3.10.so", "python", "php" };
-	struct made_up space = { { made_up_read }, bytes, size };
-	char note[SCRIPT_NOTE_SIZE];
+	static const struct reader {
+		const struct language *language;
+		const char *file; /* "" to make up what it would find there */
+	} readers[] = {
+		{ &python_language, "python3.9" }, { &python_language, "libpython3.10.so" },
+		{ &python_language, "python" },	   { &php_language, "php" },
+		{ &ruby_language, "ruby" },	   { &java_language, "java" },
+		{ &java_language, "" },		   { &node_language, "" },
+	};
+	const struct made_up space = { { made_up_read }, bytes + !!size, size - 1 };
+	size_t choice = size ? *bytes % (ARRAY_SIZE(readers) + 1) : 0;
 
-	for (size_t i = 0; size && i < ARRAY_SIZE(files); i++) {
-		struct script script = { .language = i == 3 ? &php_language : &python_language,
-					 .symbols = { 16, 8, i == 2 ? 8 : 0 } };
-
-		if (script.language->identify(&script, &space.memory, files[i], note) ==
-		    SCRIPT_KNOWN)
-			frames_read(&script, &space.memory);
-	}
+	if (size > 1 && choice == ARRAY_SIZE(readers))
+		program_read(space.bytes, space.size);
+	else if (size > 1)
+		script_read(readers[choice].language, readers[choice].file, &space.memory);
 	return 0;
 }

@@ -27,7 +27,7 @@ public class Poster extends SocketFactory {
             .post(RequestBody.create(null, new byte[20000])).build();
         for (int i = 0; i < 9; i++) {
             long began = System.nanoTime();
-            web.newCall(post).execute().body().string();
+            web.newCall(post).execute().body().string(); // the held write
             System.out.println((System.nanoTime() - began) / 1e6);
         }
         System.exit(0);

@@ -16,7 +16,7 @@ when 'excon'
   ask = -> { %w[head body].then { |parts| web.post(request_block: -> { parts.shift.to_s }) } }
 when 'http'
   web = (fixed ? HTTP.nodelay : HTTP).persistent(url).headers('Transfer-Encoding' => 'chunked')
-  ask = -> { web.post('/', body: %w[head body]).to_s }
+  ask = -> { web.post('/', body: %w[head body]).to_s } # the held write
 end
 9.times do
   began = Time.now
