@@ -14,12 +14,15 @@
 #define MOST_LEADS 4096
 #define MOST_TOLD 5
 
-#define LOSS_LEAD "Packets are being lost on the way there: look at the drop counters of the links " \
+#define LOSS_LEAD                                                                                  \
+	"Packets are being lost on the way there: look at the drop counters of the links "         \
 	"and firewalls between"
 #define WINDOW_LEAD "The receiver was not reading: look at what keeps it busy"
-#define SYN_LEAD "The first SYN got no answer: look at the firewalls between, and at " \
+#define SYN_LEAD                                                                                   \
+	"The first SYN got no answer: look at the firewalls between, and at "                      \
 	"'nstat TcpExtListenOverflows' on the server"
-#define QUEUE_LEAD "The listener's queue was full, so it dropped the SYN: look at why the server is " \
+#define QUEUE_LEAD                                                                                 \
+	"The listener's queue was full, so it dropped the SYN: look at why the server is "         \
 	"slow to accept, and at its backlog"
 
 /* The first are the kinds of other waits. */

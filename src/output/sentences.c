@@ -163,7 +163,9 @@ static void say_gist(const struct finding *finding, struct sentences *said)
 		SAY(said->gist, "the bytes wait until %s", until(finding));
 	SAY(said->gist, "%s.%s",
 	    finding->cause == CAUSE_DELAYED_ACK ? reasons[finding->peer.reason] ?: "" : "",
-	    !finding->upper_bounds ? "" : finding->upper_bounds < finding->stalls ? " Some times are upper bounds." : " Times are upper bounds.");
+	    !finding->upper_bounds		      ? ""
+	    : finding->upper_bounds < finding->stalls ? " Some times are upper bounds."
+						      : " Times are upper bounds.");
 }
 
 static void say_cost(const struct finding *finding, struct sentences *said)

@@ -88,11 +88,12 @@ static bool check_capabilities(void)
 		return false;
 	}
 	if (privilege_has(CAP_SYS_PTRACE) && privilege_has(CAP_DAC_READ_SEARCH))
-		checklist_print(GRADE_OK, name, "enough for tracing and for --stack");
+		checklist_print(GRADE_OK, name, "enough for tracing and for lines of code");
 	else
-		checklist_print(GRADE_NOTE, name,
-				"Enough for tracing. For --stack on other users' processes, add "
-				"CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.");
+		checklist_print(
+			GRADE_NOTE, name,
+			"Enough for tracing. For lines of code in other users' processes, add "
+			"CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.");
 	return true;
 }
 

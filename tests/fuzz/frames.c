@@ -143,10 +143,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		const struct language *language;
 		const char *file; /* "" to make up what it would find there */
 	} readers[] = {
-		{ &python_language, "python3.9" }, { &python_language, "libpython3.10.so" },
-		{ &python_language, "python" },	   { &php_language, "php" },
-		{ &ruby_language, "ruby" },	   { &java_language, "java" },
-		{ &java_language, "" },		   { &node_language, "" },
+		{ &python_language, "python3.9" },
+		{ &python_language, "libpython3.10.so" },
+		{ &python_language, "python" },
+		{ &php_language, "php" },
+		{ &ruby_language, "ruby" },
+		{ &java_language, "java" },
+		{ &java_language, "" },
+		{ &node_language, "" },
 	};
 	const struct made_up space = { { made_up_read }, bytes + !!size, size - 1 };
 	size_t choice = size ? *bytes % (ARRAY_SIZE(readers) + 1) : 0;

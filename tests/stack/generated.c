@@ -1,4 +1,5 @@
-/* Writes twice from code that it has made itself, and names that code in a perf map, as a JIT does. */
+/* Writes twice from code that it has made itself, and names that code in a perf map, as a JIT does.
+ */
 #include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
@@ -24,9 +25,9 @@ int main(void)
 
 	snprintf(bytes, sizeof(bytes), "/tmp/perf-%d.map", getpid());
 	map = fopen(bytes, "w");
-	if (!map || fprintf(map, "%p %zx Shop.send_part\n", code, sizeof(stub)) < 0 || fclose(map) ||
-	    bind(listener, (void *)&address, sizeof(address)) || listen(listener, 1) ||
-	    connect(client, (void *)&address, sizeof(address)))
+	if (!map || fprintf(map, "%p %zx Shop.send_part\n", code, sizeof(stub)) < 0 ||
+	    fclose(map) || bind(listener, (void *)&address, sizeof(address)) ||
+	    listen(listener, 1) || connect(client, (void *)&address, sizeof(address)))
 		return 1;
 	server = accept(listener, NULL, NULL);
 	for (int i = 0; i < ROUNDS; i++) {

@@ -1,10 +1,12 @@
-/* A finding as text: in a few lines, or in full. */
+/* A finding as text: its title, its full form, its stacks and its trial. */
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "output/sentences.h"
 #include "output/template.h"
+#include "output/text/brief.h"
+#include "output/text/rows.h"
 #include "output/text/text.h"
 #include "output/text/timeline.h"
 #include "output/text/wrap.h"
@@ -15,7 +17,6 @@
 #include "util/text.h"
 #include "util/util.h"
 
-#define LABEL_WIDTH 11
 #define SITES_WITH_STACKS 4
 #define BRIEF_LINES 8
 #define SAFE_SIZE (4 * SENTENCE_SIZE)
@@ -23,14 +24,6 @@
 void text_print_paragraph(FILE *stream, const char *text, int width)
 {
 	wrap_print(stream, text, 0, 0, width);
-}
-
-static void print_field(FILE *stream, const char *label, const char *text, int width)
-{
-	if (!*text)
-		return;
-	fprintf(stream, "  %-*s", LABEL_WIDTH - 2, label);
-	wrap_print(stream, text, LABEL_WIDTH, LABEL_WIDTH, width);
 }
 
 /* Leaves out the outer frames that `shown` has too. */
@@ -58,14 +51,14 @@ static void print_places(FILE *stream, const struct finding *finding, int width)
 	for (size_t i = 0; i < finding->site_count; i++) {
 		snprintf(line, sizeof(line), "%s (%s)", stack_place(finding->sites[i].stack, place),
 			 words_site(&finding->sites[i], figures));
-		print_field(stream, i ? "" : "Where", line, width);
+		row_print(stream, i ? "" : "Where", line, width);
 		placed += finding->sites[i].stalls;
 	}
 	snprintf(line, sizeof(line), "The place of %" PRIu64 " more is not known.",
 		 finding->stalls - placed);
 	if (placed && placed < finding->stalls)
-		print_field(stream, "", line, width);
-	print_field(stream, placed ? "" : "Where", finding->stack_note ?: "", width);
+		row_print(stream, "", line, width);
+	row_print(stream, placed ? "" : "Where", finding->stack_note ?: "", width);
 }
 
 static void print_stacks(FILE *stream, const struct finding *finding)
@@ -75,21 +68,6 @@ static void print_stacks(FILE *stream, const struct finding *finding)
 		print_stack(stream, "Before", finding->sites[i].previous_stack,
 			    finding->sites[i].stack);
 	}
-}
-
-static const char *say_host(const struct finding *finding, char where[SENTENCE_SIZE])
-{
-	char workload[PHRASE_SIZE];
-
-	*where = '\0';
-	if (finding->frames)
-		return finding->host ?: "";
-	SAY(where, "%s", words_workload(finding->process.workload, workload));
-	if (finding->host)
-		SAY(where, "%shost %s", *where ? " on " : "", finding->host);
-	if (*finding->peer.host)
-		SAY(where, "%sthe peer is on %s", *where ? "; " : "", finding->peer.host);
-	return where;
 }
 
 static void print_cause(FILE *stream, const struct finding *finding, int width)
@@ -108,7 +86,7 @@ static void print_cause(FILE *stream, const struct finding *finding, int width)
 			    words_duration(finding->p99_us, p99),
 			    words_duration(finding->max_us, max));
 	text_append(line, sizeof(line), " %s", words_bounds(finding, bounds));
-	print_field(stream, "Cause", line, width);
+	row_print(stream, "Cause", line, width);
 }
 
 static void print_comparison(FILE *stream, const char *label, const struct comparison *comparison)
@@ -128,15 +106,7 @@ void text_print_trial(FILE *stream, const struct trial *trial, int width)
 
 	comparison_of_trial(trial, &comparison);
 	print_comparison(stream, "Trial", &comparison);
-	print_field(stream, "Verdict", comparison_verdict(trial, verdict), width);
-}
-
-static const char *say_command(const struct finding *finding, unsigned int extras,
-			       const char *command, char line[PHRASE_SIZE])
-{
-	return extras & TEXT_PROOF && !words_objection(finding)
-		       ? words_command(finding, command, line)
-		       : "";
+	row_print(stream, "Verdict", comparison_verdict(trial, verdict), width);
 }
 
 /* Returns how many lines it takes at the widest. */
@@ -158,117 +128,11 @@ static int print_title(FILE *stream, const struct finding *finding, const struct
 	return wrap_print(NULL, title, 0, 4, WIDEST);
 }
 
-/* The native frames of a runtime that could not be read are not where its program is. */
-static bool is_placed(const struct stack *stack)
-{
-	struct excerpt folded = stack_fold(stack);
-
-	return folded.count &&
-	       (frame_is_script(folded.frames[0]) || folded.frames[0]->runtime == RUNTIME_JIT);
-}
-
-/* A place that the baseline lacks is the one to show. */
-static const char *say_place(const struct finding *finding, char line[SENTENCE_SIZE])
-{
-	const struct site *site = finding->sites;
-	char place[PHRASE_SIZE];
-
-	*line = '\0';
-	for (size_t i = finding->site_count; i--;)
-		if (finding->sites[i].status == STATUS_NEW)
-			site = &finding->sites[i];
-	if (finding->stack_note && !is_placed(site->stack))
-		return finding->stack_note;
-	if (finding->site_count)
-		SAY(line, "%s%s", stack_place(site->stack, place),
-		    site->status == STATUS_NEW ? " (new)" : "");
-	if (finding->site_count > 1)
-		SAY(line, "; and %zu more place%s", finding->site_count - 1,
-		    words_plural(finding->site_count - 1));
-	if (finding->site_count && site->stack->note)
-		SAY(line, ". %s", site->stack->note);
-	return line;
-}
-
-static const char *say_before(const struct finding *finding, char line[SENTENCE_SIZE])
-{
-	char total[DURATION_SIZE];
-
-	*line = '\0';
-	if (finding->before.stalls)
-		SAY(line, "%" PRIu64 " stall%s, %s in all", finding->before.stalls,
-		    words_plural(finding->before.stalls),
-		    words_duration(finding->before.stalled_us, total));
-	return line;
-}
-
-/* As many of its first frames as fit on a line, to be pasted into Wireshark. */
-static const char *say_filter(const struct sentences *said, char line[SENTENCE_SIZE])
-{
-	snprintf(line, SENTENCE_SIZE, "%.*s", WIDEST - LABEL_WIDTH, said->filter);
-	if (*line && !strchr(line, '}'))
-		memcpy(strrchr(line, ','), "}", sizeof("}"));
-	return line;
-}
-
-static const char *setting_apart(const struct sentences *said)
-{
-	return strcmp(said->fix, said->one_liner) ? said->one_liner : "";
-}
-
-/* The fields that matter most and fit in `room` lines. */
-static void print_brief(FILE *stream, const struct finding *finding, const struct sentences *said,
-			unsigned int extras, int room, int width)
-{
-	char texts[8][SENTENCE_SIZE];
-	bool has_setting = *setting_apart(said), has_stacks = extras & TEXT_STACKS;
-	struct {
-		int rank;
-		const char *label, *text;
-	} fields[] = {
-		{ 1, "Via", words_via(finding->via, texts[6]) },
-		{ 1, "Cost", words_delayed(finding, texts[7]) },
-		{ finding->impact == IMPACT_UNKNOWN ? 2 : 6, "Impact", said->impact },
-		{ 1, "Where", has_stacks ? "" : say_place(finding, texts[0]) },
-		{ 5, finding->frames ? "Capture" : "Runs in", say_host(finding, texts[1]) },
-		{ 8, "Pattern", said->calls },
-		{ 3, "Why", *said->gist ? said->gist : said->pattern },
-		{ has_setting && finding->advice != ADVICE_MEASURE_FIRST ? 7 : 0, "Fix",
-		  said->fix },
-		{ 0, "Fix", setting_apart(said) },
-		{ 4, "Filter", say_filter(said, texts[2]) },
-		{ 4, "Before", say_before(finding, texts[3]) },
-		{ finding->impact == IMPACT_UNKNOWN ? 2 : 7, "Prove",
-		  say_command(finding, extras, "try", texts[4]) },
-		{ 0, "For now", say_command(finding, extras, "fix", texts[5]) },
-	};
-	const char *label = "";
-
-	for (int rank = 0; rank < (int)ARRAY_SIZE(fields); rank++) {
-		for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
-			int lines = fields[i].rank == rank && *fields[i].text
-					    ? wrap_print(NULL, fields[i].text, LABEL_WIDTH,
-							 LABEL_WIDTH, WIDEST)
-					    : 0;
-
-			if (rank && lines > MAX(room, 0))
-				fields[i].text = "";
-			else
-				room -= lines;
-		}
-	}
-	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
-		print_field(stream, strcmp(label, fields[i].label) ? fields[i].label : "",
-			    fields[i].text, width);
-		label = *fields[i].text ? fields[i].label : label;
-	}
-}
-
 static void print_fix(FILE *stream, const struct sentences *said, int width)
 {
-	print_field(stream, "Fix", said->fix, width);
-	print_field(stream, "", setting_apart(said), width);
-	print_field(stream, "Also", said->alternatives, width);
+	row_print(stream, "Fix", said->fix, width);
+	row_print(stream, "", row_setting(said), width);
+	row_print(stream, "Also", said->alternatives, width);
 }
 
 static void print_full(FILE *stream, const struct finding *finding, const struct sentences *said,
@@ -276,20 +140,19 @@ static void print_full(FILE *stream, const struct finding *finding, const struct
 {
 	char line[SENTENCE_SIZE];
 
-	print_field(stream, "Via", words_via(finding->via, line), width);
-	print_field(stream, "Cost", words_delayed(finding, line), width);
-	print_field(stream, "Impact", said->impact, width);
-	print_field(stream, finding->frames ? "Capture" : "Runs in", say_host(finding, line),
-		    width);
+	row_print(stream, "Via", words_via(finding->via, line), width);
+	row_print(stream, "Cost", words_delayed(finding, line), width);
+	row_print(stream, "Impact", said->impact, width);
+	row_print(stream, finding->frames ? "Capture" : "Runs in", row_host(finding, line), width);
 	print_cause(stream, finding, width);
-	print_field(stream, "Pattern", said->pattern, width);
-	print_field(stream, "Why", said->why, width);
+	row_print(stream, "Pattern", said->pattern, width);
+	row_print(stream, "Why", said->why, width);
 	print_fix(stream, said, width);
-	print_field(stream, "Route", said->route, width);
+	row_print(stream, "Route", said->route, width);
 	if (finding->frames)
 		fprintf(stream, "  %-*s%s\n", LABEL_WIDTH - 2, "Filter", said->filter);
-	print_field(stream, "Prove", say_command(finding, extras, "try", line), width);
-	print_field(stream, "For now", say_command(finding, extras, "fix", line), width);
+	row_print(stream, "Prove", row_command(finding, extras, "try", line), width);
+	row_print(stream, "For now", row_command(finding, extras, "fix", line), width);
 }
 
 void text_print_finding(FILE *stream, const struct finding *finding, unsigned int extras, int width)
@@ -310,13 +173,13 @@ void text_print_finding(FILE *stream, const struct finding *finding, unsigned in
 	if (is_gone)
 		return;
 	if ((extras & (TEXT_ONLY_FIX | TEXT_STACKS)) == TEXT_ONLY_FIX)
-		print_field(stream, "Where", say_place(finding, place), width);
+		row_print(stream, "Where", row_place(finding, place), width);
 	if (extras & TEXT_ONLY_FIX)
 		print_fix(stream, &said, width);
 	else if (extras & TEXT_FULL)
 		print_full(stream, finding, &said, extras, width);
 	else
-		print_brief(stream, finding, &said, extras, BRIEF_LINES - lines, width);
+		brief_print(stream, finding, &said, extras, BRIEF_LINES - lines, width);
 	if (extras & (TEXT_FULL | TEXT_STACKS)) {
 		print_places(stream, finding, width);
 		print_stacks(stream, finding);

@@ -1,0 +1,79 @@
+#include "output/text/brief.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "output/template.h"
+#include "output/text/rows.h"
+#include "output/text/text.h"
+#include "output/text/wrap.h"
+#include "util/util.h"
+
+static const char *say_before(const struct finding *finding, char line[SENTENCE_SIZE])
+{
+	char total[DURATION_SIZE];
+
+	*line = '\0';
+	if (finding->before.stalls)
+		SAY(line, "%" PRIu64 " stall%s, %s in all", finding->before.stalls,
+		    words_plural(finding->before.stalls),
+		    words_duration(finding->before.stalled_us, total));
+	return line;
+}
+
+/* As many of its first frames as fit on a line, to be pasted into Wireshark. */
+static const char *say_filter(const struct sentences *said, char line[SENTENCE_SIZE])
+{
+	snprintf(line, SENTENCE_SIZE, "%.*s", WIDEST - LABEL_WIDTH, said->filter);
+	if (*line && !strchr(line, '}'))
+		memcpy(strrchr(line, ','), "}", sizeof("}"));
+	return line;
+}
+
+void brief_print(FILE *stream, const struct finding *finding, const struct sentences *said,
+		 unsigned int extras, int room, int width)
+{
+	char texts[8][SENTENCE_SIZE];
+	bool has_setting = *row_setting(said), has_stacks = extras & TEXT_STACKS;
+	struct {
+		int rank;
+		const char *label, *text;
+	} fields[] = {
+		{ 1, "Via", words_via(finding->via, texts[6]) },
+		{ 1, "Cost", words_delayed(finding, texts[7]) },
+		{ finding->impact == IMPACT_UNKNOWN ? 2 : 6, "Impact", said->impact },
+		{ 1, "Where", has_stacks ? "" : row_place(finding, texts[0]) },
+		{ 5, finding->frames ? "Capture" : "Runs in", row_host(finding, texts[1]) },
+		{ 8, "Pattern", said->calls },
+		{ 3, "Why", *said->gist ? said->gist : said->pattern },
+		{ has_setting && finding->advice != ADVICE_MEASURE_FIRST ? 7 : 0, "Fix",
+		  said->fix },
+		{ 0, "Fix", row_setting(said) },
+		{ 4, "Filter", say_filter(said, texts[2]) },
+		{ 4, "Before", say_before(finding, texts[3]) },
+		{ finding->impact == IMPACT_UNKNOWN ? 2 : 7, "Prove",
+		  row_command(finding, extras, "try", texts[4]) },
+		{ 0, "For now", row_command(finding, extras, "fix", texts[5]) },
+	};
+	const char *label = "";
+
+	for (int rank = 0; rank < (int)ARRAY_SIZE(fields); rank++) {
+		for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+			int lines = fields[i].rank == rank && *fields[i].text
+					    ? wrap_print(NULL, fields[i].text, LABEL_WIDTH,
+							 LABEL_WIDTH, WIDEST)
+					    : 0;
+
+			if (rank && lines > MAX(room, 0))
+				fields[i].text = "";
+			else
+				room -= lines;
+		}
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+		row_print(stream, strcmp(label, fields[i].label) ? fields[i].label : "",
+			  fields[i].text, width);
+		label = *fields[i].text ? fields[i].label : label;
+	}
+}
