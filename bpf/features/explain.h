@@ -211,9 +211,11 @@ static __always_inline void explain_segment(struct tcp_sock *tp, struct socket_s
  */
 static __always_inline void on_segment_prepare(struct tcp_sock *tp)
 {
-	struct step step = { .kind = NP_STEP_PREPARE };
 	struct socket_state *state;
+	struct step step = {};
 
+	/* As an initialiser it would be a nameless constant, whose BTF Linux 5.10 refuses. */
+	step.kind = NP_STEP_PREPARE;
 	if (ICSK(tp, icsk_ack.pingpong) >= pingpong_threshold(tp))
 		return;
 	state = socket_find(address_of(tp));

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <gelf.h>
 #include <libiberty/demangle.h>
+#include <limits.h>
 #include <setjmp.h>
 #include <string.h>
 
@@ -134,10 +135,21 @@ static struct position position_of_call(Dwarf_Die *unit, Dwarf_Die *inlined)
 }
 
 struct naming {
+	const char *folder; /* that the compiler ran in */
 	size_t count;
 	struct frame frames[MAX_INLINED];
 	char functions[MAX_INLINED][FUNCTION_SIZE], files[MAX_INLINED][FILE_SIZE];
 };
+
+/* Only the whole path tells whose a file is: Rust's own are given from the top of its tree. */
+static const char *file_name(const struct naming *naming, const char *file, char path[PATH_MAX])
+{
+	bool is_whole = *file == '/' || !naming->folder || *naming->folder != '/';
+
+	snprintf(path, PATH_MAX, "%s%s%s", is_whole ? "" : naming->folder, is_whole ? "" : "/",
+		 file);
+	return owner_path(RUNTIME_NATIVE, path);
+}
 
 /* Without a symbol's version. */
 static void frame_add(struct naming *naming, const char *function, struct position position,
@@ -146,11 +158,12 @@ static void frame_add(struct naming *naming, const char *function, struct positi
 	const char *name = function ? function : "??";
 	bool is_placed = position.file && position.line;
 	size_t at = naming->count++;
+	char path[PATH_MAX];
 
 	naming->frames[at] = (struct frame){
 		.function = text_from_bytes(name, strcspn(name, "@"), naming->functions[at],
 					    FUNCTION_SIZE),
-		.file = text_from_bytes(is_placed ? owner_path(RUNTIME_NATIVE, position.file) : "",
+		.file = text_from_bytes(is_placed ? file_name(naming, position.file, path) : "",
 					SIZE_MAX, naming->files[at], FILE_SIZE),
 		.module = "",
 		.line = is_placed ? position.line : 0,
@@ -206,6 +219,8 @@ struct stack *names_describe(const struct elf_tables *tables, Dwarf *dwarf, uint
 	Dwarf_Die unit;
 
 	if (dwarf && unit_find(dwarf, address, &unit)) {
+		naming.folder =
+			dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &(Dwarf_Attribute){}));
 		position = position_of_address(&unit, address);
 		calls_find(&calls, &unit);
 	}

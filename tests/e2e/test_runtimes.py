@@ -39,6 +39,7 @@ def stripped(machine, programs, name, library):
     root = machine.path(name)
     (root / "bin").mkdir(parents=True)
     (root / "lib").mkdir()
+    (root / "lib" / name).symlink_to(programs.parent / "lib" / name)
     shutil.copy(programs / name, root / "bin")
     for path in programs.parent.glob(f"lib/{library}"):
         subprocess.run(["strip", "-o", root / "lib" / path.name, path], check=True)
@@ -132,7 +133,7 @@ def test_every_version_cold(machine, netns, build):
 
 
 @FULL
-@pytest.mark.parametrize("build", [*VERSIONS, ("go",), ("java",), ("ruby",), ("node",)], ids=str)
+@pytest.mark.parametrize("build", [*VERSIONS, *zip(SOURCES)], ids=str)
 def test_a_thousand_stalls_when_warm_and_under_load(machine, netns, build):
     check(machine, netns, build[0], [*CONTAINER, *command(machine, *build)], LOADED, 0.95)
 

@@ -128,7 +128,9 @@ def test_a_command_has_every_stall_placed_and_reads_like_a_traceback(machine, ne
                           prefix=netns.enter).finish()
     sites = assert_sites(trace.of_type("finding")[0], script)
     for size in 7, 8:
-        assert sites[size]["stalls"] == trace.process.stdout.split().count(str(size)) > 1
+        # A delayed ACK comes early if the clock's tick was late.
+        times = [float(ms) for ms in re.findall(rf"^{size} (.*)", trace.process.stdout, re.M)]
+        assert 1 < sum(ms > 30 for ms in times) <= sites[size]["stalls"] <= sum(ms > 5 for ms in times)
     assert any("libc.so" in each for each in sites[8]["stack"])
     text = report("--stack", trace.path).stdout
     assert re.search(r"Where +send_part at shop\.p\w+:\d+, in café at", text)

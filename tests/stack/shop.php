@@ -40,9 +40,7 @@ function play($port, $rounds)
         } else {
             new Audit($link); // calls audit
         }
-        if (microtime(true) - $began > 0.03) {
-            echo $number % 3 ? "8\n" : "7\n";
-        }
+        echo $number % 3 ? 8 : 7, ' ', round((microtime(true) - $began) * 1000, 1), "\n";
     }
     usleep(200000);
 }

@@ -39,8 +39,7 @@ def play(port, rounds):
                 café(link)  # calls café
             else:
                 Audit(link)  # calls audit
-            if time.monotonic() - began > 0.03:
-                print(8 if number % 3 else 7)
+            print(8 if number % 3 else 7, round((time.monotonic() - began) * 1000, 1))
         time.sleep(0.2)
 
 

@@ -42,7 +42,7 @@ public class Till {
             for (int i = 0; i < rounds; i++) {
                 long began = System.nanoTime();
                 round(link, i % 2);
-                if (!isWarming && System.nanoTime() - began > 30_000_000)
+                if (!isWarming && System.nanoTime() - began > 5_000_000)
                     slow.incrementAndGet(i % 2);
             }
         }

@@ -49,7 +49,7 @@ func play(rounds int) {
 	for i := 0; i < rounds; i++ {
 		began := time.Now()
 		round(link, i%2)
-		if time.Since(began) > 30*time.Millisecond {
+		if time.Since(began) > 5*time.Millisecond {
 			atomic.AddInt32(&slow[i%2], 1)
 		}
 	}

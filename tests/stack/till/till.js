@@ -39,7 +39,7 @@ async function play(count, isWarming) {
     const began = Date.now();
     round(link, i % 2);
     await reply();
-    slow[i % 2] += !isWarming && Date.now() - began > 30;
+    slow[i % 2] += !isWarming && Date.now() - began >= 4;
   }
   link.end();
 }

@@ -40,7 +40,7 @@ def play(rounds, is_warming)
   rounds.times do |i|
     began = Time.now
     Fiber.new { round(link, i % 2) }.resume
-    SLOW[i % 2] += 1 if !is_warming && Time.now - began > 0.03
+    SLOW[i % 2] += 1 if !is_warming && Time.now - began > 0.005
   end
   link.close
 end

@@ -40,7 +40,7 @@ fn play() -> [usize; 2] {
     for i in 0..number(4) {
         let began = Instant::now();
         round(&mut link, i % 2);
-        slow[i % 2] += (began.elapsed().as_millis() > 30) as usize;
+        slow[i % 2] += (began.elapsed().as_millis() >= 5) as usize;
     }
     slow
 }
