@@ -23,6 +23,7 @@ enum sign {
 #define JDK_SERVER "The JDK's HTTP server: -Dsun.net.httpserver.nodelay=true"
 #define WEBSOCKET "Java-WebSocket: setTcpNoDelay(true) on the client or server, before it connects"
 #define MINA "Apache MINA SSHD: CoreModuleProperties.TCP_NODELAY.set(clientOrServer, true)"
+#define MQTT "MQTT.js: client.on('connect', () => client.stream.setNoDelay(true))"
 #define PHP_CONTEXT "stream_context_create(['socket' => ['tcp_nodelay' => true]])"
 #define PYTHON_OPTION "setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)"
 #define SSHD                                                                                       \
@@ -84,8 +85,8 @@ static const struct setting {
 
 	{ FRAME, ROLE_CLIENT, "/amqplib/", "amqplib: connect(url, { noDelay: true })" },
 	{ FRAME, EITHER, "/ssh2/", "ssh2: setNoDelay(true) on the connection" },
-	{ FRAME, ROLE_CLIENT, "/mqtt/",
-	  "MQTT.js: client.on('connect', () => client.stream.setNoDelay(true))" },
+	{ FRAME, ROLE_CLIENT, "/mqtt/", MQTT },
+	{ FRAME, ROLE_CLIENT, "/mqtt-packet/", MQTT },
 	{ FRAME, ROLE_CLIENT, "/kafkajs/",
 	  "KafkaJS has no setting: give it a socketFactory whose sockets call setNoDelay(true)" },
 	{ FRAME, ROLE_CLIENT, "/mysql/lib/",

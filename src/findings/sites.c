@@ -89,7 +89,9 @@ void sites_add(struct sites *sites, const struct stall *stall)
 	each->site.stalls++;
 	each->site.stalled_us += stall->held_us;
 	pattern_vote(&each->patterns, &pattern, stall->held_us + 1);
-	stack_keep_longer(&each->site.stack, stall->stack);
+	stack_keep_longer(
+		&each->site.stack,
+		&(struct stack){ stall->stack->count, stall->stack->frames, stall->stack_note });
 	stack_keep_longer(&each->site.previous_stack, stall->previous_stack);
 }
 

@@ -224,13 +224,15 @@ const char *owner_library(const struct frame *frame, char *text, size_t size)
 		length = strlen(name);
 	} else if (text_starts(frame->file, "node:")) {
 		name = frame->file;
-		length = strlen(name);
+		length = text_starts(name, "node:internal/") ? 0 : strlen(name);
 	} else if (name && frame->runtime == RUNTIME_JAVA) {
 		name = frame->file;
 		length = strrchr(name, '/') - name;
-	} else if (name && !frame->runtime && strchr(frame->file, '@')) {
-		name = text_starts(frame->file, "mod/") ? name + 1 : frame->file;
-		length = strcspn(name, "@");
+	} else if (name && !strcmp(strrchr(name, '.') ?: "", ".go")) {
+		const char *last = strrchr(frame->function, '/') ?: frame->function;
+
+		name = frame->function;
+		length = last - name + strcspn(last, ".");
 	} else if (name++) {
 		length = strcspn(name, text_starts(frame->file, "python3") ? "." : "./");
 	}

@@ -160,6 +160,7 @@ static const char *queue_of(const struct stack *stack)
 	} drains[] = {
 		{ "connectionCorkNT", "node:_http", "Node's http" },
 		{ "onWriteComplete", "node:internal/stream_base", "Node's stream" },
+		{ "uncork", "/mqtt-packet/", "MQTT.js" },
 		{ "afterConnect", "node:net", "Node's stream" },
 		{ "uv__stream_io", "", "libuv" },
 		{ "run", "io/netty/channel/AbstractChannelHandlerContext", "Netty" },

@@ -153,6 +153,21 @@ def test_each_tier_and_way_to_build(machine, netns, build):
 
 
 @FULL
+def test_a_jvm_that_is_met_while_it_loads(machine, netns):
+    words, gate = command(machine, "java"), machine.path("gate")
+    gate.touch()
+    machine.start(*netns.enter, machine.workload.with_name("jobs"), "serve", PORT,
+                  "whole").wait_for("^ready")
+    # From the disk, its library takes long enough to be found half started.
+    machine.shell("dd if=/usr/lib/jvm/default-java/lib/server/libjvm.so iflag=nocache count=0")
+    with machine.trace("--", *netns.enter, *words, PORT, gate, *COLD) as trace:
+        trace.process.wait_for("^slow")
+    stall = trace.stalls()[-1]
+    right = expected(FOLDER / "Till.java", stall["bytes"], "body")
+    assert own_frames(stall["stack"], FOLDER / "Till.java")[:len(right)] == right
+
+
+@FULL
 def test_debians_stripped_node(machine, netns):
     root = fetch("amd64", "root", "nodejs")
     words = ["unshare", "--mount", "sh", "-ec", 'mount --bind "$0/usr/share" /usr/share; exec "$@"',

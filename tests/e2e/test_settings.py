@@ -26,7 +26,7 @@ KNOWN_BY_A_TRACE = [
     ("library okhttp", "socketFactory", "main at Poster.java:30, through okhttp3"),
     ("library netty", "ChannelOption.TCP_NODELAY", "queued, and Netty made it later"),
     ("library node_http", "noDelay: true", "queued, and Node's http made it later"),
-    ("library mqtt_js", "client.stream", ""),
+    ("library mqtt_js", "client.stream", "queued, and MQTT.js made it later"),
     ("library webrick", "AcceptCallback", "webrick"),
     ("library excon", "tcp_nodelay: true", "web.rb:16, .*through excon"),
     ("library http_rb", "HTTP.nodelay", "web.rb:19, .*through http"),

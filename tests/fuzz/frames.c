@@ -16,12 +16,16 @@ struct made_up {
 	size_t size;
 };
 
+/* A process's memory has such a limit too, but one that would leave few runs a second. */
+static int64_t bytes_left;
+
 /* Every address leads somewhere, so that a pointer need not be guessed. */
 static bool made_up_read(const struct memory *memory, uint64_t address, void *out, size_t size)
 {
 	const struct made_up *space = container_of(memory, struct made_up, memory);
 
-	if (address % 251 == 250)
+	bytes_left -= 8 + (int64_t)size;
+	if (address % 251 == 250 || bytes_left < 0)
 		return false;
 	for (size_t i = 0; i < size; i++)
 		((uint8_t *)out)[i] = space->bytes[(address + i) % space->size];
@@ -155,6 +159,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	const struct made_up space = { { made_up_read }, bytes + !!size, size - 1 };
 	size_t choice = size ? *bytes % (ARRAY_SIZE(readers) + 1) : 0;
 
+	bytes_left = 300000;
 	if (size > 1 && choice == ARRAY_SIZE(readers))
 		program_read(space.bytes, space.size);
 	else if (size > 1)
