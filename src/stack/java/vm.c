@@ -81,9 +81,11 @@ enum script_status vm_identify(struct script *script, const struct memory *memor
 	(void)file;
 	tables_read(script, memory);
 	script->version = memory_int(memory, VM(VERSION));
-	if (!script->version || (VM_HAS(HEAPS) && !memory_word(memory, VM(HEAPS))))
+	if (!script->version ||
+	    (VM_HAS(HEAPS) &&
+	     memory_int(memory, memory_word(memory, VM(HEAPS)) + VM(ARRAY_LENGTH)) <= 0))
 		return SCRIPT_STARTING;
-	/* The offsets are filled in as the library starts, so only now are they sure to be there.
+	/* The offsets are filled in as the library starts, so they are sure only once it has code.
 	 */
 	tables_read(script, memory);
 	for (size_t i = 0; i < VM_BLOB_CODE_BEGIN; i++)
