@@ -129,6 +129,7 @@ def pod(machine):
 
 
 @pytest.mark.machines("*/fentry")
+@pytest.mark.full
 def test_daemonsets_container_sees_other_pods(machine, netns, pod):
     agent = start_daemon(machine, netns)
     try:
@@ -152,6 +153,7 @@ def unit(machine):
 
 
 @pytest.mark.machines("x86-guests")
+@pytest.mark.full
 def test_unit_charges_a_stall_to_the_right_container(machine, pod, unit):
     agent, pid, records = unit
     status = machine.run("cat", f"/proc/{pid}/status").stdout
@@ -178,6 +180,7 @@ def test_unit_charges_a_stall_to_the_right_container(machine, pod, unit):
 
 
 @pytest.mark.machines("x86-guests")
+@pytest.mark.full
 def test_cgroup_v1_names_a_process_that_has_exited(machine, netns):
     talk = two_writes(4)
     agent = start_agent(machine, netns, "--min", "20ms")

@@ -102,6 +102,7 @@ def test_writes_are_the_calls_that_the_program_made(machine, netns):
 
 
 @pytest.mark.machines("6.12/fentry", "6.12/kprobe")
+@pytest.mark.full
 def test_writes_made_while_the_hooks_attach_are_not_added_to_the_next(machine, netns):
     talk = Conversation("pause; " + rounds(2000, "write 4; write 8; read 2"),
                         rounds(2000, "read 12; write 2"))
@@ -178,7 +179,7 @@ def test_text_leads_with_the_denominator_and_one_fix_and_folds_repeats(machine, 
     talk = Conversation("repeat 40; open; write 1; read 1; write 4; write 8; read 2; close; end",
                         "repeat 40; open; read 1; write 1; read 12; write 2; drain; close; end")
     text = text_of(machine, netns, talk, "--explain")
-    head = re.search(r": (\d+) of 80\s+requests\s+stalled,.*\n  Fix +In workload", text, re.S)
+    head = re.search(r": (\d+) of 80\s+exchanges\s+stalled,.*\n  Fix +In workload", text, re.S)
     stalled = int(head[1])
     assert stalled == 40
     assert len(re.findall(r" ms  Nagle", text)) == 5 and f"and {stalled - 5} more" in text

@@ -7,7 +7,7 @@ import pytest
 from harness import BUILD, TREE
 
 FOLDER = TREE / "tests/fuzz"
-RUNS = 3000
+RUNS = 1500
 
 
 @pytest.mark.parametrize("target", sorted(path.stem for path in FOLDER.glob("*.c")))

@@ -46,7 +46,6 @@ def test_nothing_stays_loaded(machine, netns, number):
         wait_until(lambda: not ids & loaded_ids(machine, kind), f"each {kind} to go", timeout=30)
 
 
-@pytest.mark.core
 @pytest.mark.machines("host", "6.1/fentry", "arm64*")
 def test_auto_takes_the_best_back_end_that_attaches(machine, netns):
     """Which that is on the host depends on the host."""
@@ -62,6 +61,7 @@ def test_named_back_end_never_falls_back(machine):
 
 
 @pytest.mark.machines("6.1/kprobe", "6.12/kprobe")
+@pytest.mark.full
 def test_btf_from_a_file(machine, netns):
     btf = machine.path("vmlinux.btf")
     machine.run("cp", "/sys/kernel/btf/vmlinux", btf)

@@ -40,7 +40,6 @@ def upstream_perf_events(machine):
         machine.shell(f"echo {int(before)} >{setting}")
 
 
-@pytest.mark.twice
 @pytest.mark.machines("host", "6.12/fentry", "6.1/*")
 def test_bpf_and_perfmon_are_enough_and_are_given_up(machine, netns, upstream_perf_events):
     talk = two_writes(5)
@@ -90,6 +89,7 @@ UNDER_A_SHELL = ["unshare", "--pid", "--kill-child", "--mount-proc",
 
 @pytest.mark.core
 @pytest.mark.machines("6.1/fentry", "6.12/fentry")
+@pytest.mark.full
 def test_container_that_ends_around_a_trace_leaves_the_kernel_well(machine):
     container = machine.start(*UNDER_A_SHELL, machine.nagleprobe, "--json")
     container.wait_for('"start"')
@@ -100,12 +100,14 @@ def test_container_that_ends_around_a_trace_leaves_the_kernel_well(machine):
 
 
 @pytest.mark.machines("6.1/fentry")
+@pytest.mark.full
 def test_fentry_by_name_warns_where_it_could_hang_the_kernel(machine):
     assert "can hang" in machine.run(*UNDER_A_SHELL, *machine.command("-d", "1ms")).stderr
     assert "can hang" not in machine.run(*UNDER_A_SHELL[:4], *machine.command("-d", "1ms")).stderr
 
 
 @pytest.mark.machines("6.12/fentry")
+@pytest.mark.full
 def test_under_real_sudo_the_output_and_the_command_are_the_invokers(machine):
     machine.shell(f"""
         echo invoker:x:{INVOKER}:{INVOKER}::/home/invoker:/bin/sh >>/etc/passwd

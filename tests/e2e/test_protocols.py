@@ -8,6 +8,7 @@ pytestmark = [pytest.mark.machines("x86-guests"), pytest.mark.not_on("5.10/*")]
 TLS_OVERHEAD = 29
 
 
+@pytest.mark.full
 def test_kernel_tls_stalls_are_found(machine, netns):
     talk = two_writes(6, client="tls; read 1", server="tls; write 1")
     trace, log = machine.trace_play(talk, netns=netns)
@@ -17,6 +18,7 @@ def test_kernel_tls_stalls_are_found(machine, netns):
         (log.pid(talk.port, "client"), 8 + TLS_OVERHEAD, "delayed_ack")}
 
 
+@pytest.mark.full
 def test_mptcp_is_named_as_unsupported(machine, netns):
     trace, _ = machine.trace_play(two_writes(6, protocol="mptcp"), netns=netns)
     assert trace.stalls() == []

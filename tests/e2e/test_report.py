@@ -176,6 +176,7 @@ def test_a_long_input_joins_exactly_in_little_memory_and_shows_progress(tmp_path
     os.close(its_end)
 
 
+@pytest.mark.full
 def test_only_a_long_input_needs_a_temporary_folder():
     env = {"TMPDIR": "/nonexistent"}
     report(FIXTURE, env=env)

@@ -64,6 +64,7 @@ def test_an_exchange_that_does_not_stall_is_a_failure(machine, netns, command):
 
 
 @pytest.mark.machines("6.12/fentry", "arm64*")
+@pytest.mark.full
 def test_doctor_tries_each_back_end_and_sees_a_stall(machine):
     run = machine.run(machine.nagleprobe, "doctor")
     checks = checks_of(run)

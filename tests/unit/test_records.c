@@ -146,7 +146,7 @@ static void the_other_records_lose_nothing(void **state)
 		{ RECORD_TRAFFIC, MOMENT_US, NULL,
 		  .traffic = { PROCESS,
 			       CONNECTION,
-			       { 5000000000, 6000000000, 3, 4, 52, 1, 0, 0, 16384, 250000 } } },
+			       { 5000000000, 6000000000, 3, 4, 52, 1, .sndbuf = 16384, .sndbuf_limited_us = 250000 } } },
 		{ RECORD_SUMMARY, MOMENT_US, NULL,
 		  .summary = { 1, 2, 3, 4, 5, 6, 7, 8, 9, 1, 10, 11, 12, true, NULL, NULL, true } },
 		{ RECORD_ACTIVITY, MOMENT_US, NULL,
