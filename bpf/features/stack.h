@@ -14,7 +14,8 @@
 
 #define NOTE_BYTES (2 * NP_WINDOW_BYTES)
 #define NATIVE_NOTE_BYTES PAGE_BYTES
-#define NOTED_WRITES 4096 /* at first and after a stall; more if stalls are rarer */
+#define NOTED_WRITES 4096 /* after a socket's stall; more if its stalls are rarer */
+#define FRESH_NOTES 256	  /* for all that have had none; likewise */
 #define MOST_NOTED_WRITES (1 << 28)
 #define SAMPLE_BURST 64
 
@@ -345,7 +346,7 @@ static __always_inline void stack_note_unheld(struct tcp_sock *tp, struct socket
 	if (++writes->since_stall > NOTED_WRITES + 2ULL * writes->longest_run)
 		return;
 	if (!state->stall.has_stalled) {
-		if (fresh_notes >= NOTED_WRITES + more_fresh_notes)
+		if (fresh_notes >= FRESH_NOTES + more_fresh_notes)
 			return;
 		fresh_notes++;
 	}
@@ -356,7 +357,7 @@ static __always_inline void stack_note_unheld(struct tcp_sock *tp, struct socket
  */
 static __always_inline void fresh_notes_renew(void)
 {
-	if (fresh_notes >= NOTED_WRITES + more_fresh_notes)
+	if (fresh_notes >= FRESH_NOTES + more_fresh_notes)
 		more_fresh_notes = MIN(16 * fresh_notes, MOST_NOTED_WRITES);
 	fresh_notes = 0;
 }

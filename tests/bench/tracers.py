@@ -20,7 +20,7 @@ TRACERS = {
 RIVALS = ("tcpdump", "bpftrace")
 # The last is that of both ends of tests/bench/load. Rules outlive their command, so a shell stays.
 RULES = """for port in $(seq 7001 7010); do $0 fix --add --port $port --comm load; done
-    trap '$0 fix --undo all; exit' INT TERM; echo live; sleep 100000 & wait"""
+    trap '$0 fix --undo all; exit 0' INT TERM; echo live; sleep 100000 & wait"""
 
 
 def applies(name, machine):
