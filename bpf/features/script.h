@@ -17,7 +17,7 @@ MAP(runtimes, LRU_HASH, struct np_image, struct np_runtime, SIZED_BY_USER);
 
 #define PAGE_BYTES 4096
 #define WINDOW_WORDS 512
-#define CALLERS_BYTES 1536
+#define CALLERS_BYTES 2304
 
 /* What is known of a socket's last writer, so that the next write need not find it again. */
 struct script_thread {
@@ -111,18 +111,6 @@ static __always_inline void thread_search(struct script_thread *thread)
 	}
 }
 
-/* Returns 0 if the state that was found has since been freed, or passed to another thread. */
-static __always_inline __u64 innermost_frame(const struct script_thread *thread)
-{
-	const struct np_runtime *runtime = &thread->runtime;
-
-	if (!runtime->thread_id)
-		return user_word(runtime->root);
-	if (!thread->state || user_word(thread->state + runtime->thread_id) != thread->id)
-		return 0;
-	return thread_frame(runtime, thread->state);
-}
-
 /* A helper's call costs as much as a kilobyte of its copying. */
 static __always_inline bool window_fill(struct script_thread *thread, __u64 start, __u64 bytes)
 {
@@ -131,6 +119,23 @@ static __always_inline bool window_fill(struct script_thread *thread, __u64 star
 	barrier_var(bytes);
 	return bytes <= WINDOW_WORDS * sizeof(__u64) &&
 	       !bpf_probe_read_user(thread->words, bytes, (void *)start);
+}
+
+/* Returns 0 if the state that was found has since been freed, or passed to another thread. */
+static __always_inline __u64 innermost_frame(struct script_thread *thread)
+{
+	const struct np_runtime *runtime = &thread->runtime;
+	__u64 frame;
+
+	if (!runtime->thread_id)
+		return user_word(runtime->root);
+	if (!thread->state ||
+	    !window_fill(thread, thread->state,
+			 MAX(runtime->thread_id, runtime->thread_frame) + sizeof(__u64)) ||
+	    thread->words[runtime->thread_id / sizeof(__u64) % WINDOW_WORDS] != thread->id)
+		return 0;
+	frame = thread->words[runtime->thread_frame / sizeof(__u64) % WINDOW_WORDS];
+	return runtime->has_cframe ? user_word(frame + runtime->cframe_frame) : frame;
 }
 
 /* Returns the caller's frame, or 0. */

@@ -15,7 +15,7 @@
 #define NOTE_BYTES (2 * NP_WINDOW_BYTES)
 #define NATIVE_NOTE_BYTES PAGE_BYTES
 #define NOTED_WRITES 4096 /* after a socket's stall; more if its stalls are rarer */
-#define FRESH_NOTES 256	  /* for all that have had none; likewise */
+#define FRESH_NOTES 256	  /* for one that has had none, and at first for all such */
 #define MOST_NOTED_WRITES (1 << 28)
 #define SAMPLE_BURST 64
 
@@ -346,7 +346,8 @@ static __always_inline void stack_note_unheld(struct tcp_sock *tp, struct socket
 	if (++writes->since_stall > NOTED_WRITES + 2ULL * writes->longest_run)
 		return;
 	if (!state->stall.has_stalled) {
-		if (fresh_notes >= FRESH_NOTES + more_fresh_notes)
+		if (writes->since_stall > FRESH_NOTES ||
+		    fresh_notes >= FRESH_NOTES + more_fresh_notes)
 			return;
 		fresh_notes++;
 	}

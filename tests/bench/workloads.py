@@ -76,6 +76,8 @@ class Runner:
         self._jobs = itertools.count()
         servers = [WORKLOADS[name].server for name in names if WORKLOADS[name].server]
         core = 0 if machine.is_guest else max(os.sched_getaffinity(0))
+        # Until the kernel's random numbers are ready, each connection pays for making some.
+        machine.shell("head -c1 /dev/random >/dev/null")
         # Sockets in TIME-WAIT would make each run of the churn slower than the last.
         self.process = machine.start(*self.netns.enter, "taskset", "-c", core, "sh", "-c", f"""
             echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets
