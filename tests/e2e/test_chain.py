@@ -16,7 +16,6 @@ from recordings import report
 pytestmark = pytest.mark.machines("host")
 FOLDER = TREE / "tests/chain"
 SHOP = ["/usr/bin/python3", FOLDER / "shop.py"]
-SLOW_MS = 30
 
 
 def start(machine, netns, *words, port):
@@ -56,14 +55,14 @@ def browse(machine, netns, nginx, log):
     return trace, [float(line) * 1000 for line in log.read_text().split()]
 
 
-def assert_priced(trace, times, port, least_ms=SLOW_MS):
+def assert_priced(trace, times, port, least_ms=100, error=0.1):
     slow, quick = [ms for ms in times if ms > least_ms], [ms for ms in times if ms <= least_ms]
     [finding] = [each for each in trace.of_type("finding") if "delayed" in each]
     delayed, usual = finding["delayed"], statistics.median(quick)
     assert (delayed["port"], delayed["requests"], delayed["of"]) == (port, len(slow), len(times))
-    assert delayed["median_us"] / 1000 == pytest.approx(statistics.median_low(slow) - usual, rel=0.1)
+    assert delayed["median_us"] / 1000 == pytest.approx(statistics.median_low(slow) - usual, rel=error)
     assert sum(request["delayed_us"] for request in trace.of_type("request")) / 1000 == (
-        pytest.approx(sum(slow) - usual * len(slow), rel=0.1))
+        pytest.approx(sum(slow) - usual * len(slow), rel=error))
     return finding
 
 
@@ -84,7 +83,7 @@ def test_nginx_leads_to_the_line_of_php_and_its_price(machine, netns):
                           11211, 1000)
     other.wait_for(r"^4\d\.")
     trace, times = browse(machine, netns, nginx, log)
-    finding = assert_priced(trace, times, 9000, 100)
+    finding = assert_priced(trace, times, 9000)
     assert [hop["comm"] for hop in finding["via"]] == ["nginx", "php-fpm8.2"]
     assert finding["delayed"]["max_stalls"] == 4
     assert {stall["comm"] for stall in trace.stalls()} == {"php-fpm8.2"}
@@ -101,7 +100,7 @@ def test_nginx_leads_to_a_line_under_puma(machine, netns):
     start_shop(machine, netns, "puma", "-b", "tcp://127.0.0.1:8000", "-t", "1:1", FOLDER / "shop.ru")
     netns.shell("curl -s 127.0.0.1:8000/?1")
     trace, times = browse(machine, netns, *start_nginx(machine, netns, "proxy_pass http://127.0.0.1:8000;"))
-    assert held_line("shop.ru") in str(assert_priced(trace, times, 8000, 100)["stack"])
+    assert held_line("shop.ru") in str(assert_priced(trace, times, 8000)["stack"])
 
 
 @pytest.mark.machines("host", "6.12/fentry", "6.1/kprobe", "5.10/fentry", "arm64*")
@@ -109,7 +108,8 @@ def test_threads_are_priced_beside_a_job_that_stalls(machine, netns):
     app = start_shop(machine, netns, *SHOP, "threads", "job")
     with machine.trace("-p", app.pid) as trace:
         times = visit(machine, netns, *([1, 4, 0, 12] if machine.is_guest else [4, 1, 0, 5]))
-    assert "via" not in assert_priced(trace, times, 8000, 300 if machine.is_guest else 100)
+    # Under emulation, a request's own calls to the cache take a good part of its time.
+    assert "via" not in assert_priced(trace, times, 8000, *[300, 0.3] * machine.is_guest)
 
 
 @pytest.mark.full
@@ -117,7 +117,7 @@ def test_javas_threads_are_priced(machine, netns):
     app = start_shop(machine, netns, "java", FOLDER / "Shop.java")
     with machine.trace("-p", app.pid) as trace:
         times = visit(machine, netns, 2, 2, 0, 5)
-    assert held_line("Shop.java") in str(assert_priced(trace, times, 8000, 100)["stack"])
+    assert held_line("Shop.java") in str(assert_priced(trace, times, 8000)["stack"])
 
 
 @pytest.mark.parametrize("kind", ["asyncio", "pool", *(pytest.param(kind, marks=pytest.mark.full)
