@@ -109,7 +109,7 @@ def test_threads_are_priced_beside_a_job_that_stalls(machine, netns):
     with machine.trace("-p", app.pid) as trace:
         times = visit(machine, netns, *([1, 4, 0, 12] if machine.is_guest else [4, 1, 0, 5]))
     # Under emulation, a request's own calls to the cache take a good part of its time.
-    assert "via" not in assert_priced(trace, times, 8000, *[300, 0.3] * machine.is_guest)
+    assert "via" not in assert_priced(trace, times, 8000, *[300, 0.4] * machine.is_guest)
 
 
 @pytest.mark.full

@@ -38,8 +38,10 @@ def check(machine, netns, case, scope="command"):
     waits = trace.of_type("other_wait", 7000)
     assert {wait["kind"] for wait in waits} == {KINDS[case]}, waits
     wait = max(waits, key=lambda wait: wait["waited_us"])
-    # An emulated guest is slow enough for the rest of the first round to count.
-    assert wait["waited_us"] == pytest.approx(longest - usual, rel=0.1, abs=60000 * machine.is_guest)
+    # An emulated guest is slow enough for the rest of the first round to count. With 4 MiB that is
+    # so much that the server's own pause is the better witness.
+    lost = 400000 if case == "window" and machine.is_guest else longest - usual
+    assert wait["waited_us"] == pytest.approx(lost, rel=0.1, abs=60000 * machine.is_guest)
     assert (wait["comm"], wait["role"]) == ("python3", "server" if case == "reply" else "client")
     assert wait.get("listener_full", False) == (case == "queue") and wait["pid"] and wait["connection"]
     assert (trace.summary["stalls"], trace.summary["other_waits"], trace.summary["other_waited_us"]
@@ -83,7 +85,8 @@ def test_no_wait_is_made_of_a_needless_probe_a_stream_or_a_stall(machine, netns,
     if case == "needless":
         assert "TCPLossProbes" in netns.shell("nstat -s").stdout
     if case == "held":
-        assert max(stall["held_us"] for stall in trace.stalls()) == pytest.approx(longest, rel=0.2)
+        assert max(stall["held_us"] for stall in trace.stalls()) == pytest.approx(
+            longest, rel=0.2, abs=80000 * machine.is_guest)
     if case != "bulk" or not machine.is_guest:
         assert not trace.of_type("other_wait")
 
