@@ -86,13 +86,13 @@ struct np_spell {
 };
 
 /* The variables that both sides see. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): `sockets` has a cache line to itself */
 struct np_shared {
 	struct np_calibration calibration;
 	struct np_spell spell;
 	__u64 is_offering;
 	__u64 runtimes_changed; /* times that user space has added one */
-	__u64 is_dozing; /* the reader wants no wake-up for a few events; cleared with the wake-up
-			  */
+	__u64 is_dozing;	/* the reader wants no wake-up for a few events; that clears it */
 	__u64 sockets
 		__attribute__((aligned(64))); /* in the table; the one that is often written */
 };

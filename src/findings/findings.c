@@ -320,6 +320,7 @@ static uint64_t requests_served(const struct findings *findings, const struct fi
 		 &(struct endpoint){ .port = finding->delayed.port }, ROLE_SERVER);
 	for (const struct exchanges *each = findings->exchanges; each; each = each->hh.next) {
 		memcpy(key.service.address, each->key.service.address, sizeof(key.service.address));
+		/* NOLINTNEXTLINE(*-suspicious-memory-comparison): key_make() clears the padding */
 		count += memcmp(&key, &each->key, sizeof(key)) ? 0 : each->count;
 	}
 	return count >= finding->delayed.requests ? count : 0;

@@ -20,7 +20,7 @@ struct maker {
 bool maker_start(struct maker *maker, FILE *said);
 
 /* For a trial's `cured`. */
-void maker_take(void *maker, const struct subject *subject);
+void maker_take(void *context, const struct subject *subject);
 
 /* Makes the rules that it took, and returns an exit status. */
 int maker_finish(struct maker *maker);

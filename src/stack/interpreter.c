@@ -132,5 +132,5 @@ void interpreter_find(struct interpreter *interpreter, pid_t pid, const struct m
 void interpreter_clear(struct interpreter *interpreter)
 {
 	free(interpreter->script.state);
-	*interpreter = (struct interpreter){};
+	memset(interpreter, 0, sizeof(*interpreter));
 }

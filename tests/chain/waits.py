@@ -15,8 +15,8 @@ BULK = 4 << 20
 
 
 def nft(rule):
-    subprocess.run(["nft", "add table inet test; add chain inet test input { type filter hook input "
-                    f"priority 0; }}; add rule inet test input {rule} drop"], check=True)
+    subprocess.run(["nft", "add table inet test; add chain inet test input { type filter hook "
+                    f"input priority 0; }}; add rule inet test input {rule} drop"], check=True)
 
 
 def lose(match, count=1):

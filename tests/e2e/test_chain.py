@@ -50,7 +50,8 @@ def start_nginx(machine, netns, location):
 
 def browse(machine, netns, nginx, log):
     trace = machine.trace("--fail-on-stall", "-p", nginx.pid)
-    machine.run(*netns.enter, "curl", "-sf", *(f"http://127.0.0.1/?{calls}" for calls in [0, 4] * 5))
+    machine.run(*netns.enter, "curl", "-sf",
+                *(f"http://127.0.0.1/?{calls}" for calls in [0, 4] * 5))
     trace.stop()
     return trace, [float(line) * 1000 for line in log.read_text().split()]
 
@@ -60,7 +61,8 @@ def assert_priced(trace, times, port, least_ms=100, error=0.1):
     [finding] = [each for each in trace.of_type("finding") if "delayed" in each]
     delayed, usual = finding["delayed"], statistics.median(quick)
     assert (delayed["port"], delayed["requests"], delayed["of"]) == (port, len(slow), len(times))
-    assert delayed["median_us"] / 1000 == pytest.approx(statistics.median_low(slow) - usual, rel=error)
+    assert delayed["median_us"] / 1000 == pytest.approx(
+        statistics.median_low(slow) - usual, rel=error)
     assert sum(request["delayed_us"] for request in trace.of_type("request")) / 1000 == (
         pytest.approx(sum(slow) - usual * len(slow), rel=error))
     return finding
@@ -97,9 +99,11 @@ def test_nginx_leads_to_the_line_of_php_and_its_price(machine, netns):
 
 @pytest.mark.full
 def test_nginx_leads_to_a_line_under_puma(machine, netns):
-    start_shop(machine, netns, "puma", "-b", "tcp://127.0.0.1:8000", "-t", "1:1", FOLDER / "shop.ru")
+    start_shop(machine, netns, "puma", "-b", "tcp://127.0.0.1:8000", "-t", "1:1",
+               FOLDER / "shop.ru")
     netns.shell("curl -s 127.0.0.1:8000/?1")
-    trace, times = browse(machine, netns, *start_nginx(machine, netns, "proxy_pass http://127.0.0.1:8000;"))
+    nginx, log = start_nginx(machine, netns, "proxy_pass http://127.0.0.1:8000;")
+    trace, times = browse(machine, netns, nginx, log)
     assert held_line("shop.ru") in str(assert_priced(trace, times, 8000)["stack"])
 
 
@@ -179,9 +183,10 @@ def test_a_tunnel_is_followed(machine, netns):
 def test_a_chain_is_followed_for_a_few_hops(machine, netns, relays):
     start_shop(machine, netns, *SHOP, "threads")
     for port in range(8001, 8001 + relays):
-        start(machine, netns, "socat", f"TCP-LISTEN:{port},fork", f"TCP:127.0.0.1:{port - 1}", port=port)
-    trace = machine.trace("--", *netns.enter, "bash", "-c",
-                          rf"exec 3<>/dev/tcp/127.0.0.1/{port}; printf '\3' >&3; read -n1 <&3").finish()
+        start(machine, netns, "socat", f"TCP-LISTEN:{port},fork", f"TCP:127.0.0.1:{port - 1}",
+              port=port)
+    script = rf"exec 3<>/dev/tcp/127.0.0.1/{port}; printf '\3' >&3; read -n1 <&3"
+    trace = machine.trace("--", *netns.enter, "bash", "-c", script).finish()
     if relays == 7:
         assert not trace.stalls()
     else:

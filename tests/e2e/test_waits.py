@@ -28,7 +28,8 @@ def play(machine, netns, case, scope="command"):
         client = trace.process
         assert client.wait() == (3 if case == "held" else 0), client
     else:
-        with machine.trace(*(["-p", server.pid] if scope == "server" else ["--netns", netns])) as trace:
+        options = ["-p", server.pid] if scope == "server" else ["--netns", netns]
+        with machine.trace(*options) as trace:
             client = machine.run(*words)
     return trace, *(float(ms) * 1000 for ms in client.stdout.split())
 
@@ -43,7 +44,8 @@ def check(machine, netns, case, scope="command"):
     lost = 400000 if case == "window" and machine.is_guest else longest - usual
     assert wait["waited_us"] == pytest.approx(lost, rel=0.1, abs=60000 * machine.is_guest)
     assert (wait["comm"], wait["role"]) == ("python3", "server" if case == "reply" else "client")
-    assert wait.get("listener_full", False) == (case == "queue") and wait["pid"] and wait["connection"]
+    assert wait.get("listener_full", False) == (case == "queue")
+    assert wait["pid"] and wait["connection"]
     assert (trace.summary["stalls"], trace.summary["other_waits"], trace.summary["other_waited_us"]
             ) == (0, len(waits), sum(wait["waited_us"] for wait in waits))
     text = " ".join(report(trace.path).stdout.split())
@@ -112,7 +114,8 @@ def wait(number, **changes):
 
 @pytest.mark.unit
 def test_a_recording_sums_waits_by_service_and_counts_each_once():
-    waits = [*map(wait, range(0, 6, 2)), *(wait(7, remote=f"10.0.0.9:{port}") for port in range(1, 9))]
+    waits = [*map(wait, range(0, 6, 2)),
+             *(wait(7, remote=f"10.0.0.9:{port}") for port in range(1, 9))]
     text = report("--fail-on-stall", "-", stdin=encode(run(*waits))).stdout
     assert "10.0.3.7:5432: 3 retransmissions, 624.0 ms in all" in text and "and 4 more" in text
     assert "\x1b" not in text
