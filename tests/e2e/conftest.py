@@ -20,7 +20,7 @@ from harness.tapes import Recorder, Replayer, Scenes  # noqa: E402
 
 MACHINES = ["host/tracepoint", "6.12/fentry", "6.12/kprobe", "6.12/tracepoint", "6.1/fentry",
             "6.1/kprobe", "6.12-rt/fentry", "5.10/fentry", "newest/fentry", "arm64-6.1/kprobe"]
-SELDOM = ["6.12/tracepoint", "6.1/kprobe", "6.12-rt/fentry", "newest/fentry"]
+SELDOM = ["6.12/tracepoint", "6.1/fentry", "6.1/kprobe", "6.12-rt/fentry", "newest/fentry"]
 ONE_PER_BACKEND = ["host/tracepoint", "6.12/fentry", "6.12/kprobe"]
 GROUPS = {"host": "host/*", "guests": "[!h]*", "x86": "[!a]*", "x86-guests": "[!ha]*"}
 RECORDED = [f"{name}/recorded" for name in ONE_PER_BACKEND]

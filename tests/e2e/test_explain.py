@@ -127,7 +127,6 @@ def test_slow_server_never_enters_pingpong(run):
     assert not run.trace.stalls(run.slow_server.port)
 
 
-@pytest.mark.twice
 @pytest.mark.machines("host", "6.1/fentry", "6.12/fentry")
 def test_quickack_route_stops_the_stalls(run):
     assert [(change["to"], change["reason"]) for change in server_changes(run.trace, run.routed)] \

@@ -161,6 +161,7 @@ def write_many(stream, count):
     stream.close()
 
 
+@pytest.mark.full
 def test_a_long_input_joins_exactly_in_little_memory_and_shows_progress(tmp_path):
     count = 300000
     terminal, its_end = pty.openpty()

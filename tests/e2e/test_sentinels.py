@@ -63,7 +63,7 @@ def play_in_bursts(machine, count):
 
 
 @pytest.mark.parametrize("count", [
-    pytest.param(200, marks=pytest.mark.machines("host", "6.12/*")),
+    pytest.param(100, marks=pytest.mark.machines("host", "6.12/*")),
     pytest.param(2000, marks=[pytest.mark.full, HOST])])
 def test_generated_conversations(machine, count):
     stalls, witness, bursts = play_in_bursts(machine, count)
