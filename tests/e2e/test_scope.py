@@ -73,7 +73,8 @@ def test_pid_of_the_client_shows_the_servers_holds(machine, netns, start):
         machine.play(Conversation("drain", "", port=talk.port), netns=netns, end="client")
     held = [step for step in Log(server.finish().stdout).held_sends(talk.port, "server")
             if step.value == 80]
-    assert 3 <= len(trace.stalls()) <= len(held)
+    # Under emulation a hold can last --min and still be over before its write returns.
+    assert 3 <= sum(stall["cause"] == "delayed_ack" for stall in trace.stalls()) <= len(held)
     assert {(stall["pid"], stall["bytes"]) for stall in trace.stalls()} == {(server.pid, 80)}
 
 
