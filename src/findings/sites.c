@@ -60,9 +60,9 @@ static struct site_tally *site_find(struct sites *sites, const struct stall *sta
 
 static void stack_keep_longer(const struct stack **kept, const struct stack *stack)
 {
-	if (stack &&
-	    (!*kept || stack_has_own(stack) > stack_has_own(*kept) ||
-	     (stack_has_own(stack) == stack_has_own(*kept) && stack->count > (*kept)->count))) {
+	int more_own = stack && *kept ? stack_has_own(stack) - stack_has_own(*kept) : 0;
+
+	if (stack && (!*kept || more_own > 0 || (!more_own && stack->count > (*kept)->count))) {
 		free((void *)*kept);
 		*kept = stack_copy(stack);
 	}

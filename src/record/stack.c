@@ -183,9 +183,10 @@ const char *stack_place(const struct stack *stack, char text[PHRASE_SIZE])
 
 	*text = '\0';
 	if (own == folded.count) {
-		if (folded.count && queue_of(stack))
-			ADD("no line of yours: the write was queued, and %s made it later",
-			    queue_of(stack));
+		const char *queue = folded.count ? queue_of(stack) : NULL;
+
+		if (queue)
+			ADD("no line of yours: the write was queued, and %s made it later", queue);
 		else
 			ADD("%s", folded.count ? frame_format(folded.frames[0], part) : "");
 		return text;
