@@ -201,7 +201,7 @@ const char *leads_ruled_out(const struct summary *summary, char text[SENTENCE_SI
 	    !summary->unsupported)
 		SAY(text,
 		    " Over %" PRIu64 " %s%s, that rules out waits for Nagle, corks, lost segments, "
-		    "closed windows and repeated SYNs.",
+		    "closed windows and repeated SYNs in what the traced ends sent.",
 		    count, summary->exchanges ? "exchange" : "write", words_plural(count));
 	return text;
 }
