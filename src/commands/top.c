@@ -93,6 +93,8 @@ static int run_screen(struct top *top, int chatter)
 		event_new(base, chatter, EV_READ | EV_PERSIST, on_chatter, event_self_cbarg());
 	for (int i = 0; i < EVENT_COUNT; i++)
 		event_add(top->events[i], i == EVENT_TICK ? &interval : NULL);
+	/* For a resize between the start of curses and that of the handler. */
+	terminal_resize();
 	screen_init();
 	screen_measure(&top->view);
 

@@ -142,6 +142,18 @@ def test_survives_resizing_and_honours_no_color(machine, netns, replay):
     assert "q quit" in pane.screen().splitlines()[23] and not COLOUR.search(pane.screen("-e"))
 
 
+@HOST
+def test_a_resize_while_curses_starts_is_not_lost(machine, netns):
+    """strace stretches the time from curses' last look at the size to its signal handler."""
+    log = machine.path("strace")
+    log.touch()
+    pane = Pane(machine, "--netns", netns,
+                env=f"strace -o {log} -e trace=ioctl -e inject=ioctl:delay_exit=60000")
+    wait_until(lambda: log.read_text().count("TIOCGWINSZ") >= 3, "curses to start")
+    pane.tmux("resize-window", "-x", 140, "-y", 40)
+    pane.shows(r"\A([^\n]*\n){39}[^\n]*q quit")
+
+
 @pytest.mark.recorded
 def test_a_process_name_stays_text(machine, netns, replay):
     trace, _ = machine.trace_play(two_writes(3, client="name \x1b[2J\u754c"), netns=netns)
