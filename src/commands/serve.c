@@ -33,8 +33,6 @@ static int agent_run(struct pages *pages, const struct arguments *config, int fd
 	struct event *hangup;
 	int status;
 
-	if (!listener)
-		return EXIT_FAILED;
 	hangup = evsignal_new(events, SIGHUP, on_hangup, pages->log);
 	if (hangup)
 		evsignal_add(hangup, NULL);

@@ -60,21 +60,15 @@ static void gzip_free(struct body *body)
 	free(gzip);
 }
 
-bool gzip_wrap(struct body **body)
+struct body *gzip_wrap(struct body *plain)
 {
 	struct gzip *gzip = xalloc(sizeof(*gzip));
 
-	gzip->text = evbuffer_new();
-	if (gzip->text &&
-	    deflateInit2(&gzip->stream, Z_BEST_SPEED, Z_DEFLATED, WINDOW_BITS + GZIP_FRAMING,
-			 MEMORY_LEVEL, Z_DEFAULT_STRATEGY) == Z_OK) {
-		gzip->body = (struct body){ (*body)->content_type, gzip_read, gzip_free };
-		gzip->plain = *body;
-		*body = &gzip->body;
-		return true;
-	}
-	if (gzip->text)
-		evbuffer_free(gzip->text);
-	free(gzip);
-	return false;
+	*gzip = (struct gzip){ { plain->content_type, gzip_read, gzip_free },
+			       plain,
+			       .text = must(evbuffer_new()) };
+	return must(deflateInit2(&gzip->stream, Z_BEST_SPEED, Z_DEFLATED,
+				 WINDOW_BITS + GZIP_FRAMING, MEMORY_LEVEL, Z_DEFAULT_STRATEGY)
+			    ? NULL
+			    : &gzip->body);
 }

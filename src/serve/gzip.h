@@ -7,7 +7,7 @@
 /* Takes the value of Accept-Encoding, or NULL. */
 bool gzip_accepted(const char *encodings);
 
-/* Replaces `*body` with one that owns it. False, with nothing changed, if memory is short. */
-bool gzip_wrap(struct body **body);
+/* Takes over the body. */
+struct body *gzip_wrap(struct body *plain);
 
 #endif

@@ -6,7 +6,6 @@
 #include <event2/http.h>
 #include <event2/listener.h>
 #include <stdlib.h>
-#include <unistd.h>
 #include <utlist.h>
 
 #include "serve/gzip.h"
@@ -16,8 +15,8 @@
 
 struct client {
 	struct listener *listener;
-	struct evhttp_connection *connection;
-	struct evbuffer *input;
+	struct bufferevent *link;	      /* which lasts as long as this does */
+	struct evhttp_connection *connection; /* evhttp shows it only with a whole request */
 	size_t received;
 	struct event *deadline;		/* evhttp's own timeout starts again with every byte */
 	struct evhttp_request *request; /* while its reply is being written, as is the next */
@@ -26,13 +25,11 @@ struct client {
 };
 
 struct listener {
-	struct event_base *events;
 	struct listener_limits limits;
 	listener_page_fn *page;
 	void *context;
 	struct evhttp *http;
 	struct evconnlistener *socket;
-	struct bufferevent *newcomer; /* accepted, and not yet among the clients */
 	struct event *admission;
 	struct evbuffer *piece;
 	struct client *clients; /* still for longest first */
@@ -74,19 +71,26 @@ static void on_close(struct evhttp_connection *connection, void *context)
 	if (client->request && !evhttp_request_get_connection(client->request))
 		evhttp_request_free(client->request);
 	client_end_body(client);
-	evbuffer_remove_cb(client->input, on_input, client);
+	evbuffer_remove_cb(bufferevent_get_input(client->link), on_input, client);
+	bufferevent_decref(client->link);
 	event_free(client->deadline);
 	DL_DELETE(client->listener->clients, client);
 	client->listener->count--;
 	free(client);
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *context)
+/* Before a request, an error makes evhttp close the connection, if it has not done so already. */
+static void client_drop(evutil_socket_t fd, short what, void *context)
 {
-	const struct client *client = context;
+	struct client *client = context;
 
 	(void)fd, (void)what;
-	evhttp_connection_free(client->connection);
+	if (client->connection) {
+		evhttp_connection_free(client->connection);
+		return;
+	}
+	bufferevent_trigger_event(client->link, BEV_EVENT_READING | BEV_EVENT_ERROR, 0);
+	on_close(NULL, client);
 }
 
 /* evhttp reads again after each write, and takes a client's half-close for its going away. */
@@ -128,8 +132,10 @@ static void reply(struct client *client, struct evhttp_request *request, struct 
 		evhttp_send_reply(request, HTTP_OK, "OK", NULL);
 		return;
 	}
-	if (gzip_accepted(evhttp_find_header(asked, "Accept-Encoding")) && gzip_wrap(&body))
+	if (gzip_accepted(evhttp_find_header(asked, "Accept-Encoding"))) {
+		body = gzip_wrap(body);
 		evhttp_add_header(headers, "Content-Encoding", "gzip");
+	}
 	client->request = request;
 	client->body = body;
 	client_allow(client, client->listener->limits.reply_ms);
@@ -146,7 +152,12 @@ static void on_request(struct evhttp_request *request, void *context)
 	struct body *body = NULL;
 	struct client *client;
 
-	DL_SEARCH_SCALAR(listener->clients, client, connection, connection);
+	DL_SEARCH_SCALAR(listener->clients, client, link,
+			 evhttp_connection_get_bufferevent(connection));
+	if (client) {
+		client->connection = connection;
+		evhttp_connection_set_closecb(connection, on_close, client);
+	}
 	if (client && path)
 		body = listener->page(listener->context, path);
 	if (body)
@@ -156,58 +167,31 @@ static void on_request(struct evhttp_request *request, void *context)
 	reading_stop(connection);
 }
 
-static void client_add(struct listener *listener, struct evhttp_connection *connection)
+static void admit(evutil_socket_t fd, short what, void *listener)
 {
-	struct client *client = xalloc(sizeof(*client));
-
-	client->deadline = evtimer_new(listener->events, on_deadline, client);
-	if (!client->deadline) {
-		evhttp_connection_free(connection);
-		free(client);
-		return;
-	}
-	if (listener->count == listener->limits.connections)
-		evhttp_connection_free(listener->clients->connection);
-	client->listener = listener;
-	client->connection = connection;
-	client->input = bufferevent_get_input(evhttp_connection_get_bufferevent(connection));
-	evbuffer_add_cb(client->input, on_input, client);
-	evhttp_connection_set_closecb(connection, on_close, client);
-	client_allow(client, listener->limits.request_ms);
-	DL_APPEND(listener->clients, client);
-	listener->count++;
-}
-
-/*
- * libevent 2.1 shows a connection to its user only with a whole request. Until then it can be had
- * as the argument of its bufferevent's callbacks, which evhttp sets after on_accept() returns.
- */
-static void admit(evutil_socket_t fd, short what, void *context)
-{
-	struct listener *listener = context;
-	void *connection = NULL;
-
 	(void)fd, (void)what;
-	bufferevent_getcb(listener->newcomer, NULL, NULL, NULL, &connection);
-	bufferevent_decref(listener->newcomer);
-	listener->newcomer = NULL;
-	if (connection)
-		client_add(listener, connection);
-	evconnlistener_enable(listener->socket);
+	evconnlistener_enable(((struct listener *)listener)->socket);
 }
 
 /* Accepts one connection for each turn of the event loop, however many are waiting. */
 static struct bufferevent *on_accept(struct event_base *events, void *context)
 {
 	struct listener *listener = context;
+	struct client *client = xalloc(sizeof(*client));
 
-	listener->newcomer = bufferevent_socket_new(events, -1, BEV_OPT_CLOSE_ON_FREE);
-	if (!listener->newcomer)
-		return NULL;
-	bufferevent_incref(listener->newcomer);
+	if (listener->count == listener->limits.connections)
+		client_drop(-1, 0, listener->clients);
+	client->listener = listener;
+	client->link = must(bufferevent_socket_new(events, -1, BEV_OPT_CLOSE_ON_FREE));
+	client->deadline = must(evtimer_new(events, client_drop, client));
+	bufferevent_incref(client->link);
+	evbuffer_add_cb(bufferevent_get_input(client->link), on_input, client);
+	client_allow(client, listener->limits.request_ms);
+	DL_APPEND(listener->clients, client);
+	listener->count++;
 	evconnlistener_disable(listener->socket);
 	event_active(listener->admission, EV_TIMEOUT, 0);
-	return listener->newcomer;
+	return client->link;
 }
 
 struct listener *listener_new(struct event_base *events, int fd,
@@ -215,26 +199,17 @@ struct listener *listener_new(struct event_base *events, int fd,
 			      void *context)
 {
 	struct listener *listener = xalloc(sizeof(*listener));
-	struct evhttp_bound_socket *bound = NULL;
 
 	*listener = (struct listener){
-		.events = events,
 		.limits = *limits,
 		.page = page,
 		.context = context,
-		.http = evhttp_new(events),
-		.admission = evtimer_new(events, admit, listener),
-		.piece = evbuffer_new(),
+		.http = must(evhttp_new(events)),
+		.admission = must(evtimer_new(events, admit, listener)),
+		.piece = must(evbuffer_new()),
 	};
-	if (listener->http && listener->admission && listener->piece)
-		bound = evhttp_accept_socket_with_handle(listener->http, fd);
-	if (!bound) {
-		log_error("cannot start the HTTP server: out of memory");
-		close(fd);
-		listener_free(listener);
-		return NULL;
-	}
-	listener->socket = evhttp_bound_socket_get_listener(bound);
+	listener->socket = evhttp_bound_socket_get_listener(
+		must(evhttp_accept_socket_with_handle(listener->http, fd)));
 	evhttp_set_allowed_methods(listener->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
 	evhttp_set_max_headers_size(listener->http, (ev_ssize_t)limits->request_bytes);
 	evhttp_set_max_body_size(listener->http, 0);
@@ -245,13 +220,12 @@ struct listener *listener_new(struct event_base *events, int fd,
 
 void listener_free(struct listener *listener)
 {
-	if (listener->newcomer)
-		bufferevent_decref(listener->newcomer);
-	if (listener->http)
-		evhttp_free(listener->http);
-	if (listener->admission)
-		event_free(listener->admission);
-	if (listener->piece)
-		evbuffer_free(listener->piece);
+	struct client *client, *next;
+
+	DL_FOREACH_SAFE(listener->clients, client, next)
+		client_drop(-1, 0, client);
+	evhttp_free(listener->http);
+	event_free(listener->admission);
+	evbuffer_free(listener->piece);
 	free(listener);
 }

@@ -18,7 +18,7 @@ typedef struct body *listener_page_fn(void *context, const char *path);
 
 struct listener;
 
-/* Takes over `fd`, a listening socket. Returns NULL after a message. */
+/* Takes over `fd`, a listening socket. */
 struct listener *listener_new(struct event_base *events, int fd,
 			      const struct listener_limits *limits, listener_page_fn *page,
 			      void *context);
