@@ -7,16 +7,12 @@
 #include <setjmp.h>
 #include <string.h>
 
-#include "record/stack.h"
-#include "util/text.h"
+#include "stack/naming.h"
 #include "util/util.h"
 
 #define MAX_SYMBOL 4096
-#define MAX_INLINED 12
 #define MAX_NESTING 64
 #define MAX_ENTRIES 2000000 /* looked at for one address */
-#define FUNCTION_SIZE 160
-#define FILE_SIZE 120
 
 struct position {
 	const char *file;
@@ -28,7 +24,7 @@ struct calls {
 	uint64_t address;
 	size_t entries_seen;
 	size_t count;
-	Dwarf_Die functions[MAX_INLINED];
+	Dwarf_Die functions[MOST_INLINED];
 };
 
 /* Of several names for one function, a program calls the public one: write, not __libc_write. */
@@ -86,7 +82,7 @@ static void calls_find(struct calls *calls, Dwarf_Die *unit)
 
 	if (dwarf_child(unit, &path[0]))
 		return;
-	while (calls->count < MAX_INLINED && calls->entries_seen++ < MAX_ENTRIES) {
+	while (calls->count < MOST_INLINED && calls->entries_seen++ < MAX_ENTRIES) {
 		Dwarf_Die *entry = &path[depth];
 		int tag = dwarf_tag(entry);
 		bool holds = dwarf_haspc(entry, calls->address) > 0;
@@ -134,41 +130,20 @@ static struct position position_of_call(Dwarf_Die *unit, Dwarf_Die *inlined)
 	return position;
 }
 
-struct naming {
-	const char *folder; /* that the compiler ran in */
-	size_t count;
-	struct frame frames[MAX_INLINED];
-	char functions[MAX_INLINED][FUNCTION_SIZE], files[MAX_INLINED][FILE_SIZE];
-};
-
-/* Only the whole path tells whose a file is: Rust's own are given from the top of its tree. */
-static const char *file_name(const struct naming *naming, const char *file, char path[PATH_MAX])
+/*
+ * Without a symbol's version. `folder` is the one that the compiler ran in. Only the whole path
+ * tells whose a file is: Rust's own are given from the top of its tree.
+ */
+static void frame_add(struct naming *naming, const char *folder, const char *function,
+		      struct position position, bool inlined)
 {
-	bool is_whole = *file == '/' || !naming->folder || *naming->folder != '/';
-
-	snprintf(path, PATH_MAX, "%s%s%s", is_whole ? "" : naming->folder, is_whole ? "" : "/",
-		 file);
-	return owner_path(RUNTIME_NATIVE, path);
-}
-
-/* Without a symbol's version. */
-static void frame_add(struct naming *naming, const char *function, struct position position,
-		      bool inlined)
-{
-	const char *name = function ? function : "??";
-	bool is_placed = position.file && position.line;
-	size_t at = naming->count++;
+	const char *name = function ? function : "??",
+		   *file = position.file && position.line ? position.file : "";
+	bool is_whole = !*file || *file == '/' || !folder || *folder != '/';
 	char path[PATH_MAX];
 
-	naming->frames[at] = (struct frame){
-		.function = text_from_bytes(name, strcspn(name, "@"), naming->functions[at],
-					    FUNCTION_SIZE),
-		.file = text_from_bytes(is_placed ? file_name(naming, position.file, path) : "",
-					SIZE_MAX, naming->files[at], FILE_SIZE),
-		.module = "",
-		.line = is_placed ? position.line : 0,
-		.inlined = inlined,
-	};
+	snprintf(path, PATH_MAX, "%s%s%s", is_whole ? "" : folder, is_whole ? "" : "/", file);
+	naming_add(naming, name, strcspn(name, "@"), path, position.line, inlined);
 }
 
 struct demangled {
@@ -215,23 +190,22 @@ struct stack *names_describe(const struct elf_tables *tables, Dwarf *dwarf, uint
 	struct naming naming = {};
 	struct position position = { 0 };
 	struct demangled demangled;
-	const char *name;
+	const char *name, *folder = NULL;
 	Dwarf_Die unit;
 
 	if (dwarf && unit_find(dwarf, address, &unit)) {
-		naming.folder =
-			dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &(Dwarf_Attribute){}));
+		folder = dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &(Dwarf_Attribute){}));
 		position = position_of_address(&unit, address);
 		calls_find(&calls, &unit);
 	}
 	for (size_t i = calls.count; i > 1; i--) {
-		frame_add(&naming, dwarf_diename(&calls.functions[i - 1]), position, true);
+		frame_add(&naming, folder, dwarf_diename(&calls.functions[i - 1]), position, true);
 		position = position_of_call(&unit, &calls.functions[i - 1]);
 	}
 	name = symbol ? demangle(symbol, &demangled) : NULL;
 	if (!name)
 		name = name_choose(calls.count ? dwarf_diename(&calls.functions[0]) : NULL, symbol);
 	if (name || position.file)
-		frame_add(&naming, name, position, false);
+		frame_add(&naming, folder, name, position, false);
 	return stack_copy(&(struct stack){ .count = naming.count, .frames = naming.frames });
 }

@@ -2,14 +2,9 @@
 
 #include <string.h>
 
-#include "record/stack.h"
 #include "stack/memory.h"
-#include "util/text.h"
+#include "stack/naming.h"
 #include "util/util.h"
-
-#define MOST_INLINED 24
-#define FUNCTION_SIZE 160
-#define FILE_SIZE 120
 
 enum {
 	HEADER_QUANTUM = 6,
@@ -129,12 +124,6 @@ static const char *text_at(const struct function *function, int header, uint32_t
 		       : "";
 }
 
-struct naming {
-	size_t count;
-	struct frame frames[MOST_INLINED];
-	char functions[MOST_INLINED][FUNCTION_SIZE], files[MOST_INLINED][FILE_SIZE];
-};
-
 static void frame_add(struct naming *naming, const struct function *function, const char *name,
 		      uint64_t address, bool inlined)
 {
@@ -146,17 +135,8 @@ static void frame_add(struct naming *naming, const struct function *function, co
 	const char *path = file < 0 || line <= 0
 				   ? ""
 				   : text_at(function, HEADER_FILES, number_at(function, unit));
-	size_t at = naming->count++;
 
-	naming->frames[at] = (struct frame){
-		.function = text_from_bytes(*name ? name : "??", SIZE_MAX, naming->functions[at],
-					    FUNCTION_SIZE),
-		.file = text_from_bytes(owner_path(RUNTIME_NATIVE, path), SIZE_MAX,
-					naming->files[at], FILE_SIZE),
-		.module = "",
-		.line = *path ? line : 0,
-		.inlined = inlined,
-	};
+	naming_add(naming, *name ? name : "??", SIZE_MAX, path, line, inlined);
 }
 
 /* An inlined call has its function's name, and an address that has the line of the call. */

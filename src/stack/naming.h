@@ -1,0 +1,34 @@
+/* Collects the frames of one address in compiled code: a function, and those inlined in it. */
+#ifndef NP_STACK_NAMING_H
+#define NP_STACK_NAMING_H
+
+#include "record/stack.h"
+#include "util/text.h"
+
+#define MOST_INLINED 24
+#define FUNCTION_SIZE 160
+#define FILE_SIZE 120
+
+struct naming {
+	size_t count;
+	struct frame frames[MOST_INLINED];
+	char functions[MOST_INLINED][FUNCTION_SIZE], files[MOST_INLINED][FILE_SIZE];
+};
+
+/* Innermost first. `length` is of the name. A `path` of "" means that there is no line. */
+static inline void naming_add(struct naming *naming, const char *name, size_t length,
+			      const char *path, uint32_t line, bool inlined)
+{
+	size_t at = naming->count++;
+
+	naming->frames[at] = (struct frame){
+		.function = text_from_bytes(name, length, naming->functions[at], FUNCTION_SIZE),
+		.file = text_from_bytes(owner_path(RUNTIME_NATIVE, path), SIZE_MAX,
+					naming->files[at], FILE_SIZE),
+		.module = "",
+		.line = *path ? line : 0,
+		.inlined = inlined,
+	};
+}
+
+#endif
