@@ -61,11 +61,11 @@ static __always_inline void *event_open(__u64 size, enum np_event_type type, str
 #define DOZE_SHARE 32 /* of the buffer, which may fill before a reader that dozes is woken */
 
 /* The kernel wakes the reader only when it has caught up, so the reader decides the batch size. */
-static __always_inline __u64 wakeup_choose(__u32 type)
+static __always_inline __u64 wakeup_choose(const struct np_header *event)
 {
-	if (!shared.is_dozing)
+	if (!config.has.dozes || !shared.is_dozing)
 		return 0;
-	if (type != NP_EVENT_HINT &&
+	if (event->type != NP_EVENT_HINT &&
 	    bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) <
 		    bpf_ringbuf_query(&events, BPF_RB_RING_SIZE) / DOZE_SHARE)
 		return BPF_RB_NO_WAKEUP;
@@ -75,8 +75,7 @@ static __always_inline __u64 wakeup_choose(__u32 type)
 
 static __always_inline void event_send(void *event)
 {
-	bpf_ringbuf_submit(
-		event, config.has.counts ? 0 : wakeup_choose(((struct np_header *)event)->type));
+	bpf_ringbuf_submit(event, wakeup_choose(event));
 }
 
 #endif

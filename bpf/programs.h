@@ -67,11 +67,11 @@ SEC("raw_tp/tcp_destroy_sock") int BPF_PROG(np_destroy, __u64 address)
 
 	if (!shared.calibration.delack_function)
 		calibrate((void *)address);
-	for (__u32 kind = 0; config.has.counts && open_waits && kind < NP_WAIT_KINDS; kind++)
+	for (__u32 kind = 0; config.has.waits && open_waits && kind < NP_WAIT_KINDS; kind++)
 		wait_end(address + kind, bpf_ktime_get_ns());
 	if (state)
 		socket_remove(address, state);
-	if (config.has.counts && bpf_map_lookup_elem(&notes, &address))
+	if ((config.has.options || config.has.connects) && bpf_map_lookup_elem(&notes, &address))
 		bpf_map_delete_elem(&notes, &address);
 	if (config.has.trial && bpf_map_lookup_elem(&offered, &address))
 		bpf_map_delete_elem(&offered, &address);
@@ -87,7 +87,7 @@ SEC("raw_tp") int BPF_PROG(np_flush, __u64 address, __u64 now)
 /* Never attached: user space runs it on each wait now and then, and with the time at the end. */
 SEC("raw_tp") int BPF_PROG(np_settle, __u64 key, __u64 ended_ns)
 {
-	if (!config.has.counts)
+	if (!config.has.waits)
 		return 0;
 	return ended_ns || wait_is_settled(key) ? wait_end(key, ended_ns ?: bpf_ktime_get_ns()) : 0;
 }

@@ -48,11 +48,17 @@ static inline int np_pattern_matches(const volatile struct np_pattern *pattern,
 
 /* What a run adds to the detector. None changes how a hold is seen. */
 struct np_features {
-	__u8 explain;
-	__u8 stack;
+	__u8 explain;	/* each change of a socket's ACK mode */
+	__u8 stack;	/* where writes are made */
 	__u8 trial;	/* times each exchange, and offers the sockets on which Nagle holds */
 	__u8 sentinels; /* the hooks of writes, reads and releases are there only in spells */
-	__u8 counts;	/* of healthy traffic, and whatever else is no stall: all but the agent */
+	__u8 dozes;	/* the reader may ask not to be woken for a few events */
+	__u8 counts;	/* of healthy traffic */
+	__u8 waits;	/* TCP's other waits */
+	__u8 options;	/* what programs set with setsockopt() */
+	__u8 connects;	/* a connection is followed from its handshake */
+	__u8 calls;	/* whom the processes in scope call */
+	__u8 requests;	/* which request a stall holds up */
 };
 
 /* Fixed before loading, so the verifier removes the code of every feature that is off. */

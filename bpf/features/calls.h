@@ -15,7 +15,7 @@ static __u32 calls[CALL_SLOTS];
 /* At each write until it is heard, since another can take its slot. */
 static __always_inline void call_announce(const struct socket_state *state)
 {
-	if (!state->fixed.tuple.accepted && !state->scope.is_heard)
+	if (config.has.calls && !state->fixed.tuple.accepted && !state->pair.is_heard)
 		calls[state->fixed.id.send % CALL_SLOTS] = state->fixed.id.send;
 }
 
@@ -23,7 +23,6 @@ static __always_inline void call_announce(const struct socket_state *state)
 VERIFIED_ONCE int call_hear(__u32 send, __u32 recv)
 {
 	struct socket_state *caller = peer_find((struct np_conn_id){ send, recv });
-	struct task_struct *task = current_task(), *leader;
 	struct np_hop_event *event;
 	__u32 pid = current_pid();
 	__u8 *mark = target_byte(pid), callers_mark;
@@ -31,7 +30,7 @@ VERIFIED_ONCE int call_hear(__u32 send, __u32 recv)
 	calls[recv % CALL_SLOTS] = ~recv;
 	if (!caller)
 		return 0;
-	caller->scope.is_heard = true;
+	caller->pair.is_heard = true;
 	if (config.kinds != NP_BY_PID || !pid || !mark)
 		return 0;
 	callers_mark = mark_of(caller->sender.hold.writer.pid);
@@ -41,12 +40,11 @@ VERIFIED_ONCE int call_hear(__u32 send, __u32 recv)
 	event = event_open(sizeof(*event), NP_EVENT_HOP, caller->fixed.id, 0, bpf_ktime_get_ns());
 	if (!event)
 		return 0;
-	leader = BPF_CORE_READ(task, group_leader);
 	event->tuple = caller->fixed.tuple;
 	event->caller_pid = caller->sender.hold.writer.pid;
 	event->callee_pid = pid;
 	__builtin_memcpy(event->caller, caller->sender.hold.writer.comm, NP_COMM_LEN);
-	bpf_core_read(event->callee, NP_COMM_LEN, &leader->comm);
+	current_comm(event->callee);
 	event_send(event);
 	return 0;
 }
@@ -54,7 +52,7 @@ VERIFIED_ONCE int call_hear(__u32 send, __u32 recv)
 /* At every read on the host. */
 static __always_inline void call_listen(void *sk)
 {
-	struct tcp_sock *tp = tcp_of(sk);
+	struct tcp_sock *tp = config.has.calls ? tcp_of(sk) : NULL;
 	__u32 first = tp ? READ(tp, rcv_nxt) - (__u32)READ(tp, bytes_received) : 0;
 
 	if (tp && calls[first % CALL_SLOTS] == first && SK(tp, sk_lock.owned))
@@ -69,9 +67,9 @@ static __always_inline __u8 call_flags(const struct socket_state *state)
 	if (state->scope.claimed == NP_BY_CALL)
 		return NP_TRAFFIC_SERVED | NP_TRAFFIC_MIRROR;
 	if (state->fixed.tuple.accepted)
-		return state->scope.is_heard * NP_TRAFFIC_MIRROR;
-	return !state->scope.is_heard && !is_loopback(&state->fixed.tuple) &&
-			       state->writes.timed_seq && traffic->exchanges &&
+		return state->reads.client_is_selected * NP_TRAFFIC_MIRROR;
+	return !state->pair.is_heard && !is_loopback(&state->fixed.tuple) &&
+			       state->reads.write_seq && traffic->exchanges &&
 			       (traffic->exchanges > 2 || state->scope.seen_connecting)
 		       ? NP_TRAFFIC_LEAVES
 		       : 0;

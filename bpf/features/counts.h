@@ -2,28 +2,9 @@
 #ifndef NP_BPF_FEATURES_COUNTS_H
 #define NP_BPF_FEATURES_COUNTS_H
 
-#include "state/sender.h"
+#include "state/receiver.h"
 
 MAP(presences, ARRAY, __u32, __u64, SIZED_BY_USER);
-
-static __always_inline void traffic_count(struct tcp_sock *tp, struct socket_state *state,
-					  __u32 written, bool whole)
-{
-	struct np_traffic *traffic = &state->writes.traffic;
-	__u32 copied_seq = READ(tp, copied_seq);
-
-	/* Reads divide them, not arrivals: the reply to a write can come before its hook runs. */
-	traffic->exchanges += !traffic->exchanges || copied_seq != state->writes.copied_seq;
-	state->writes.copied_seq = copied_seq;
-	traffic->writes += whole;
-	traffic->bytes += written;
-	traffic->segments_out = READ(tp, data_segs_out) - state->fixed.first_segments_out;
-	traffic->segments_in = READ(tp, data_segs_in) - state->fixed.first_segments_in;
-	traffic->nodelay = READ_BITS(tp, nonagle) & NAGLE_OFF;
-	if (!traffic->header_bytes)
-		traffic->header_bytes =
-			READ(tp, tcp_header_len) + (is_ipv4(&state->fixed.tuple) ? 20 : 40);
-}
 
 /* A write that waits for room pushes more than once, and is counted at its last push. */
 static __always_inline bool write_is_whole(struct tcp_sock *tp, bool goes_on)
@@ -31,18 +12,36 @@ static __always_inline bool write_is_whole(struct tcp_sock *tp, bool goes_on)
 	return !goes_on || READ_BITS(tp, nonagle) == NAGLE_PUSH;
 }
 
-static __always_inline void write_count(struct tcp_sock *tp, struct socket_state *state,
-					const struct write *write)
+/* Returns whether the write begins an exchange. */
+static __always_inline bool counts_write(struct tcp_sock *tp, struct socket_state *state,
+					 const struct write *write)
 {
-	/* Function probes can size the write that made the entry only by what is in flight. */
-	__u32 bytes = write->bytes || state->writes.traffic.bytes
-			      ? write->bytes
-			      : state->writes.end_seq - READ(tp, snd_una);
-	bool whole = write_is_whole(tp, write->goes_on);
+	struct np_traffic *traffic = &state->writes.traffic;
+	__u32 copied_seq;
+	bool whole, begins;
 
+	if (!config.has.counts || !write->by)
+		return false;
+	whole = write_is_whole(tp, write->goes_on);
 	if (state->scope.claimed != NP_BY_CALL)
 		COUNT_MANY(writes, whole);
-	traffic_count(tp, state, bytes, whole);
+	/* Reads divide them, not arrivals: the reply to a write can come before its hook runs. */
+	copied_seq = READ(tp, copied_seq);
+	begins = !traffic->exchanges || copied_seq != state->writes.copied_seq;
+	state->writes.copied_seq = copied_seq;
+	traffic->exchanges += begins;
+	traffic->writes += whole;
+	/* Function probes can size the write that made the entry only by what is in flight. */
+	traffic->bytes += write->bytes || traffic->bytes
+				  ? write->bytes
+				  : state->writes.end_seq - READ(tp, snd_una);
+	traffic->segments_out = READ(tp, data_segs_out) - state->fixed.first_segments_out;
+	traffic->segments_in = READ(tp, data_segs_in) - state->fixed.first_segments_in;
+	traffic->nodelay = READ_BITS(tp, nonagle) & NAGLE_OFF;
+	if (!traffic->header_bytes)
+		traffic->header_bytes =
+			READ(tp, tcp_header_len) + (is_ipv4(&state->fixed.tuple) ? 20 : 40);
+	return begins;
 }
 
 static __always_inline bool sndbuf_may_limit(struct tcp_sock *tp)
@@ -54,6 +53,8 @@ static __always_inline bool sndbuf_may_limit(struct tcp_sock *tp)
 /* From here on, each ACK is asked whether the writer was waiting for the room that it frees. */
 static __always_inline void sndbuf_watch(struct tcp_sock *tp, struct socket_state *state, __u8 by)
 {
+	if (state->sender.holding || state->writes.traffic.sndbuf)
+		return;
 	writer_refresh(state, by);
 	if (!hold_in_scope(state))
 		return;
@@ -71,10 +72,20 @@ static __always_inline void sndbuf_count(struct tcp_sock *tp, struct socket_stat
 
 	if (has_unsent(tp) || !waits_for_sndbuf(address_of(tp)))
 		return;
-	if (state->pace.limited_jiffies && seq_after(state->pace.limited_jiffies, since))
-		since = state->pace.limited_jiffies;
-	state->pace.limited_jiffies = now;
-	state->writes.traffic.sndbuf_limited_us += (__u64)(now - since) * config.tick_us;
+	if (state->arrivals.limited_jiffies && seq_after(state->arrivals.limited_jiffies, since))
+		since = state->arrivals.limited_jiffies;
+	state->arrivals.limited_jiffies = now;
+	state->arrivals.limited_us += (__u64)(now - since) * config.tick_us;
+}
+
+static __always_inline void counts_arrival(struct tcp_sock *tp, struct socket_state *state)
+{
+	if (!config.has.counts || !state)
+		return;
+	if (sent_unprompted(tp))
+		pace_count(&state->pair.unprompted, 1);
+	if (state->writes.traffic.sndbuf)
+		sndbuf_count(tp, state);
 }
 
 /*
@@ -104,6 +115,17 @@ PROCEDURE presence_report(struct tcp_sock *tp)
 	event->writer = writer;
 	event_send(event);
 	return 0;
+}
+
+/* Whether every write is counted, and not just those of the processes in scope. */
+#define COUNTS_ALL (config.has.counts && !config.kinds)
+
+static __always_inline void counts_any_write(struct tcp_sock *tp, bool goes_on)
+{
+	if (!COUNTS_ALL || !socket_selected(tp))
+		return;
+	COUNT_MANY(writes, write_is_whole(tp, goes_on));
+	presence_report(tp);
 }
 
 #endif

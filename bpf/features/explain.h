@@ -57,15 +57,12 @@ static __always_inline struct socket_state *explain_use(struct tcp_sock *tp,
 static __always_inline bool snapshot_note_owner(struct snapshot *snapshot)
 {
 	__u32 global_pid = bpf_get_current_pid_tgid() >> 32;
-	struct task_struct *task, *leader;
 
 	if (snapshot->global_pid == global_pid)
 		return false;
-	task = current_task();
-	leader = BPF_CORE_READ(task, group_leader);
 	snapshot->global_pid = global_pid;
 	snapshot->pid = current_pid();
-	bpf_core_read(snapshot->comm, NP_COMM_LEN, &leader->comm);
+	current_comm(snapshot->comm);
 	return true;
 }
 
@@ -158,8 +155,30 @@ static __always_inline void explain_write(struct socket_state *state, __u32 writ
 			     .bytes = written,
 			     .kind = NP_STEP_WRITE };
 
+	if (!config.has.explain || !state->snapshot.taken || !written)
+		return;
 	if (snapshot_note_owner(&state->snapshot) || state->snapshot.budget)
 		step_report(state, &step, &state->snapshot.ack);
+}
+
+static __always_inline void explain_read(struct tcp_sock *tp, struct socket_state *state)
+{
+	struct step step = { .seq = READ(tp, copied_seq), .kind = NP_STEP_READ };
+
+	if (!config.has.explain || !state)
+		return;
+	step.must_report = snapshot_note_owner(&state->snapshot);
+	explain_step(tp, state, &step);
+}
+
+static __always_inline void explain_timer(struct tcp_sock *tp, struct socket_state *state)
+{
+	struct step step = { .seq = READ(tp, rcv_nxt), .kind = NP_STEP_TIMER };
+
+	if (!config.has.explain || !state || !state->snapshot.taken)
+		return;
+	state->snapshot.budget = STALL_STEPS;
+	explain_step(tp, state, &step);
 }
 
 static __always_inline __u8 gap_hint(struct tcp_sock *tp)

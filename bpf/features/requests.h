@@ -76,13 +76,13 @@ PROCEDURE request_note_read(struct tcp_sock *tp, struct socket_state *state)
 	if (!serving)
 		return 0;
 	if (!state->fixed.tuple.accepted) {
-		if (state->writes.timed_seq != write_seq && state->writes.traffic.exchanges)
+		if (state->reads.write_seq != write_seq && state->writes.traffic.exchanges)
 			reply_time(tp);
-		state->writes.timed_seq = write_seq;
+		state->reads.write_seq = write_seq;
 	} else if (serving->thread != thread || serving->outer != address ||
 		   serving->write_seq != write_seq) {
 		if (!state->writes.traffic.exchanges || state->writes.traffic.exchanges == 2)
-			state->scope.is_heard |= peer_find(state->fixed.id) != NULL;
+			state->reads.client_is_selected |= peer_find(state->fixed.id) != NULL;
 		*serving = (struct serving){ .outer = address,
 					     .came_us = READ(tp, tcp_mstamp),
 					     .thread = thread,
@@ -117,6 +117,19 @@ PROCEDURE request_note_write(struct tcp_sock *tp, struct socket_state *state, bo
 		request_report(address, bpf_ktime_get_ns() / 1000 - serving->came_us,
 			       NP_EXCHANGE_DELAYED, serving->stalls);
 	return 0;
+}
+
+static __always_inline void requests_read(struct tcp_sock *tp, struct socket_state *state, __u8 by)
+{
+	if (config.has.requests && by && state)
+		request_note_read(tp, state);
+}
+
+static __always_inline void requests_write(struct tcp_sock *tp, struct socket_state *state, __u8 by,
+					   bool begins)
+{
+	if (config.has.requests && by)
+		request_note_write(tp, state, begins);
 }
 
 /* As a stall of this thread's ends. By probed reads, since either socket may be gone. */

@@ -42,6 +42,15 @@ PROCEDURE hint_report(void)
 	return 0;
 }
 
+/* Between two spells, writes went by with no hook to see them. */
+static __always_inline void sentinel_write(struct socket_state *state)
+{
+	if (config.has.sentinels && state->writes.spell != (__u32)shared.spell.since_ns) {
+		state->writes.spell = shared.spell.since_ns;
+		state->writes.unseen = true;
+	}
+}
+
 /* What a sentinel has proved. */
 struct proof {
 	__u64 now, start_ns; /* the earliest that it can have been */
@@ -84,7 +93,7 @@ PROCEDURE proof_report(struct tcp_sock *tp, const struct proof *proof)
 /* Whether the detailed hooks have this hold, or it was just reported. */
 static __always_inline bool hold_is_followed(struct tcp_sock *tp)
 {
-	struct socket_state *state = socket_find(address_of(tp));
+	struct socket_state *state = stream_settle(socket_find(address_of(tp)));
 	__u32 nxt = READ(tp, snd_nxt);
 
 	if (state && is_between_spells())

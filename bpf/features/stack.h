@@ -330,12 +330,24 @@ static __always_inline void stacks_send(const struct socket_state *state, bool i
 		note_send(state->fixed.index, state->sender.hold.seq, true, false);
 }
 
+/* After a write that left bytes unsent, which `began` a hold or did not. */
+static __always_inline void stack_note_held(const struct socket_state *state, bool began)
+{
+	if (!config.has.stack || !hold_in_scope(state))
+		return;
+	stack_note(state->fixed.address);
+	if (began)
+		stacks_send(state, false);
+}
+
 /* Only under Nagle can a write that left at once be the one that the next waits for. */
-static __always_inline void stack_note_unheld(struct tcp_sock *tp, struct socket_state *state)
+static __always_inline void stack_note_unheld(struct tcp_sock *tp, struct socket_state *state,
+					      __u8 by)
 {
 	struct socket_writes *writes = &state->writes;
 
-	if (READ_BITS(tp, nonagle) & NAGLE_OFF)
+	if (!config.has.stack || !(by || state->stall.has_stalled) ||
+	    (READ_BITS(tp, nonagle) & NAGLE_OFF))
 		return;
 	if (state->stall.has_stalled && writes->noted_stall != state->stall.seq) {
 		if (writes->noted_stall)

@@ -122,6 +122,15 @@ PROCEDURE exchange_step(struct tcp_sock *tp, struct socket_state *state, bool is
 	return 0;
 }
 
+static __always_inline void trial_write(struct tcp_sock *tp, struct socket_state *state, __u8 by)
+{
+	if (!config.has.trial)
+		return;
+	exchange_step(tp, state, true);
+	if (!state->sender.holding)
+		writer_refresh(state, by);
+}
+
 /* 0 once the program has closed it. */
 static __always_inline __u64 socket_inode(__u64 address)
 {

@@ -245,6 +245,15 @@ static __always_inline void connect_end(struct tcp_sock *tp, int to)
 	wait->is_over = true;
 }
 
+static __always_inline void waits_state_change(struct tcp_sock *tp, int from, int to)
+{
+	if (config.has.waits && from == TCP_SYN_SENT)
+		connect_end(tp, to);
+	else if (config.has.waits && from == TCP_LISTEN && to == TCP_SYN_RECV &&
+		 socket_is_in_netns(tp))
+		listener_note(address_of(tp));
+}
+
 /*
  * Before a segment is processed, with bytes unsent. The window is closed if all that was sent is
  * acknowledged, and there is still no room. It has been since the last bytes were let through.

@@ -22,7 +22,7 @@ static __always_inline bool is_healthy_again(struct tcp_sock *tp, const struct s
 
 PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes)
 {
-	struct socket_state *state = socket_find(address_of(tp)), *explained = NULL;
+	struct socket_state *state = stream_settle(socket_find(address_of(tp))), *explained = NULL;
 	struct segment segment;
 	bool unsent;
 
@@ -36,10 +36,7 @@ PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes
 	}
 	if (config.has.explain)
 		explained = explain_use(tp, state);
-	if (config.has.counts && state && sent_unprompted(tp))
-		pace_count(&state->pace.unprompted, 1);
-	if (config.has.counts && state && state->writes.traffic.sndbuf)
-		sndbuf_count(tp, state);
+	counts_arrival(tp, state);
 	/* An ACK can begin a hold only on a short tail, which spares a bulk stream. */
 	unsent = state && (state->sender.holding || has_short_tail(tp));
 	if (!resumes && !explained && !unsent &&
@@ -101,7 +98,7 @@ static __always_inline void on_arrival(void *sk, struct sk_buff *skb)
 
 	if (!HOOKS_ENABLED)
 		return;
-	if (config.has.counts && has_unsent(FUNCTION_PROBES ? sk : tcp_of(sk)))
+	if (config.has.waits && has_unsent(FUNCTION_PROBES ? sk : tcp_of(sk)))
 		window_watch(sk, skb);
 	if (!config.has.sentinels) {
 		arrival_sort(sk, skb);
@@ -119,7 +116,7 @@ static __always_inline void on_arrival(void *sk, struct sk_buff *skb)
 /* A segment is leaving: the ACK state shows it already, the sequence numbers not yet. */
 PROCEDURE departure_examine(struct tcp_sock *tp, struct sk_buff *skb)
 {
-	struct socket_state *state = socket_find(address_of(tp));
+	struct socket_state *state = stream_settle(socket_find(address_of(tp)));
 	bool explained = config.has.explain && state && state->snapshot.taken;
 	struct segment segment;
 	struct send_view view;
@@ -176,19 +173,14 @@ PROCEDURE read_examine(void *sk, __u8 by)
 		return 0;
 	if (by || FOLLOWS_ALL)
 		state = socket_use(tp, by, false);
-	if (FOLLOWS_CALLS && by && state)
-		request_note_read(tp, state);
+	requests_read(tp, state, by);
 	if (slot_has_expiry(slot_of(address)))
 		receiver_read(tp, address);
 	state = FOLLOWS_ALL ? explain_use(tp, state) : NULL;
-	if (state && config.has.trial) {
+	if (state && config.has.trial)
 		exchange_step(tp, state, false);
-	} else if (state) {
-		struct step step = { .seq = READ(tp, copied_seq), .kind = NP_STEP_READ };
-
-		step.must_report = snapshot_note_owner(&state->snapshot);
-		explain_step(tp, state, &step);
-	}
+	else
+		explain_read(tp, state);
 	return 0;
 }
 
@@ -198,8 +190,7 @@ static __always_inline void on_read(void *sk)
 
 	if (!HOOKS_ENABLED)
 		return;
-	if (FOLLOWS_CALLS)
-		call_listen(sk);
+	call_listen(sk);
 	by = current_selected();
 	if (by || slot_has_expiry(slot_of(address_of(sk))) || FOLLOWS_ALL)
 		read_examine(sk, by);
@@ -216,12 +207,7 @@ static __always_inline void on_delack_timer(struct tcp_sock *tp)
 		return;
 	state = socket_find(address);
 	receiver_timer(tp, address, state);
-	if (config.has.explain && state && state->snapshot.taken) {
-		struct step step = { .seq = READ(tp, rcv_nxt), .kind = NP_STEP_TIMER };
-
-		state->snapshot.budget = STALL_STEPS;
-		explain_step(tp, state, &step);
-	}
+	explain_timer(tp, state);
 }
 
 #endif

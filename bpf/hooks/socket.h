@@ -95,14 +95,12 @@ VERIFIED_ONCE int connector_note(__u64 address)
 {
 	__u8 by = current_selected();
 	struct note *note = by ? note_open(address) : NULL;
-	struct task_struct *task = current_task(), *leader;
 
 	if (!note)
 		return 0;
-	leader = BPF_CORE_READ(task, group_leader);
 	note->connector = by;
 	note->pid = current_pid();
-	bpf_core_read(note->comm, NP_COMM_LEN, &leader->comm);
+	current_comm(note->comm);
 	return 0;
 }
 
@@ -137,16 +135,13 @@ static __always_inline void on_state_change(void *sk, int from, int to)
 
 	if (!HOOKS_ENABLED)
 		return;
-	tp = config.has.counts ? tcp_of(sk) : NULL;
+	tp = config.has.waits || config.has.connects ? tcp_of(sk) : NULL;
 	if (tp && is_tcp(tp)) {
-		if (from == TCP_SYN_SENT && open_waits)
-			connect_end(tp, to);
-		if (to == TCP_SYN_SENT)
+		waits_state_change(tp, from, to);
+		if (config.has.connects && to == TCP_SYN_SENT)
 			connector_note(address_of(tp));
-		else if (to == TCP_ESTABLISHED)
+		else if (config.has.connects && to == TCP_ESTABLISHED)
 			handshake_end(tp, from);
-		else if (from == TCP_LISTEN && to == TCP_SYN_RECV && socket_is_in_netns(tp))
-			listener_note(address_of(tp));
 	}
 	/* Only close() and shutdown() lead to the first two, so the current process is the
 	 * socket's. */

@@ -4,6 +4,7 @@
 
 #include "features/counts.h"
 #include "features/explain.h"
+#include "features/sentinel.h"
 
 #define PIPEFUL_BYTES 32768 /* or more: 16 pages, of which the first can be partial */
 
@@ -18,8 +19,7 @@ static __always_inline void write_left_at_once(struct tcp_sock *tp, struct socke
 {
 	if (state->sender.holding)
 		return;
-	if (config.has.stack && (by || state->stall.has_stalled))
-		stack_note_unheld(tp, state);
+	stack_note_unheld(tp, state, by);
 	if (state->writes.unheld < UNHELD_WRITES)
 		state->writes.unheld++;
 	if (by && (!state->writes.task || state->writes.traffic.writes == NP_TRAFFIC_WRITES))
@@ -67,7 +67,7 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 	bool limited = sndbuf_may_limit(tp);
 	bool unsent = write_seq != READ(tp, snd_nxt);
 	struct socket_state *state;
-	__u32 exchanges;
+	bool begins;
 
 	/* TLS offload can push from a softirq, where the current process is a bystander. */
 	if (FUNCTION_PROBES && !SK(tp, sk_lock.owned))
@@ -84,10 +84,7 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 		state = explain_use(tp, state) ?: state;
 	if (!state)
 		return 0;
-	if (config.has.sentinels && state->writes.spell != (__u32)shared.spell.since_ns) {
-		state->writes.spell = shared.spell.since_ns;
-		state->writes.unseen = true;
-	}
+	sentinel_write(state);
 	if (state->writes.unseen) {
 		state->writes.unseen = false;
 		state->writes.end_seq = write_seq;
@@ -103,28 +100,20 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 	if ((state->stall.awaits & NP_SEQUEL_WRITE) && write->bytes &&
 	    write_seq != state->stall.end_seq)
 		sequel_report(tp, state, NP_SEQUEL_WRITE);
-	if (limited && !state->sender.holding && !state->writes.traffic.sndbuf)
+	if (limited)
 		sndbuf_watch(tp, state, by);
-	exchanges = state->writes.traffic.exchanges;
-	if (by && config.has.counts)
-		write_count(tp, state, write);
-	if (config.has.explain && state->snapshot.taken && write->bytes)
-		explain_write(state, write->bytes);
-	if (config.has.trial) {
-		exchange_step(tp, state, true);
-		if (!state->sender.holding)
-			writer_refresh(state, by);
-	}
+	begins = counts_write(tp, state, write);
+	explain_write(state, write->bytes);
+	trial_write(tp, state, by);
 	if (unsent) {
 		state->writes.unheld = 0;
 		sender_wrote(tp, state, write);
 	} else {
 		write_left_at_once(tp, state, by);
 	}
-	if (FOLLOWS_CALLS && by) {
+	if (by)
 		call_announce(state);
-		request_note_write(tp, state, exchanges != state->writes.traffic.exchanges);
-	}
+	requests_write(tp, state, by, begins);
 	return 0;
 }
 
@@ -139,8 +128,8 @@ static __always_inline bool write_pass(void *sk)
 /* Asked before on_write(), so that most writes leave before its argument is built. */
 static __always_inline bool write_matters(void *sk)
 {
-	return HOOKS_ENABLED && (FOLLOWS_ALL || (config.has.counts && !config.kinds) ||
-				 current_selected() || !write_pass(sk));
+	return HOOKS_ENABLED &&
+	       (FOLLOWS_ALL || COUNTS_ALL || current_selected() || !write_pass(sk));
 }
 
 /* After a write and its push. */
@@ -150,15 +139,10 @@ static __always_inline void on_write(void *sk, struct write write)
 
 	if (!tp || (!FUNCTION_PROBES && !is_tcp(tp)))
 		return;
-	if (config.has.counts && !config.kinds) {
-		if (socket_selected(tp)) {
-			COUNT_MANY(writes, write_is_whole(tp, write.goes_on));
-			presence_report(tp);
-		}
-		if (!FOLLOWS_ALL && !(FUNCTION_PROBES && is_subflow(tp)) && !sndbuf_may_limit(tp) &&
-		    write_pass(sk))
-			return;
-	}
+	counts_any_write(tp, write.goes_on);
+	if (COUNTS_ALL && !FOLLOWS_ALL && !(FUNCTION_PROBES && is_subflow(tp)) &&
+	    !sndbuf_may_limit(tp) && write_pass(sk))
+		return;
 	write.by = current_selected();
 	write_examine(tp, &write);
 }
@@ -166,7 +150,7 @@ static __always_inline void on_write(void *sk, struct write write)
 /* After tcp_write_xmit(), with what its Nagle test was given; `mss` is 0 after the probe timer. */
 PROCEDURE push_examine(void *sk, __u32 mss, __u32 nonagle, enum trigger trigger)
 {
-	struct socket_state *state = socket_find(address_of(sk));
+	struct socket_state *state = stream_settle(socket_find(address_of(sk)));
 	struct tcp_sock *tp = tcp_of(sk);
 	struct send_view view;
 

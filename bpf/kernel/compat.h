@@ -159,9 +159,6 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type_id) __ksym;
 /* Every socket in scope has an entry, healthy or not. */
 #define FOLLOWS_ALL (config.has.explain || config.has.trial)
 
-/* Of the processes in scope: whom they call, and what they are asked. */
-#define FOLLOWS_CALLS (config.has.counts && config.kinds)
-
 /* Functions that are verified once for a program, rather than once for each path to them. */
 #define VERIFIED_ONCE __attribute__((noinline))
 

@@ -57,6 +57,14 @@ static __always_inline __u32 current_tid(void)
 					    : bpf_get_current_pid_tgid();
 }
 
+/* Of the process, not the thread. */
+static __always_inline void current_comm(char comm[NP_COMM_LEN])
+{
+	struct task_struct *task = current_task(), *leader = BPF_CORE_READ(task, group_leader);
+
+	bpf_core_read(comm, NP_COMM_LEN, &leader->comm);
+}
+
 static __always_inline __u8 *target_byte(__u32 pid)
 {
 	__u32 index = pid / NP_PID_PAGE;
@@ -76,7 +84,7 @@ static __always_inline __u8 selected_by_mark(__u8 mark)
 {
 	if (mark <= 1)
 		return mark * NP_BY_PID;
-	return config.has.counts && mark <= NP_LAST_CALLER ? NP_BY_CALL : 0;
+	return config.has.calls && mark <= NP_LAST_CALLER ? NP_BY_CALL : 0;
 }
 
 /* A target's children are targets. This also clears the mark of a reused PID. */
@@ -175,10 +183,11 @@ VERIFIED_ONCE int cgroup_identify(__u32 hierarchy, __u64 address)
 	if (!event)
 		return 0;
 	event->hierarchy = hierarchy;
-	for (int i = 0; i < NP_CGROUP_DEPTH && BPF_CORE_READ(cgroup, level); i++) {
+	event->depth = MIN(BPF_CORE_READ(cgroup, level), NP_CGROUP_DEPTH);
+	/* Past the root, the reads fail. An early exit would cost two fifths of the start-up. */
+	for (int i = 0; i < NP_CGROUP_DEPTH; i++) {
 		bpf_probe_read_kernel_str(event->names[i], NP_CGROUP_NAME_LEN,
 					  BPF_CORE_READ(cgroup, kn, name));
-		event->depth = i + 1;
 		cgroup = cgroup_parent(cgroup);
 	}
 	event_send(event);

@@ -102,11 +102,11 @@ static __always_inline void resume_add_sender(struct np_resume_event *event,
 	event->flags |= NP_RESUME_SENDER_FREE;
 	/* The timer counted itself as let pass. */
 	if (event->head.time_ns - event->timer_ns < event->min_rtt_us * 1000ULL + NS(BURST_US)) {
-		pace_count(&peer->pace.prompted, 1);
-		pace_count(&peer->pace.unprompted, -1);
+		pace_count(&peer->pair.prompted, 1);
+		pace_count(&peer->pair.unprompted, -1);
 	}
-	event->sender_prompted = peer->pace.prompted;
-	event->sender_unprompted = peer->pace.unprompted;
+	event->sender_prompted = peer->pair.prompted;
+	event->sender_unprompted = peer->pair.unprompted;
 	sender = (void *)peer->fixed.address;
 	event->sender_sndbuf = BPF_CORE_READ(sender, sk_sndbuf);
 	event->sender_pid = peer->sender.hold.writer.pid;
@@ -176,7 +176,7 @@ static __always_inline void receiver_timer(struct tcp_sock *tp, __u64 address,
 		return;
 	COUNT(timers);
 	if (peer) {
-		pace_count(&peer->pace.unprompted, 1);
+		pace_count(&peer->pair.unprompted, 1);
 		expiry.flags = waits_for_sndbuf(peer->fixed.address) * NP_RESUME_SENDER_FULL;
 	}
 	/* A receiver that is slow to read has its timer fire again first. */
@@ -185,7 +185,7 @@ static __always_inline void receiver_timer(struct tcp_sock *tp, __u64 address,
 		expiry.wants_reader = stored->wants_reader;
 		expiry.reader_seq = stored->reader_seq;
 	}
-	note = config.has.counts ? bpf_map_lookup_elem(&notes, &address) : NULL;
+	note = config.has.options ? bpf_map_lookup_elem(&notes, &address) : NULL;
 	if (note) {
 		expiry.flags |= note->quickack;
 		note->quickack &= ~NP_RESUME_QUICKACK_OFF; /* this expiry undoes it */

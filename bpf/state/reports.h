@@ -80,9 +80,9 @@ static __always_inline void stall_note(struct socket_state *state, __u64 address
 	struct socket_stall *stall = &state->stall;
 
 	last_write_settle(&state->sender.hold);
-	state->writes.traffic.stalled = true;
+	state->pair.either_stalled = true;
 	if (peer)
-		peer->writes.traffic.stalled = true;
+		peer->pair.either_stalled = true;
 	if (!stall->has_stalled || stall->segments_in != segments_in)
 		stall->earlier = 0;
 	else if (stall->earlier < 0xffff)
@@ -125,7 +125,7 @@ VERIFIED_ONCE int stall_report(__u64 address, __u32 released_by, __u64 now)
 	state->stall.awaits = NP_SEQUEL_WRITE | NP_SEQUEL_DATA | NP_SEQUEL_CLOSE |
 			      (released_by == NP_RELEASED_TIMER) * NP_SEQUEL_ACK;
 	state->snapshot.budget = STALL_STEPS;
-	if (FOLLOWS_CALLS && request_charge(address, (__u32)state->writes.task))
+	if (config.has.requests && request_charge(address, (__u32)state->writes.task))
 		state->sender.hold.flags |= NP_HOLD_CHARGED;
 	event = event_open(sizeof(*event), NP_EVENT_HOLD, state->fixed.id, state->sender.hold.seq,
 			   now);
@@ -220,15 +220,16 @@ static __always_inline void sender_finish(__u64 address, struct socket_state *st
 	tuple_describe(&event->tuple, state);
 	event->writer = state->sender.hold.writer;
 	event->traffic = state->writes.traffic;
-	event->traffic.stalled &= hold_in_scope(state);
-	if (FOLLOWS_CALLS)
+	event->traffic.stalled = state->pair.either_stalled && hold_in_scope(state);
+	event->traffic.sndbuf_limited_us = state->arrivals.limited_us;
+	if (config.has.calls)
 		event->traffic.flags = call_flags(state);
 	event_send(event);
 }
 
 VERIFIED_ONCE int socket_finish(__u64 address, __u32 released_by, __u64 now)
 {
-	struct socket_state *state = socket_find(address);
+	struct socket_state *state = stream_settle(socket_find(address));
 
 	if (state) {
 		sender_finish(address, state, released_by, now);

@@ -251,7 +251,7 @@ static __always_inline bool end_is_selected(__u8 own, __u8 peer)
 
 static __always_inline bool ends_in_chain(__u8 own, __u8 peer)
 {
-	return FOLLOWS_CALLS && ((own | peer) & NP_CALLS_ON);
+	return config.has.calls && ((own | peer) & NP_CALLS_ON);
 }
 
 static __always_inline bool end_in_scope(__u8 own, __u8 peer)
@@ -298,14 +298,14 @@ PROCEDURE claim_publish(struct socket_state *state, __u8 by)
 	if (!(config.kinds & NP_BY_PID) || !(by & (NP_BY_PID | NP_CALLS_ON)))
 		return 0;
 	unclaimed_report(state->fixed.id, by);
-	if (config.has.counts && open_waits)
+	if (config.has.waits && open_waits)
 		waits_claim(state->fixed.id.send, state->fixed.id.recv, by);
 	return 0;
 }
 
 static __always_inline void socket_claim(struct socket_state *state, __u8 by)
 {
-	if (FOLLOWS_CALLS && (by & NP_BY_CALL) && !state->fixed.tuple.accepted)
+	if (config.has.calls && (by & NP_BY_CALL) && !state->fixed.tuple.accepted)
 		by |= NP_CALLS_ON;
 	claim_publish(state, by);
 	bystander_clear(state);
@@ -347,7 +347,7 @@ static __always_inline struct socket_state *socket_enter(struct tcp_sock *tp, __
 /* The entry of a socket that a process selected `by` is using; made if `needed` or selected. */
 static __always_inline struct socket_state *socket_use(struct tcp_sock *tp, __u8 by, bool needed)
 {
-	struct socket_state *state = socket_find(address_of(tp));
+	struct socket_state *state = stream_settle(socket_find(address_of(tp)));
 
 	if (state && (by & ~state->scope.claimed))
 		socket_claim(state, by);
@@ -357,6 +357,20 @@ static __always_inline struct socket_state *socket_use(struct tcp_sock *tp, __u8
 			    !needed		  ? NEED_HEALTHY
 			    : by || !config.kinds ? NEED_HOLD
 						  : NEED_BYSTANDERS_HOLD);
+}
+
+/* A name can change between two writes, so what was read is trusted for one tick only. */
+static __always_inline void writer_refresh(struct socket_state *state, __u8 by)
+{
+	__u64 task = bpf_get_current_pid_tgid();
+	__u32 jiffies = bpf_jiffies64();
+
+	state->writes.named = by & NP_BY_NAME;
+	if (task == state->writes.task && jiffies == state->writes.jiffies)
+		return;
+	state->writes.task = task;
+	state->writes.jiffies = jiffies;
+	process_read(&state->sender.hold.writer);
 }
 
 static __always_inline struct note *note_open(__u64 address)

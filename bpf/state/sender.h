@@ -205,20 +205,6 @@ PROCEDURE sender_follow(struct tcp_sock *tp, struct socket_state *state,
 	return 0;
 }
 
-/* A name can change between two writes, so what was read is trusted for one tick only. */
-static __always_inline void writer_refresh(struct socket_state *state, __u8 by)
-{
-	__u64 task = bpf_get_current_pid_tgid();
-	__u32 jiffies = bpf_jiffies64();
-
-	state->writes.named = by & NP_BY_NAME;
-	if (task == state->writes.task && jiffies == state->writes.jiffies)
-		return;
-	state->writes.task = task;
-	state->writes.jiffies = jiffies;
-	process_read(&state->sender.hold.writer);
-}
-
 /* The short cut would skip the counting that a socket followed until its close needs. */
 static __always_inline void hold_stream(struct socket_state *state, __u32 mss)
 {
@@ -313,11 +299,7 @@ PROCEDURE sender_wrote(struct tcp_sock *tp, struct socket_state *state, const st
 	began = hold_begin(tp, state, &view);
 	if (began && !FUNCTION_PROBES && hold_was_overtaken(tp, state, view.nxt))
 		state->sender.holding = began = false;
-	if (config.has.stack && hold_in_scope(state)) {
-		stack_note(address_of(tp));
-		if (began)
-			stacks_send(state, false);
-	}
+	stack_note_held(state, began);
 	trial_offer(state);
 	return 0;
 }

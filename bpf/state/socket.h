@@ -40,11 +40,9 @@ struct socket_scope {
 	__u8 until_close;  /* stays in the table even while healthy, unless the table is crowded */
 	__u8 bystander;	   /* under -p: no target is known to use either end */
 	__u8 seen_connecting;
-	__u8 is_heard; /* a client: a process on this host reads it. A server: its client is
-			  selected */
 };
 
-/* Written by the write hook, but for the time that the send buffer was the limit. */
+/* Written by the write hook. */
 struct socket_writes {
 	__u64 task; /* the last writer, whose name was read at `jiffies` */
 	__u32 jiffies;
@@ -53,7 +51,6 @@ struct socket_writes {
 	__u32 previous_bytes; /* of the call before that */
 	__u32 call_segments_in;
 	__u32 copied_seq; /* at the last write that was counted */
-	__u32 timed_seq;  /* by the read hook: write_seq at the last read */
 	/* For --stack: those that left at once since the stall at this seq, and the most so far. */
 	__u32 since_stall, longest_run, noted_stall;
 	__u32 spell;  /* in which these were written */
@@ -62,6 +59,18 @@ struct socket_writes {
 	__u8 unheld;  /* writes in a row that left at once */
 	__u8 unseen;  /* some may have been made before the write hook was attached */
 	struct np_traffic traffic;
+};
+
+/* Written by the read hook. */
+struct socket_reads {
+	__u32 write_seq;	 /* at the last read */
+	__u8 client_is_selected; /* of an accepted socket */
+};
+
+/* Written by the hook of arrivals: how long the send buffer was the limit. */
+struct socket_arrivals {
+	__u64 limited_us;
+	__u32 limited_jiffies; /* up to which that has been counted */
 };
 
 /* Written as the diagram shows. `holding` is set last, and publishes the rest. */
@@ -89,11 +98,12 @@ struct socket_stall {
 	__u8 awaits; /* NP_SEQUEL_ flags */
 };
 
-/* What this end's sending waits for. The peer's hooks write it too: a race loses one count. */
-struct socket_pace {
-	__u16 prompted;
+/* Written by the hooks of either end. A race loses one count. */
+struct socket_pair {
+	__u16 prompted; /* times that this end sent on a delayed ACK, and without waiting for one */
 	__u16 unprompted;
-	__u32 limited_jiffies; /* up to which the send buffer's limit has been counted */
+	__u8 is_heard; /* of a client: a process on this host reads the other end */
+	__u8 either_stalled;
 };
 
 /* The last ACK state that --explain saw. Written by locked hooks, but for the owner. */
@@ -115,7 +125,9 @@ struct socket_state {
 	struct socket_fixed fixed;
 	struct socket_scope scope;
 	struct socket_stall stall;
-	struct socket_pace pace;
+	struct socket_pair pair;
+	struct socket_reads reads;
+	struct socket_arrivals arrivals;
 	struct socket_writes writes;
 	struct socket_sender sender;
 	struct snapshot snapshot;

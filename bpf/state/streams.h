@@ -1,6 +1,6 @@
 /*
  * A short cut for a stream of small writes, which Nagle holds by the hundred. After a hold's second
- * write, further ones are noted here until the socket's entry is next fetched.
+ * write, further ones are noted here until stream_settle() moves them to its entry.
  */
 #ifndef NP_BPF_STATE_STREAMS_H
 #define NP_BPF_STATE_STREAMS_H

@@ -68,14 +68,18 @@ static __always_inline struct socket_state *table_get(__u64 address)
 		       ?: table_at(table_index_of(address), address);
 }
 
-/* For a hook on the socket itself, which may go on to change the hold. */
+/* As table_get(), but cheaper where most sockets have no entry. */
 static __always_inline struct socket_state *socket_find(__u64 address)
 {
-	struct socket_state *state = slot_of(address)->sockets ? table_get(address) : NULL;
+	return slot_of(address)->sockets ? table_get(address) : NULL;
+}
 
+/* Ends the short cut of streams.h. Call it before the hold or the writes are read or changed. */
+static __always_inline struct socket_state *stream_settle(struct socket_state *state)
+{
 	if (state && state->sender.streaming) {
 		state->sender.streaming = false;
-		stream_close(address, &state->sender.hold);
+		stream_close(state->fixed.address, &state->sender.hold);
 		state->writes.end_seq = state->sender.hold.end_seq;
 		state->writes.call_bytes = 0;
 	}

@@ -25,6 +25,7 @@
 struct session {
 	struct source source;
 	struct session_config config;
+	struct np_features has;
 	char scope[SCOPE_TEXT_SIZE];
 	struct command command;
 	struct probe *probe;
@@ -37,8 +38,7 @@ struct session {
 	struct stopper *stopper;
 	bool stopped;
 
-	struct sink front; /* in front of `sink` */
-	struct sink *sink;
+	struct sink front; /* of the caller's */
 	struct filter peers;
 	uint64_t traced_us;
 	bool comm_was_running;
@@ -69,7 +69,7 @@ static void on_stop(evutil_socket_t fd, short what, void *session)
 
 static void output_flush(struct session *session)
 {
-	if (sink_flush(session->sink))
+	if (sink_flush(&session->front))
 		session_stop(session);
 	session->written_stalls = session->stalls;
 }
@@ -77,7 +77,7 @@ static void output_flush(struct session *session)
 static void send_now(struct session *session, struct record *record)
 {
 	record->time_us = wall_clock_us();
-	session->sink->put(session->sink, record);
+	sink_pass(&session->front, record);
 	output_flush(session);
 }
 
@@ -107,7 +107,7 @@ static void on_check(evutil_socket_t fd, short what, void *context)
 {
 	struct session *session = context;
 
-	if (!session->config.probe.agent)
+	if (session->has.waits)
 		probe_settle_waits(session->probe);
 	on_loss_check(fd, what, session);
 }
@@ -120,7 +120,7 @@ static void on_events(evutil_socket_t fd, short what, void *context)
 					  : state == PIPELINE_EXPECTING ? BATCH_US / 10
 									: BATCH_US);
 	/* To wake for each stall would cost the agent more than its hooks do. */
-	bool dozes = session->config.probe.agent && state == PIPELINE_ACTIVE && (what & EV_TIMEOUT);
+	bool dozes = session->has.dozes && state == PIPELINE_ACTIVE && (what & EV_TIMEOUT);
 	struct timeval spell, doze = timeval_of(DOZE_US);
 
 	(void)fd;
@@ -150,7 +150,7 @@ static void front_put(struct sink *front, const struct record *record)
 	if (record->type == RECORD_STALL && record->stall.cause == CAUSE_DELAYED_ACK &&
 	    record->stall.peer)
 		probe_watch_options(session->probe);
-	session->sink->put(session->sink, record);
+	sink_pass(&session->front, record);
 }
 
 static bool command_prepare(struct session *session)
@@ -163,7 +163,7 @@ static bool command_prepare(struct session *session)
 	}
 	if (!command_fork(&session->command, session->config.probe.command))
 		return false;
-	scope->pids[scope->pid_count++] = session->command.pid;
+	scope->pids[scope->pid_count++] = session->command.child.pid;
 	return true;
 }
 
@@ -176,7 +176,7 @@ static bool stopper_prepare(struct session *session)
 	session->config.stop.keeps_hangup = session->config.probe.agent;
 	session->stopper = stopper_new(&session->config.stop);
 	/* A COMMAND comes last, and its end is the trace's even if there are other targets. */
-	for (size_t i = session->command.pid ? scope->pid_count - 1 : 0;
+	for (size_t i = session->command.child.pid ? scope->pid_count - 1 : 0;
 	     session->stopper && i < scope->pid_count; i++)
 		if (!stopper_follow(session->stopper, scope->pids[i]))
 			return false;
@@ -225,6 +225,7 @@ struct session *session_open(const struct session_config *config)
 		session_close(session);
 		return NULL;
 	}
+	session->has = features_derive(&session->config.probe);
 	session->ready = event_new(session->base, probe_events_fd(session->probe), EV_READ,
 				   on_events, session);
 	session->batch = evtimer_new(session->base, on_events, session);
@@ -278,7 +279,7 @@ static void send_start(struct session *session, uint64_t began_ns)
 	};
 	record.time_us =
 		(int64_t)(clock_ns(CLOCK_REALTIME) - (clock_ns(CLOCK_MONOTONIC) - began_ns)) / 1000;
-	session->sink->put(session->sink, &record);
+	sink_pass(&session->front, &record);
 	output_flush(session);
 }
 
@@ -294,7 +295,7 @@ static void send_summary(struct session *session, uint64_t exchanges)
 	record.summary.lost = probe_health_lost(&health);
 	record.summary.writes = health.writes;
 	record.summary.exchanges = exchanges;
-	record.summary.saw_other_waits = !session->config.probe.agent;
+	record.summary.saw_other_waits = session->has.waits;
 	record.summary.timers = health.timers;
 	record.summary.unsupported = health.unsupported;
 	if (!session->comm_was_running && !health.writes && !health.holds && !health.timers &&
@@ -311,18 +312,17 @@ int session_run(struct session *session, struct sink *sink)
 	struct timeval interval = timeval_of(LOSS_CHECK_US);
 	uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
 	uint64_t duration_us = session->config.stop.duration_us, exchanges;
-	int stopped = stopper_start(session->stopper, session->probe, session->command.pid,
+	int stopped = stopper_start(session->stopper, session->probe, session->command.child.pid,
 				    &session->written_stalls);
 	int command_status;
 
 	if (stopped < 0)
 		return EXIT_FAILED;
-	session->sink = sink;
-	session->front.put = front_put;
+	session->front = (struct sink){ .put = front_put, .next = sink };
 	session->pipeline = pipeline_new(session->probe, &session->config.probe, &session->front);
 	if (!session->config.replaces_file)
 		send_start(session, began_ns);
-	if (!session->stopped && session->command.pid && !command_start(&session->command))
+	if (!session->stopped && session->command.child.pid && !command_start(&session->command))
 		return EXIT_FAILED;
 	if (session->config.replaces_file)
 		send_start(session, began_ns);
@@ -330,7 +330,7 @@ int session_run(struct session *session, struct sink *sink)
 		return EXIT_DONE;
 	event_base_once(session->base, stopped, EV_READ, on_stop, session, NULL);
 	event_add(session->ready, NULL);
-	if (!session->config.probe.agent || session->config.keeps_records)
+	if (session->has.waits || session->config.keeps_records)
 		event_add(session->losses, &interval);
 	event_base_dispatch(session->base);
 

@@ -10,6 +10,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "os/paths.h"
 #include "os/privilege.h"
 #include "util/util.h"
 
@@ -29,21 +30,12 @@ struct walk {
 	const char *refusal; /* what is wrong with `name`, where errno can't say */
 };
 
-static bool is_standard_output(const char *path)
-{
-	return !path || strcmp(path, "-") == 0;
-}
-
-static bool same_file(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 static bool is_open_as(const struct stat *file, int fd)
 {
 	struct stat other;
 
-	return fstat(fd, &other) == 0 && same_file(file, &other);
+	return fstat(fd, &other) == 0 && file->st_dev == other.st_dev &&
+	       file->st_ino == other.st_ino;
 }
 
 static bool owner_is_trusted(uid_t owner)
@@ -256,7 +248,7 @@ FILE *output_open(const char *path)
 	FILE *stream;
 	int fd;
 
-	if (is_standard_output(path))
+	if (path_is_standard(path))
 		return stdout;
 	fd = walk_path(&walk, path);
 	if (walk.refusal) {
@@ -297,7 +289,7 @@ int output_close(FILE *stream, const char *path, int error)
 	if (!error || error == -EPIPE)
 		return EXIT_DONE;
 	log_error("can't write to %s: %s; the output is incomplete%s",
-		  is_standard_output(path) ? "standard output" : path, strerror(-error),
+		  path_is_standard(path) ? "standard output" : path, strerror(-error),
 		  error == -ENOSPC || error == -EDQUOT ? ", so free space or write elsewhere" : "");
 	return EXIT_FAILED;
 }

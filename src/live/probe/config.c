@@ -31,6 +31,13 @@ struct np_features features_derive(const struct probe_config *config)
 		.trial = config->trial,
 		/* A softirq can't tell whether a scope of processes selects a socket. */
 		.sentinels = config->detail == DETAIL_AUTO && !selects_processes,
+		/* The agent pays for nothing that healthy sockets would run. */
+		.dozes = config->agent,
 		.counts = !config->agent,
+		.waits = !config->agent,
+		.options = !config->agent,
+		.connects = !config->agent,
+		.calls = !config->agent && selects_processes,
+		.requests = !config->agent && selects_processes,
 	};
 }

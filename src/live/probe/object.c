@@ -18,7 +18,6 @@
 #define OFFERS_BYTES (1 << 20)
 
 #define SIZE(map, entries) bpf_map__set_max_entries(object->maps.map, entries)
-#define BIND(program, name) object->programs[PROGRAM_##program] = skeleton->progs.np_##name
 #define BIND_MAP(name) object->maps.name = skeleton->maps.name;
 
 /* What every skeleton has. A macro, since each is a type of its own. */
@@ -31,11 +30,7 @@
 	object->shared = &skeleton->data->shared, object->indexes = skeleton->progs.np_indexes;    \
 	object->flush = skeleton->progs.np_flush, object->is_open = skeleton->progs.np_is_open;    \
 	object->settle = skeleton->progs.np_settle;                                                \
-	SHARED_MAPS(BIND_MAP)                                                                      \
-	BIND(DESTROY, destroy), BIND(FORK, fork), BIND(EXEC, exec), BIND(STATE, state);            \
-	BIND(TIMER, timer), BIND(PROBE_TIMER, probe_timer), BIND(DEPARTURE, departure);            \
-	BIND(ARRIVAL, arrival), BIND(READ, read), BIND(RETRANSMIT, retransmit);                    \
-	BIND(OPTION, option), BIND(WRITE, write)
+	SHARED_MAPS(BIND_MAP)
 
 /* A map that no feature of this run uses keeps its one entry. */
 static void maps_size(const struct object *object)
@@ -52,11 +47,13 @@ static void maps_size(const struct object *object)
 		SIZE(targets, NP_PID_LIMIT / NP_PID_PAGE), SIZE(unclaimed, SMALL_MAP);
 	if (has->sentinels)
 		SIZE(known_streams, SMALL_MAP);
+	if (has->options || has->connects)
+		SIZE(notes, 8 * SMALL_MAP);
 	if (has->counts)
-		SIZE(notes, 8 * SMALL_MAP), SIZE(presences, 1 << NP_PRESENCE_BITS),
-			SIZE(waits, NP_WAITS), SIZE(listeners, SMALL_MAP),
-			SIZE(unclaimed_waits, SMALL_MAP);
-	if (has->counts && object->settings.kinds)
+		SIZE(presences, 1 << NP_PRESENCE_BITS);
+	if (has->waits)
+		SIZE(waits, NP_WAITS), SIZE(listeners, SMALL_MAP), SIZE(unclaimed_waits, SMALL_MAP);
+	if (has->requests)
 		SIZE(servings, NP_THREADS);
 	if (has->stack)
 		SIZE(notebooks, NP_NOTEBOOKS), SIZE(samples, SMALL_MAP),
@@ -72,13 +69,8 @@ int object_open(struct object *object)
 
 	if (object->backend == BACKEND_FENTRY) {
 		OPEN(fentry);
-		BIND(PREPARE, prepare), BIND(ACCEPT, accept), BIND(SENDMSG, sendmsg);
-		BIND(XMIT, xmit), BIND(WAKEUP, wakeup), BIND(SYSCALL, syscall);
-		BIND(DEPARTURE6, departure6), BIND(OPTION_READ, option_read);
 	} else if (object->backend == BACKEND_KPROBE) {
 		OPEN(kprobe);
-		BIND(PREPARE, prepare), BIND(ACCEPT, accept), BIND(SENDMSG, sendmsg);
-		BIND(WRITE_IN, write_in), BIND(OPTION_READ, option_read);
 	} else {
 		OPEN(tracepoint);
 	}
@@ -92,6 +84,7 @@ void object_close(struct object *object)
 		bpf_object__destroy_skeleton(object->skeleton);
 	free(object->skeleton_holder);
 	object->skeleton_holder = object->skeleton = NULL;
+	object->attachment_count = 0;
 }
 
 int object_run(const struct bpf_program *program, uint64_t first, uint64_t second)

@@ -6,34 +6,7 @@
 
 #include "live/probe/config.h"
 
-/*
- * In the order of attaching. Whatever ends a hold comes before what starts one, and a return probe
- * before its entry probe, so that nothing is begun that can't be finished.
- */
-enum program {
-	PROGRAM_DESTROY,
-	PROGRAM_FORK,
-	PROGRAM_EXEC,
-	PROGRAM_STATE,
-	PROGRAM_RETRANSMIT,
-	PROGRAM_TIMER,
-	PROGRAM_PROBE_TIMER,
-	PROGRAM_DEPARTURE,
-	PROGRAM_DEPARTURE6,
-	PROGRAM_ARRIVAL,
-	PROGRAM_READ,
-	PROGRAM_XMIT,
-	PROGRAM_WAKEUP,
-	PROGRAM_OPTION,
-	PROGRAM_SYSCALL, /* stands in for the one before */
-	PROGRAM_OPTION_READ,
-	PROGRAM_PREPARE,
-	PROGRAM_ACCEPT,
-	PROGRAM_SENDMSG,
-	PROGRAM_WRITE,
-	PROGRAM_WRITE_IN,
-	PROGRAM_COUNT,
-};
+#define MOST_HOOKS 32
 
 /* clang-format off */
 #define SHARED_MAPS(X) \
@@ -49,6 +22,14 @@ struct skips {
 	uint64_t writes, others;
 };
 
+/* A program that this run has loaded, to be attached. */
+struct attachment {
+	const struct hook *hook;
+	struct bpf_program *program;
+	struct bpf_link *link;
+	bool is_on_demand;
+};
+
 struct object {
 	const struct probe_config *config;
 	struct np_config settings;
@@ -56,16 +37,14 @@ struct object {
 
 	void *skeleton_holder;
 	struct bpf_object_skeleton *skeleton;
-	struct bpf_program *programs[PROGRAM_COUNT]; /* NULL where the back end has none */
-	struct bpf_program *flush, *settle, *is_open,
-		*indexes; /* which are run, and never attached */
+	struct bpf_program *flush, *settle, *is_open, *indexes; /* run, and never attached */
 	struct {
 		SHARED_MAPS(MAP_MEMBER)
 	} maps;
 	volatile struct np_shared *shared; /* mapped to the same address once it is loaded */
 
-	struct bpf_link *links[PROGRAM_COUNT];
-	uint32_t waiting; /* a bit for each that is loaded, and attached only on demand */
+	struct attachment attachments[MOST_HOOKS]; /* in the order of attaching */
+	size_t attachment_count;
 	struct skips missed_by_links; /* those that have been detached */
 	char missing[PROBE_PROBLEM_SIZE];
 };

@@ -1,5 +1,6 @@
 #include "live/probe/programs.h"
 
+#include <assert.h>
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <errno.h>
@@ -13,153 +14,6 @@
 #include "util/util.h"
 
 #define KERNEL_ENOTSUPP 524 /* leaks from the kernel, and has no text in the C library */
-
-/* What a trace goes on without, if one of these can't be had. Any other is essential. */
-static const char *const optional[PROGRAM_COUNT] = {
-	[PROGRAM_EXEC] = "the first stacks of a new interpreter",
-	[PROGRAM_DEPARTURE6] = "outgoing IPv6 segments",
-	[PROGRAM_READ] = "the receiver's process",
-	[PROGRAM_WAKEUP] = "corks that end on a timer",
-	[PROGRAM_OPTION] = "uses of TCP_QUICKACK",
-	[PROGRAM_SYSCALL] = "uses of TCP_QUICKACK",
-	[PROGRAM_PREPARE] = "observed, not inferred, ACK-mode changes on sending",
-	[PROGRAM_ACCEPT] = "observed, not inferred, ACK-mode changes on receiving",
-	[PROGRAM_SENDMSG] = "the first steps on connections that were already open",
-};
-
-/* Where there are sentinels, these are attached only in spells. */
-#define DETAILED                                                                                   \
-	(1 << PROGRAM_DEPARTURE | 1 << PROGRAM_READ | 1 << PROGRAM_XMIT | 1 << PROGRAM_WAKEUP |    \
-	 1 << PROGRAM_WRITE | 1 << PROGRAM_WRITE_IN)
-
-static bool is_needed(const struct object *object, enum program which)
-{
-	const struct np_features *has = &object->settings.has;
-
-	switch (which) {
-	case PROGRAM_FORK:
-		return object->settings.kinds & NP_BY_PID;
-	case PROGRAM_EXEC:
-		return has->stack;
-	case PROGRAM_PROBE_TIMER:
-		return has->sentinels;
-	case PROGRAM_OPTION_READ:
-		return has->trial;
-	case PROGRAM_OPTION:
-	case PROGRAM_RETRANSMIT:
-		return has->counts;
-	case PROGRAM_DEPARTURE:
-	case PROGRAM_DEPARTURE6:
-		return has->explain || !object->programs[PROGRAM_XMIT];
-	case PROGRAM_PREPARE:
-	case PROGRAM_ACCEPT:
-	case PROGRAM_SENDMSG:
-		return has->explain;
-	default:
-		return which != PROGRAM_SYSCALL;
-	}
-}
-
-static struct bpf_program *program_if_selected(const struct object *object, enum program which)
-{
-	struct bpf_program *program = object->programs[which];
-
-	return program && bpf_program__autoload(program) ? program : NULL;
-}
-
-static const char *program_hook(const struct bpf_program *program)
-{
-	return strchr(bpf_program__section_name(program), '/') + 1;
-}
-
-static void note_missing(struct object *object, enum program which)
-{
-	if (optional[which] && !strstr(object->missing, optional[which]))
-		text_append(object->missing, sizeof(object->missing), "%s%s (no probe on %s)",
-			    *object->missing ? "; " : "", optional[which],
-			    program_hook(object->programs[which]));
-}
-
-void programs_select(struct object *object, uint32_t dropped)
-{
-	for (enum program i = 0; i < PROGRAM_COUNT; i++) {
-		bool stands_in = i == PROGRAM_SYSCALL && (dropped & 1 << PROGRAM_OPTION);
-
-		if (object->programs[i])
-			bpf_program__set_autoload(
-				object->programs[i],
-				stands_in || (is_needed(object, i) && !(dropped & 1 << i)));
-		if ((dropped & 1 << i) && i != PROGRAM_OPTION)
-			note_missing(object, i);
-	}
-}
-
-static bool function_takes_trampoline(const struct btf *btf, const char *function)
-{
-	const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
-					    { .code = BPF_JMP | BPF_EXIT } };
-	int id = btf__find_by_name_kind(btf, function, BTF_KIND_FUNC);
-	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_FENTRY,
-		    .attach_btf_id = id);
-	int fd = id > 0 ? bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL", nothing,
-					ARRAY_SIZE(nothing), &options)
-			: -1;
-
-	return fd >= 0 && !close(fd);
-}
-
-/* One fentry program on an inlined function fails the whole load. Finds the optional ones. */
-bool programs_drop_unloadable(struct object *object, uint32_t *dropped)
-{
-	struct btf *btf = object->backend == BACKEND_FENTRY && object->skeleton
-				  ? btf__load_vmlinux_btf()
-				  : NULL;
-
-	for (enum program i = 0; btf && i < PROGRAM_COUNT; i++) {
-		struct bpf_program *program = program_if_selected(object, i);
-
-		if (program && optional[i] &&
-		    bpf_program__expected_attach_type(program) != BPF_TRACE_RAW_TP &&
-		    !function_takes_trampoline(btf, program_hook(program)))
-			*dropped |= 1U << i;
-	}
-	btf__free(btf);
-	return *dropped;
-}
-
-static bool program_attach(struct object *object, enum program which)
-{
-	object->links[which] = bpf_program__attach(object->programs[which]);
-	return object->links[which];
-}
-
-/* Kprobes that the kernel skipped before any program ran. Linux 6.7 reports them on the link. */
-static uint64_t link_missed(const struct object *object, enum program which)
-{
-	struct {
-		uint32_t type;
-		uint32_t before[11];
-		uint64_t missed;
-	} info = {};
-	uint32_t size = sizeof(info);
-
-	if (object->backend != BACKEND_KPROBE || !object->links[which] ||
-	    bpf_obj_get_info_by_fd(bpf_link__fd(object->links[which]), &info, &size))
-		return 0;
-	return info.type == BPF_LINK_TYPE_PERF_EVENT ? info.missed : 0;
-}
-
-static uint64_t *skips_of(struct skips *skips, enum program which)
-{
-	return which >= PROGRAM_WRITE ? &skips->writes : &skips->others;
-}
-
-static void program_detach(struct object *object, enum program which)
-{
-	*skips_of(&object->missed_by_links, which) += link_missed(object, which);
-	bpf_link__destroy(object->links[which]);
-	object->links[which] = NULL;
-}
 
 /* Closing a marked socket shows the probes what they need to know; it needs no network. */
 static bool calibrate(const struct object *object, char problem[PROBE_PROBLEM_SIZE])
@@ -180,16 +34,180 @@ static bool calibrate(const struct object *object, char problem[PROBE_PROBLEM_SI
 	return true;
 }
 
-static bool after_attach(struct object *object, enum program which,
-			 char problem[PROBE_PROBLEM_SIZE])
+/* Only once the hook is there, so that no fork falls between it and the scan. */
+static bool targets_find(const struct object *object, char problem[PROBE_PROBLEM_SIZE])
 {
-	if (which == PROGRAM_DESTROY)
-		return calibrate(object, problem);
-	/* Only now, so that no fork falls between the scan and the hook. */
-	if (which == PROGRAM_FORK)
-		return targets_mark(&object->config->scope, bpf_map__fd(object->maps.targets),
-				    problem);
-	return true;
+	return targets_mark(&object->config->scope, bpf_map__fd(object->maps.targets), problem);
+}
+
+/* The order of attaching. Nothing is begun that can't yet be followed to its end. */
+enum stage { CALIBRATES, MARKS, CLOSES, FOLLOWS, BEGINS, ENTERS, STAGES };
+
+/* clang-format off */
+enum purpose { ALWAYS, PIDS, STACK, SENTINELS, WAITS, OPTIONS, STAND_IN, TRIAL, EXPLAIN, SEGMENTS };
+
+#define IN_SPELLS 1   /* where there are sentinels, it is attached only then */
+#define SEES_WRITES 2 /* so a run that is skipped can hide a stall whole */
+
+/* A row for each program that is attached. No back end has them all. */
+static const struct hook {
+	const char *name;
+	enum stage stage;
+	enum purpose purpose;
+	unsigned int traits;
+	const char *loss; /* what a trace goes on without, if need be; NULL if it is essential */
+	bool (*then)(const struct object *object, char problem[PROBE_PROBLEM_SIZE]);
+} hooks[] = {
+	{ "np_destroy",     CALIBRATES, ALWAYS,    .then = calibrate },
+	{ "np_fork",        MARKS,      PIDS,      .then = targets_find },
+	{ "np_exec",        MARKS,      STACK,     .loss = "the first stacks of a new interpreter" },
+	{ "np_state",       CLOSES,     ALWAYS,    .traits = 0 },
+	{ "np_retransmit",  FOLLOWS,    WAITS,     .traits = 0 },
+	{ "np_timer",       FOLLOWS,    ALWAYS,    .traits = 0 },
+	{ "np_probe_timer", FOLLOWS,    SENTINELS, .traits = 0 },
+	{ "np_departure",   FOLLOWS,    SEGMENTS,  .traits = IN_SPELLS },
+	{ "np_departure6",  FOLLOWS,    SEGMENTS,  .loss = "outgoing IPv6 segments" },
+	{ "np_arrival",     FOLLOWS,    ALWAYS,    .traits = 0 },
+	{ "np_read",        FOLLOWS,    ALWAYS,    IN_SPELLS, .loss = "the receiver's process" },
+	{ "np_xmit",        FOLLOWS,    ALWAYS,    .traits = IN_SPELLS },
+	{ "np_wakeup",      FOLLOWS,    ALWAYS,    IN_SPELLS, .loss = "corks that end on a timer" },
+	{ "np_option",      FOLLOWS,    OPTIONS,   .loss = "uses of TCP_QUICKACK" },
+	{ "np_syscall",     FOLLOWS,    STAND_IN,  .loss = "uses of TCP_QUICKACK" },
+	{ "np_option_read", FOLLOWS,    TRIAL,     .traits = 0 },
+	{ "np_prepare",     FOLLOWS,    EXPLAIN,
+	  .loss = "observed, not inferred, ACK-mode changes on sending" },
+	{ "np_accept",      FOLLOWS,    EXPLAIN,
+	  .loss = "observed, not inferred, ACK-mode changes on receiving" },
+	{ "np_sendmsg",     FOLLOWS,    EXPLAIN,
+	  .loss = "the first steps on connections that were already open" },
+	{ "np_write",       BEGINS,     ALWAYS,    .traits = IN_SPELLS | SEES_WRITES },
+	{ "np_write_in",    ENTERS,     ALWAYS,    .traits = IN_SPELLS | SEES_WRITES },
+};
+/* clang-format on */
+
+static_assert(ARRAY_SIZE(hooks) <= MOST_HOOKS, "each has a bit in a mask of 32");
+
+#define EACH_ATTACHMENT(each, object)                                                              \
+	for (__auto_type(each) = (object)->attachments;                                            \
+	     (each) < (object)->attachments + (object)->attachment_count; (each)++)
+
+static bool is_needed(const struct object *object, const struct hook *hook, bool lacks_option_hook)
+{
+	const struct np_features *has = &object->settings.has;
+	const bool needs[] = {
+		[ALWAYS] = true,
+		[PIDS] = object->settings.kinds & NP_BY_PID,
+		[STACK] = has->stack,
+		[SENTINELS] = has->sentinels,
+		[WAITS] = has->waits,
+		[OPTIONS] = has->options,
+		[STAND_IN] = lacks_option_hook,
+		[TRIAL] = has->trial,
+		[EXPLAIN] = has->explain,
+		/* fentry sees a release as the Nagle test returns. */
+		[SEGMENTS] = has->explain || object->backend != BACKEND_FENTRY,
+	};
+
+	return needs[hook->purpose];
+}
+
+static const char *program_hook(const struct bpf_program *program)
+{
+	return strchr(bpf_program__section_name(program), '/') + 1;
+}
+
+static void note_missing(struct object *object, const struct attachment *each)
+{
+	if (!strstr(object->missing, each->hook->loss))
+		text_append(object->missing, sizeof(object->missing), "%s%s (no probe on %s)",
+			    *object->missing ? "; " : "", each->hook->loss,
+			    program_hook(each->program));
+}
+
+void programs_select(struct object *object, uint32_t dropped)
+{
+	bool lacks_option_hook = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
+		lacks_option_hook |= hooks[i].purpose == OPTIONS && (dropped >> i & 1);
+	for (size_t step = 0; step < STAGES * ARRAY_SIZE(hooks); step++) {
+		size_t i = step % ARRAY_SIZE(hooks);
+		struct attachment each = { &hooks[i],
+					   .program = bpf_object__find_program_by_name(
+						   *object->skeleton->obj, hooks[i].name) };
+
+		if (!each.program || hooks[i].stage != step / ARRAY_SIZE(hooks))
+			continue;
+		if (is_needed(object, &hooks[i], lacks_option_hook) && !(dropped >> i & 1))
+			object->attachments[object->attachment_count++] = each;
+		else
+			bpf_program__set_autoload(each.program, false);
+		if ((dropped >> i & 1) && hooks[i].purpose != OPTIONS)
+			note_missing(object, &each);
+	}
+}
+
+static bool function_takes_trampoline(const struct btf *btf, const char *function)
+{
+	const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
+					    { .code = BPF_JMP | BPF_EXIT } };
+	int id = btf__find_by_name_kind(btf, function, BTF_KIND_FUNC);
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_FENTRY,
+		    .attach_btf_id = id);
+	int fd = id > 0 ? bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL", nothing,
+					ARRAY_SIZE(nothing), &options)
+			: -1;
+
+	return fd >= 0 && !close(fd);
+}
+
+/* One fentry program on an inlined function fails the whole load. Finds the optional ones. */
+bool programs_drop_unloadable(struct object *object, uint32_t *dropped)
+{
+	struct btf *btf = object->backend == BACKEND_FENTRY ? btf__load_vmlinux_btf() : NULL;
+
+	EACH_ATTACHMENT(each, object)
+		if (btf && each->hook->loss &&
+		    bpf_program__expected_attach_type(each->program) != BPF_TRACE_RAW_TP &&
+		    !function_takes_trampoline(btf, program_hook(each->program)))
+			*dropped |= 1U << (each->hook - hooks);
+	btf__free(btf);
+	return *dropped;
+}
+
+static bool program_attach(struct attachment *each)
+{
+	if (!each->link)
+		each->link = bpf_program__attach(each->program);
+	return each->link;
+}
+
+/* Kprobes that the kernel skipped before any program ran. Linux 6.7 reports them on the link. */
+static uint64_t link_missed(const struct object *object, const struct attachment *each)
+{
+	struct {
+		uint32_t type;
+		uint32_t before[11];
+		uint64_t missed;
+	} info = {};
+	uint32_t size = sizeof(info);
+
+	if (object->backend != BACKEND_KPROBE || !each->link ||
+	    bpf_obj_get_info_by_fd(bpf_link__fd(each->link), &info, &size))
+		return 0;
+	return info.type == BPF_LINK_TYPE_PERF_EVENT ? info.missed : 0;
+}
+
+static uint64_t *skips_of(struct skips *skips, const struct attachment *each)
+{
+	return each->hook->traits & SEES_WRITES ? &skips->writes : &skips->others;
+}
+
+static void program_detach(struct object *object, struct attachment *each)
+{
+	*skips_of(&object->missed_by_links, each) += link_missed(object, each);
+	bpf_link__destroy(each->link);
+	each->link = NULL;
 }
 
 static bool attach_refused(const struct object *object, const struct bpf_program *program,
@@ -215,21 +233,18 @@ static bool is_late(const struct object *object, const struct bpf_program *progr
 /* Those for spells are attached too, which shows that they can be. */
 bool programs_attach(struct object *object, char problem[PROBE_PROBLEM_SIZE])
 {
-	for (enum program i = 0; i < PROGRAM_COUNT; i++) {
-		struct bpf_program *program = program_if_selected(object, i);
-
-		if (!program)
-			continue;
-		if (is_late(object, program)) {
-			object->waiting |= 1U << i;
-		} else if (program_attach(object, i)) {
-			object->waiting |= object->settings.has.sentinels ? DETAILED & 1 << i : 0;
-			if (!after_attach(object, i, problem))
+	EACH_ATTACHMENT(each, object) {
+		if (is_late(object, each->program)) {
+			each->is_on_demand = true;
+		} else if (program_attach(each)) {
+			each->is_on_demand =
+				object->settings.has.sentinels && (each->hook->traits & IN_SPELLS);
+			if (each->hook->then && !each->hook->then(object, problem))
 				return false;
-		} else if (optional[i]) {
-			note_missing(object, i);
+		} else if (each->hook->loss) {
+			note_missing(object, each);
 		} else {
-			return attach_refused(object, program, errno, problem);
+			return attach_refused(object, each->program, errno, problem);
 		}
 	}
 	return true;
@@ -237,24 +252,24 @@ bool programs_attach(struct object *object, char problem[PROBE_PROBLEM_SIZE])
 
 void programs_attach_late(struct object *object)
 {
-	for (enum program i = 0; i < PROGRAM_COUNT; i++) {
-		if (object->waiting & ~DETAILED & 1 << i) {
-			program_attach(object, i);
-			object->waiting &= ~(1U << i);
+	EACH_ATTACHMENT(each, object) {
+		if (each->is_on_demand && !(each->hook->traits & IN_SPELLS)) {
+			program_attach(each);
+			each->is_on_demand = false;
 		}
 	}
 }
 
 bool programs_switch_detail(struct object *object, bool on)
 {
-	for (size_t step = 0; step < PROGRAM_COUNT; step++) {
-		size_t i = on ? step : PROGRAM_COUNT - 1 - step;
+	for (size_t step = 0, count = object->attachment_count; step < count; step++) {
+		struct attachment *each = &object->attachments[on ? step : count - 1 - step];
 
-		if (!(object->waiting & DETAILED & 1 << i))
+		if (!each->is_on_demand || !(each->hook->traits & IN_SPELLS))
 			continue;
 		if (!on)
-			program_detach(object, i);
-		else if (!object->links[i] && !program_attach(object, i))
+			program_detach(object, each);
+		else if (!program_attach(each))
 			return false;
 	}
 	return true;
@@ -262,22 +277,23 @@ bool programs_switch_detail(struct object *object, bool on)
 
 void programs_detach(struct object *object)
 {
-	object->waiting = 0;
-	for (size_t i = PROGRAM_COUNT; i--;)
-		program_detach(object, i);
+	for (size_t i = object->attachment_count; i--;) {
+		object->attachments[i].is_on_demand = false;
+		program_detach(object, &object->attachments[i]);
+	}
 }
 
 struct skips programs_missed(const struct object *object)
 {
 	struct skips skips = object->missed_by_links;
 
-	for (enum program i = 0; i < PROGRAM_COUNT; i++) {
-		struct bpf_program *program = program_if_selected(object, i);
+	EACH_ATTACHMENT(each, object) {
 		struct bpf_prog_info info = {};
 		uint32_t size = sizeof(info);
 
-		if (program && !bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size))
-			*skips_of(&skips, i) += info.recursion_misses + link_missed(object, i);
+		if (!bpf_obj_get_info_by_fd(bpf_program__fd(each->program), &info, &size))
+			*skips_of(&skips, each) +=
+				info.recursion_misses + link_missed(object, each);
 	}
 	return skips;
 }

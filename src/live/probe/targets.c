@@ -1,35 +1,24 @@
 #include "live/probe/targets.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "os/procfs.h"
 
-/* Returns whether it marked any. */
-static bool mark_children(volatile uint8_t *marks)
+struct pass {
+	volatile uint8_t *marks;
+	bool has_marked;
+};
+
+static void mark_if_child(pid_t pid, void *context)
 {
-	DIR *processes = opendir("/proc");
-	const struct dirent *entry;
-	bool marked = false;
+	struct pass *pass = context;
+	struct procfs_status status;
 
-	while (processes && (entry = readdir(processes))) {
-		long pid = strtol(entry->d_name, NULL, 10);
-		struct procfs_status status;
-
-		if (pid <= 0 || pid >= NP_PID_LIMIT || marks[pid] ||
-		    !procfs_status((pid_t)pid, &status))
-			continue;
-		if (status.parent > 0 && status.parent < NP_PID_LIMIT && marks[status.parent]) {
-			marks[pid] = true;
-			marked = true;
-		}
-	}
-	if (processes)
-		closedir(processes);
-	return marked;
+	if (pid < NP_PID_LIMIT && !pass->marks[pid] && procfs_status(pid, &status) &&
+	    status.parent && pass->marks[status.parent % NP_PID_LIMIT])
+		pass->marks[pid] = pass->has_marked = true;
 }
 
 bool targets_mark(const struct scope *scope, int map_fd, char problem[PROBE_PROBLEM_SIZE])
@@ -42,8 +31,10 @@ bool targets_mark(const struct scope *scope, int map_fd, char problem[PROBE_PROB
 	for (size_t i = 0; i < scope->pid_count; i++)
 		marks[scope->pids[i] % NP_PID_LIMIT] = true;
 	/* A child can have a lower PID than its parent, or be born during a pass. */
-	while (mark_children(marks))
-		;
+	for (struct pass pass = { marks, true }; pass.has_marked;) {
+		pass.has_marked = false;
+		procfs_each_process(mark_if_child, &pass);
+	}
 	munmap(marks, NP_PID_LIMIT);
 	return true;
 }
