@@ -24,7 +24,6 @@ struct output {
 /* In front of the outputs: empties them when the run starts, and judges --fail-on-stall. */
 struct gate {
 	struct sink sink;
-	struct sink *next;
 	const struct outputs *outputs;
 	bool stalled;
 	bool is_blind; /* a capture can't show a stall */
@@ -156,12 +155,7 @@ static void gate_put(struct sink *sink, const struct record *record)
 	if (record->type == RECORD_SUMMARY)
 		gate->is_blind =
 			record->summary.blind_captures || summary_is_blind(&record->summary);
-	gate->next->put(gate->next, record);
-}
-
-static int gate_flush(struct sink *sink)
-{
-	return sink_flush(container_of(sink, struct gate, sink)->next);
+	sink_pass(sink, record);
 }
 
 static int gate_judge(const struct gate *gate)
@@ -176,8 +170,7 @@ static int gate_judge(const struct gate *gate)
 int outputs_feed(struct outputs *outputs, struct source *source)
 {
 	struct fanout fanout = {};
-	struct gate gate = { .sink = { .put = gate_put, .flush = gate_flush },
-			     .next = &fanout.sink,
+	struct gate gate = { .sink = { .put = gate_put, .next = &fanout.sink },
 			     .outputs = outputs };
 	int status = EXIT_FAILED;
 	struct output *each, *next;
@@ -187,7 +180,9 @@ int outputs_feed(struct outputs *outputs, struct source *source)
 
 		for (each = outputs->list; each; each = each->next)
 			fanout_add(&fanout, each->sink);
-		status = source->run(source, stage);
+		if (outputs->front)
+			outputs->front->next = stage;
+		status = source->run(source, outputs->front ?: stage);
 		sink_free(stage);
 		source->close(source);
 	}

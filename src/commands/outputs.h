@@ -9,7 +9,8 @@ struct outputs {
 	bool live;
 	struct baseline *baseline;
 	struct output *list;
-	bool has_stalled; /* once they are fed: as --fail-on-stall would judge */
+	struct sink *front; /* a stage of the command's own, or NULL */
+	bool has_stalled;   /* once they are fed: as --fail-on-stall would judge */
 };
 
 bool outputs_page_takes_stdout(const struct arguments *arguments);

@@ -8,7 +8,6 @@
 
 struct stage {
 	struct sink sink;
-	struct sink *next;
 	const struct source *source;
 	struct findings *findings;
 	struct baseline *baseline;
@@ -50,14 +49,14 @@ static bool is_trial_of(const struct record *record, const struct finding *findi
 
 static void finding_send(struct stage *stage, const struct finding *finding, int64_t time_us)
 {
-	stage->next->put(stage->next, &(struct record){ .type = RECORD_FINDING,
-							.time_us = time_us,
-							.host = finding->host,
-							.finding = finding });
+	sink_pass(&stage->sink, &(struct record){ .type = RECORD_FINDING,
+						  .time_us = time_us,
+						  .host = finding->host,
+						  .finding = finding });
 	for (struct record *each = stage->trials; each < stage->trials + stage->trial_count;
 	     each++) {
 		if (is_trial_of(each, finding)) {
-			stage->next->put(stage->next, each);
+			sink_pass(&stage->sink, each);
 			*each->trial.finding = '\0';
 			return;
 		}
@@ -87,7 +86,7 @@ static void stage_finish(struct stage *stage, const struct record *last)
 	summary.summary.harmless_stalls = stage->seen.harmless_stalls;
 	summary.summary.other_waits = stage->seen.other_waits;
 	summary.summary.other_waited_us = stage->seen.other_waited_us;
-	stage->next->put(stage->next, &summary);
+	sink_pass(&stage->sink, &summary);
 }
 
 static void stage_put(struct sink *sink, const struct record *record)
@@ -106,19 +105,14 @@ static void stage_put(struct sink *sink, const struct record *record)
 		stage->min_us = record->start.min_us;
 	summary_count(&stage->seen, record);
 	findings_add(stage->findings, record);
-	stage->next->put(stage->next, record);
-}
-
-static int stage_flush(struct sink *sink)
-{
-	return sink_flush(container_of(sink, struct stage, sink)->next);
+	sink_pass(&stage->sink, record);
 }
 
 static void stage_free(struct sink *sink)
 {
 	struct stage *stage = container_of(sink, struct stage, sink);
 
-	sink_free(stage->next);
+	sink_free(sink->next);
 	findings_free(stage->findings);
 	for (size_t i = 0; i < stage->trial_count; i++)
 		free((char *)stage->trials[i].trial.because);
@@ -130,8 +124,7 @@ struct sink *findings_stage_new(struct sink *next, const struct source *source,
 {
 	struct stage *stage = xalloc(sizeof(*stage));
 
-	stage->sink = (struct sink){ .put = stage_put, .flush = stage_flush, .free = stage_free };
-	stage->next = next;
+	stage->sink = (struct sink){ .put = stage_put, .free = stage_free, .next = next };
 	stage->source = source;
 	stage->baseline = baseline;
 	stage->findings = findings_new();

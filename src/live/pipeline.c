@@ -15,8 +15,7 @@
 #include "workload/workload.h"
 
 struct pipeline {
-	struct sink front; /* between the correlator and `sink` */
-	struct sink *sink;
+	struct sink front; /* between the correlator and the caller's sink */
 	struct spell spell;
 	struct probe *probe;
 	struct correlator *correlator;
@@ -61,7 +60,7 @@ static void front_put(struct sink *front, const struct record *record)
 	if (record->type == RECORD_STALL &&
 	    spell_weigh(&pipeline->spell, &record->stall, clock_ns(CLOCK_MONOTONIC)))
 		probe_trust_stream(pipeline->probe, record->stall.connection.id);
-	pipeline->sink->put(pipeline->sink, record);
+	sink_pass(front, record);
 }
 
 struct pipeline *pipeline_new(struct probe *probe, const struct probe_config *config,
@@ -78,8 +77,7 @@ struct pipeline *pipeline_new(struct probe *probe, const struct probe_config *co
 		.context = pipeline,
 	};
 
-	pipeline->front.put = front_put;
-	pipeline->sink = sink;
+	pipeline->front = (struct sink){ .put = front_put, .next = sink };
 	pipeline->spell.linger_ns = NS(config->linger_us);
 	pipeline->probe = probe;
 	pipeline->correlator = correlator_new(&settings);

@@ -6,9 +6,14 @@
 
 #include "util/util.h"
 
+void sink_pass(struct sink *sink, const struct record *record)
+{
+	sink->next->put(sink->next, record);
+}
+
 int sink_flush(struct sink *sink)
 {
-	return sink->flush ? sink->flush(sink) : 0;
+	return sink->flush ? sink->flush(sink) : sink->next ? sink_flush(sink->next) : 0;
 }
 
 void sink_free(struct sink *sink)

@@ -13,6 +13,7 @@ struct sink {
 	int (*flush)(struct sink *sink);
 	/* A file that the sink was given stays open. */
 	void (*free)(struct sink *sink);
+	struct sink *next;   /* of a stage, which flushes that unless it has a `flush` */
 	struct sink *beside; /* the next in a fanout */
 };
 
@@ -48,6 +49,8 @@ struct fanout {
 
 void fanout_add(struct fanout *fanout, struct sink *sink);
 
+/* From a stage to what it is in front of. */
+void sink_pass(struct sink *sink, const struct record *record);
 int sink_flush(struct sink *sink);
 void sink_free(struct sink *sink);
 

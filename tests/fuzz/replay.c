@@ -63,9 +63,9 @@ static void play(struct source *source, size_t format)
 					  : html_sink_new(stream);
 
 	sink = findings_stage_new(sink, source, NULL);
-	if (source->run(source, sink) || sink->flush(sink))
+	if (source->run(source, sink) || sink_flush(sink))
 		abort();
-	sink->free(sink);
+	sink_free(sink);
 	fclose(stream);
 	checks[format](text, length);
 	free(text);
