@@ -59,15 +59,14 @@ VERIFIED_ONCE int rule_matches(__u32 index, const struct question *question)
 {
 	const struct np_rule *rule = bpf_map_lookup_elem(&np_rules, &index);
 
-	if (!rule || !question || rule->selects.ports[0] != question->port)
+	if (!rule || !question || rule->ports[0] != question->port)
 		return -1;
-	if (!(rule->roles & question->role) ||
-	    !np_pattern_matches(&rule->selects.comms[0], question->comm))
+	if (!(rule->roles & question->role) || !np_pattern_matches(&rule->comms[0], question->comm))
 		return false;
-	for (int i = 0; i < NP_PEERS && i < rule->selects.peer_count; i++)
-		if (np_pattern_matches(&rule->selects.peers[i], question->remote))
+	for (int i = 0; i < NP_RULE_LIST && i < rule->peer_count; i++)
+		if (np_pattern_matches(&rule->peers[i], question->remote))
 			return true;
-	return !rule->selects.peer_count;
+	return !rule->peer_count;
 }
 
 static __noinline bool rules_apply(struct bpf_sock_ops *ops, const struct question *question)

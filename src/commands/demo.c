@@ -1,16 +1,14 @@
 /* nagleprobe demo: a real stall and its four fixes, under the real probes, and then a trial. */
 #include <stdio.h>
 
-#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "commands/outputs.h"
+#include "os/child.h"
 #include "os/file.h"
 #include "os/privilege.h"
 #include "output/text/text.h"
@@ -108,24 +106,19 @@ static int trial_show(struct arguments *arguments)
 static int demo(struct arguments *arguments)
 {
 	struct selftest test;
-	int gate[2], status, trial_status = 0;
-	pid_t trial = socketpair(AF_UNIX, SOCK_STREAM, 0, gate) ? -1 : fork();
+	struct child trial;
+	int status;
 
-	if (trial < 0) {
-		log_error("can't start a process: %s; raise the limit on tasks", strerror(errno));
+	if (!child_fork(&trial))
 		return EXIT_FAILED;
-	}
-	close(gate[!trial]);
-	if (!trial)
-		_exit(read(gate[0], &(char){ 0 }, 1) == 1 ? trial_show(arguments) : EXIT_DONE);
+	if (!trial.pid)
+		_exit(child_await(&trial) ? trial_show(arguments) : EXIT_DONE);
 	status = selftest_run(&test, &arguments->session, VARIANT_COUNT) ? demo_report(&test)
 									 : EXIT_FAILED;
 	selftest_free(&test);
 	if (!status && !fflush(stdout))
-		send(gate[1], "", 1, MSG_NOSIGNAL);
-	shutdown(gate[1], SHUT_WR);
-	waitpid(trial, &trial_status, 0);
-	if (status || trial_status)
+		child_release(&trial);
+	if (child_finish(&trial) || status)
 		return EXIT_FAILED;
 	printf("\nNow try it on a slow program: sudo nagleprobe -p PID\n");
 	return output_close(stdout, NULL, 0);

@@ -46,7 +46,7 @@ static int list(const struct arguments *arguments)
 static int add(const struct arguments *arguments)
 {
 	const struct scope *scope = &arguments->session.probe.scope;
-	struct np_rule rule = { .selects = scope->selects, .roles = arguments->roles };
+	struct rule rule = { .selects = scope->selects, .roles = arguments->roles };
 	const char *problem = rule_complete(&rule);
 	static struct rules rules;
 
@@ -72,7 +72,7 @@ static int try_and_add(struct arguments *arguments)
 		return EXIT_FAILED;
 	if (outputs_open_live(&outputs, arguments))
 		status = outputs_feed(&outputs, trial_open(&arguments->session, &options));
-	if (!status && !maker.count) {
+	if (!status && !maker.rules->count) {
 		fputs(outputs.has_stalled ? "No rule was made, as nothing was cured.\n"
 					  : "No rule was made, as nothing stalled.\n",
 		      stderr);

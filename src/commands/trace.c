@@ -9,9 +9,8 @@ static int trace(struct arguments *arguments)
 
 	if (!outputs_open_live(&outputs, arguments))
 		return EXIT_FAILED;
-	survey_begin();
-	return outputs_feed(&outputs,
-			    survey_beside(session_source(session_open(&arguments->session))));
+	outputs.front = survey_stage();
+	return outputs_feed(&outputs, session_source(session_open(&arguments->session)));
 }
 
 const struct subcommand trace_command = {

@@ -41,13 +41,11 @@ static bool saved_load(void)
 
 static bool in_force_load(void)
 {
-	bool is_read = enforce_read(&in_force);
+	const char *problem = enforce_read(&in_force);
 
-	if (!is_read)
-		log_error(
-			"nothing was changed: can't ask the kernel for its rules; run it as root, "
-			"with CAP_SYS_ADMIN");
-	return is_read;
+	if (problem)
+		log_error("nothing was changed: %s", problem);
+	return !problem;
 }
 
 bool change_is_possible(void)
@@ -100,7 +98,7 @@ static void chosen_cure(FILE *said, bool is_new)
 
 	sweep(&chosen, socket_cure, &tally);
 	for (size_t i = 0; i < chosen.count; i++) {
-		const struct np_rule *rule = &chosen.each[i];
+		const struct rule *rule = &chosen.each[i];
 
 		enforce_count(rule->id, tally.by_rule[i]);
 		fprintf(said, "Rule %08x is in force: TCP_NODELAY on %s.\n", rule->id,
@@ -179,7 +177,7 @@ int change_restore(bool dry_run, FILE *said)
 	chosen = saved;
 	is_same = saved.count == in_force.count;
 	for (size_t i = 0; i < saved.count; i++) {
-		const struct np_rule *known = rules_find(&in_force, saved.each[i].id);
+		const struct rule *known = rules_find(&in_force, saved.each[i].id);
 
 		is_same &= !!known;
 		saved.each[i].changed = known ? known->changed : 0;

@@ -116,8 +116,9 @@ static int pinned_map_open(const char *name, uint32_t value_size)
 		struct bpf_map_info map = {};
 
 		if (info_read(bpf_map_get_fd_by_id(ids[i]), &map, sizeof(map)) &&
-		    !strcmp(map.name, name) && map.value_size == value_size)
-			return bpf_map_get_fd_by_id(ids[i]);
+		    !strcmp(map.name, name))
+			return map.value_size == value_size ? bpf_map_get_fd_by_id(ids[i])
+							    : -EPROTO;
 	}
 	return -ENOENT;
 }
@@ -129,17 +130,56 @@ static struct np_rule *table_map(int map)
 	return table == MAP_FAILED ? NULL : table;
 }
 
-bool enforce_read(struct rules *rules)
+_Static_assert(NP_PEERS <= NP_RULE_LIST, "a rule has room for each --peer");
+
+static struct np_rule rule_pack(const struct rule *rule)
+{
+	const struct np_selection *from = &rule->selects;
+	struct np_rule packed = { .comms = { from->comms[0] },
+				  .ports = { from->ports[0] },
+				  from->comm_count,
+				  from->peer_count,
+				  1,
+				  NP_RULE_LAYOUT,
+				  rule->roles,
+				  rule->id,
+				  rule->changed };
+
+	memcpy(packed.peers, from->peers, sizeof(from->peers));
+	return packed;
+}
+
+static struct rule rule_unpack(const struct np_rule *from)
+{
+	struct rule rule = { { .comms = { from->comms[0] },
+			       .ports = { from->ports[0] },
+			       from->comm_count,
+			       from->peer_count,
+			       1 },
+			     from->roles,
+			     from->id,
+			     from->changed };
+
+	memcpy(rule.selects.peers, from->peers, sizeof(rule.selects.peers));
+	return rule;
+}
+
+const char *enforce_read(struct rules *rules)
 {
 	int map = pinned_map_open("np_rules", sizeof(struct np_rule));
+	struct np_rule packed = { .layout = NP_RULE_LAYOUT };
 
-	for (rules->count = 0; map >= 0 && rules->count < NP_RULES; rules->count++) {
-		struct np_rule *rule = &rules->each[rules->count];
-
-		if (bpf_map_lookup_elem(map, &(uint32_t){ rules->count }, rule) || !rule->roles)
-			break;
-	}
-	return map >= 0 ? !close(map) : map == -ENOENT;
+	rules->count = 0;
+	while (map >= 0 && !bpf_map_lookup_elem(map, &(uint32_t){ rules->count }, &packed) &&
+	       packed.roles && packed.layout == NP_RULE_LAYOUT)
+		rules->each[rules->count++] = rule_unpack(&packed);
+	if (map >= 0)
+		close(map);
+	if (map == -EPROTO || (packed.roles && packed.layout != NP_RULE_LAYOUT))
+		return "a newer nagleprobe put the rules in force, and is needed to read them";
+	return map >= 0 || map == -ENOENT ? NULL
+					  : "only root, with CAP_SYS_ADMIN, can ask the kernel "
+					    "what is in force; run it with sudo";
 }
 
 void enforce_count(uint32_t id, uint64_t sockets)
@@ -156,7 +196,7 @@ void enforce_count(uint32_t id, uint64_t sockets)
 		close(map);
 }
 
-void enforce_name_listener(int socket, const struct endpoint *local, const struct np_rule *rule)
+void enforce_name_listener(int socket, const struct endpoint *local, const struct rule *rule)
 {
 	int map = pinned_map_open("np_listeners", sizeof(struct np_listener));
 	struct np_listener_key key = { .port = local->port };
@@ -178,8 +218,8 @@ void enforce_name_listener(int socket, const struct endpoint *local, const struc
 
 static int port_compare(const void *a, const void *b)
 {
-	return ((const struct np_rule *)a)->selects.ports[0] -
-	       ((const struct np_rule *)b)->selects.ports[0];
+	return ((const struct rule *)a)->selects.ports[0] -
+	       ((const struct rule *)b)->selects.ports[0];
 }
 
 /* What is known of listeners carries over. */
@@ -197,9 +237,12 @@ static bool program_load(struct rules_bpf *skeleton, const struct rules *rules)
 		close(listeners);
 	}
 	is_loaded = !rules_bpf__load(skeleton);
-	for (uint32_t i = 0; is_loaded && i < sorted->count; i++)
-		is_loaded = !bpf_map_update_elem(bpf_map__fd(skeleton->maps.np_rules), &i,
-						 &sorted->each[i], BPF_ANY);
+	for (uint32_t i = 0; is_loaded && i < sorted->count; i++) {
+		struct np_rule packed = rule_pack(&sorted->each[i]);
+
+		is_loaded = !bpf_map_update_elem(bpf_map__fd(skeleton->maps.np_rules), &i, &packed,
+						 BPF_ANY);
+	}
 	free(sorted);
 	return is_loaded;
 }

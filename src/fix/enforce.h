@@ -7,14 +7,14 @@
 /* Whether this host can have rules. If not, says why and what to do instead. Changes nothing. */
 bool enforce_is_possible(void);
 
-/* As the kernel has them, with their counts. False, with none, if it may not be asked. */
-bool enforce_read(struct rules *rules);
+/* As the kernel has them, with their counts. Returns NULL, or why it gave none. */
+const char *enforce_read(struct rules *rules);
 
 /* Puts exactly these in force, at once or not at all. False after a message. */
 bool enforce_write(const struct rules *rules);
 
 /* For sockets that were open before their rule. */
 void enforce_count(uint32_t id, uint64_t sockets);
-void enforce_name_listener(int socket, const struct endpoint *local, const struct np_rule *rule);
+void enforce_name_listener(int socket, const struct endpoint *local, const struct rule *rule);
 
 #endif

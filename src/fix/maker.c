@@ -1,11 +1,5 @@
 #include "fix/maker.h"
 
-#include <errno.h>
-#include <netinet/in.h>
-#include <signal.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "fix/change.h"
@@ -14,26 +8,15 @@
 
 bool maker_start(struct maker *maker, FILE *said)
 {
-	int ends[2], status = EXIT_DONE;
-	char go;
+	int status;
 
-	signal(SIGCHLD, SIG_DFL);
-	maker->rules = mmap(NULL, sizeof(*maker->rules), PROT_READ | PROT_WRITE,
-			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	maker->pid = maker->rules == MAP_FAILED ||
-				     socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)
-			     ? -1
-			     : fork();
-	if (maker->pid < 0) {
-		log_error("nothing was changed: can't start a process: %s", strerror(errno));
+	maker->rules = xshare(sizeof(*maker->rules));
+	if (!child_fork(&maker->child))
 		return false;
-	}
-	maker->channel = ends[!maker->pid];
-	close(ends[!!maker->pid]);
-	if (maker->pid)
+	if (maker->child.pid)
 		return true;
-	if (read(maker->channel, &go, 1) == 1)
-		status = change_add(maker->rules, maker->dry_run, said);
+	status = child_await(&maker->child) ? change_add(maker->rules, maker->dry_run, said)
+					    : EXIT_DONE;
 	fflush(said);
 	_exit(status);
 }
@@ -59,8 +42,8 @@ void maker_take(void *context, const struct subject *subject)
 {
 	struct maker *maker = context;
 	const char *comm = subject->trial.comm, *problem;
-	struct np_rule rule = { .roles = subject->role == ROLE_SERVER ? NP_RULE_SERVER
-								      : NP_RULE_CLIENT };
+	struct rule rule = { .roles = subject->role == ROLE_SERVER ? NP_RULE_SERVER
+								   : NP_RULE_CLIENT };
 
 	if (subject->role == ROLE_CLIENT) {
 		service_add(&rule.selects, &subject->trial.service);
@@ -78,16 +61,12 @@ void maker_take(void *context, const struct subject *subject)
 			  "makes one by hand",
 			  comm, problem, subject->trial.service.port);
 	else
-		maker->count += rules_add(maker->rules, &rule);
+		rules_add(maker->rules, &rule);
 }
 
 int maker_finish(struct maker *maker)
 {
-	int status = 0;
-
-	if (maker->count)
-		send(maker->channel, "", 1, MSG_NOSIGNAL);
-	shutdown(maker->channel, SHUT_WR);
-	waitpid(maker->pid, &status, 0);
-	return status && maker->count ? EXIT_FAILED : EXIT_DONE;
+	if (maker->rules->count)
+		child_release(&maker->child);
+	return child_finish(&maker->child) && maker->rules->count ? EXIT_FAILED : EXIT_DONE;
 }

@@ -5,15 +5,15 @@
 #ifndef NP_FIX_MAKER_H
 #define NP_FIX_MAKER_H
 
+#include "fix/rule.h"
+#include "os/child.h"
 #include "trial/plan.h"
 
 struct maker {
 	const struct np_selection *scope;
 	bool dry_run;
-	pid_t pid;
-	int channel;
-	unsigned int count;
-	struct rules *rules;
+	struct child child;
+	struct rules *rules; /* shared with the child */
 };
 
 /* Needs the first two members. False after a message. */

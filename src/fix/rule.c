@@ -12,7 +12,7 @@ static const char *const roles[] = {
 	[NP_RULE_CLIENT] = "client", [NP_RULE_SERVER] = "server", NULL
 };
 
-const char *rule_role_name(const struct np_rule *rule)
+const char *rule_role_name(const struct rule *rule)
 {
 	return roles[rule->roles];
 }
@@ -24,13 +24,13 @@ uint32_t rule_role_parse(const char *name)
 						      : 0;
 }
 
-static const char *comm_of(const struct np_rule *rule, char name[ITEM_SIZE])
+static const char *comm_of(const struct rule *rule, char name[ITEM_SIZE])
 {
 	return rule->selects.comm_count ? selection_item(&rule->selects, LISTED_COMMS, 0, name)
 					: NULL;
 }
 
-const char *rule_complete(struct np_rule *rule)
+const char *rule_complete(struct rule *rule)
 {
 	char name[ITEM_SIZE], safe[4 * ITEM_SIZE], text[RULE_TEXT_SIZE];
 	const char *comm = comm_of(rule, name);
@@ -50,7 +50,7 @@ const char *rule_complete(struct np_rule *rule)
 	return NULL;
 }
 
-bool rule_matches(const struct np_rule *rule, const char *comm, enum role role, uint16_t port,
+bool rule_matches(const struct rule *rule, const char *comm, enum role role, uint16_t port,
 		  const struct endpoint *remote)
 {
 	return (rule->roles & (role == ROLE_SERVER ? NP_RULE_SERVER : NP_RULE_CLIENT)) &&
@@ -59,7 +59,7 @@ bool rule_matches(const struct np_rule *rule, const char *comm, enum role role, 
 	       (!remote || selection_has_peer(&rule->selects, remote));
 }
 
-const char *rule_words(const struct np_rule *rule, char text[RULE_TEXT_SIZE])
+const char *rule_words(const struct rule *rule, char text[RULE_TEXT_SIZE])
 {
 	static const char *const verbs[] = { NULL, "make to", "accept on", "make to or accept on" };
 	static const char *const ends[] = { NULL, " at", " from", ", with" };
@@ -76,7 +76,7 @@ const char *rule_words(const struct np_rule *rule, char text[RULE_TEXT_SIZE])
 	return text;
 }
 
-const char *rule_peers(const struct np_rule *rule, char text[RULE_TEXT_SIZE])
+const char *rule_peers(const struct rule *rule, char text[RULE_TEXT_SIZE])
 {
 	char peer[ITEM_SIZE];
 
@@ -102,7 +102,7 @@ static void word_add(char text[RULE_TEXT_SIZE], const char *word)
 }
 
 /* Ids are made from this, so it must never change. */
-const char *rule_options(const struct np_rule *rule, char text[RULE_TEXT_SIZE])
+const char *rule_options(const struct rule *rule, char text[RULE_TEXT_SIZE])
 {
 	char name[ITEM_SIZE], peers[RULE_TEXT_SIZE];
 
@@ -118,7 +118,7 @@ const char *rule_options(const struct np_rule *rule, char text[RULE_TEXT_SIZE])
 	return text;
 }
 
-const struct np_rule *rules_find(const struct rules *rules, uint32_t id)
+const struct rule *rules_find(const struct rules *rules, uint32_t id)
 {
 	for (size_t i = 0; i < rules->count; i++)
 		if (rules->each[i].id == id)
@@ -126,7 +126,7 @@ const struct np_rule *rules_find(const struct rules *rules, uint32_t id)
 	return NULL;
 }
 
-bool rules_add(struct rules *rules, const struct np_rule *rule)
+bool rules_add(struct rules *rules, const struct rule *rule)
 {
 	if (!rules_find(rules, rule->id) && rules->count < NP_RULES)
 		rules->each[rules->count++] = *rule;

@@ -7,38 +7,45 @@
 
 #define RULE_TEXT_SIZE 1024
 
+struct rule {
+	struct np_selection selects; /* one port, and one name or none */
+	uint32_t roles;		     /* NP_RULE_ flags */
+	uint32_t id;
+	uint64_t changed; /* sockets */
+};
+
 struct rules {
 	size_t count;
-	struct np_rule each[NP_RULES];
+	struct rule each[NP_RULES];
 };
 
 /*
  * Checks a rule whose `selects` is set, and gives it its id: the same on every host. Without a
  * name, its `roles` can only be the server's. Returns NULL, or what is wrong with it.
  */
-const char *rule_complete(struct np_rule *rule);
+const char *rule_complete(struct rule *rule);
 
 /* Both roles have no name. */
-const char *rule_role_name(const struct np_rule *rule);
+const char *rule_role_name(const struct rule *rule);
 uint32_t rule_role_parse(const char *name);
 
 /* `remote` may be NULL, and then fits any peer. */
-bool rule_matches(const struct np_rule *rule, const char *comm, enum role role, uint16_t port,
+bool rule_matches(const struct rule *rule, const char *comm, enum role role, uint16_t port,
 		  const struct endpoint *remote);
 
 /* "the connections that processes named 'job' make to port 7000 at 10.0.0.7" */
-const char *rule_words(const struct np_rule *rule, char text[RULE_TEXT_SIZE]);
+const char *rule_words(const struct rule *rule, char text[RULE_TEXT_SIZE]);
 
 /* "10.0.0.7,fd00::7", or "". */
-const char *rule_peers(const struct np_rule *rule, char text[RULE_TEXT_SIZE]);
+const char *rule_peers(const struct rule *rule, char text[RULE_TEXT_SIZE]);
 
 /* The options of `fix --add` that make it, quoted for a shell. */
-const char *rule_options(const struct np_rule *rule, char text[RULE_TEXT_SIZE]);
+const char *rule_options(const struct rule *rule, char text[RULE_TEXT_SIZE]);
 
-const struct np_rule *rules_find(const struct rules *rules, uint32_t id);
+const struct rule *rules_find(const struct rules *rules, uint32_t id);
 
 /* One that is there already stays as it is. False if there is no room. */
-bool rules_add(struct rules *rules, const struct np_rule *rule);
+bool rules_add(struct rules *rules, const struct rule *rule);
 void rules_remove(struct rules *rules, uint32_t id);
 
 #endif

@@ -51,7 +51,7 @@ static const char *text_of(json_object *value)
 }
 
 /* A key that is unknown may be one that narrows the rule, so it can't be passed over. */
-static bool member_parse(struct np_rule *rule, const char *key, json_object *value)
+static bool member_parse(struct rule *rule, const char *key, json_object *value)
 {
 	bool is_sound =
 		json_object_is_type(value, json_type_array) && json_object_array_length(value);
@@ -73,7 +73,7 @@ static bool member_parse(struct np_rule *rule, const char *key, json_object *val
 
 static const char *rule_parse(json_object *object, struct rules *rules)
 {
-	struct np_rule rule = {};
+	struct rule rule = {};
 	json_object_iter member;
 
 	if (!json_object_is_type(object, json_type_object))
@@ -144,7 +144,7 @@ bool saved_read(struct rules *rules, char problem[RULE_TEXT_SIZE])
 	return !*problem;
 }
 
-static json_object *rule_json(const struct np_rule *rule)
+static json_object *rule_json(const struct rule *rule)
 {
 	json_object *object = must(json_object_new_object()), *peers = NULL;
 	char item[ITEM_SIZE];

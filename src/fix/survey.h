@@ -11,10 +11,10 @@
  */
 bool survey_all(struct sink *sink, char problem[RULE_TEXT_SIZE]);
 
-/* Call it while still privileged. Reads the rules that survey_beside() goes by. */
-void survey_begin(void);
-
-/* A source that also sends, before its summary, each rule that covered some of its traffic. */
-struct source *survey_beside(struct source *source);
+/*
+ * A stage that sends, before the summary, each rule that covered some of the traffic; or NULL if
+ * there is none. Call it while still privileged.
+ */
+struct sink *survey_stage(void);
 
 #endif

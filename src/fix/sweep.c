@@ -1,40 +1,23 @@
 #include "fix/sweep.h"
 
 #include <errno.h>
+#include <search.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <uthash.h>
 
 #include "os/procfs.h"
 #include "util/util.h"
-
-/* A socket on a rule's port, or with only an inode, a network namespace that has been listed. */
-struct candidate {
-	struct tcp_entry entry;
-	UT_hash_handle hh;
-};
 
 struct sweeping {
 	const struct rules *rules;
 	void (*visit)(void *context, const struct swept *swept);
 	void *context;
-	struct candidate *sockets, *namespaces;
+	struct socket_search search; /* for those on a rule's port */
+	void *namespaces;	     /* a tree of the inodes of those that have been listed */
 	struct process process;
 };
-
-/* Returns false if it was there already. */
-static bool candidate_add(struct candidate **table, const struct tcp_entry *entry)
-{
-	struct candidate *candidate;
-
-	HASH_FIND(hh, *table, &entry->inode, sizeof(entry->inode), candidate);
-	if (candidate)
-		return false;
-	candidate = xcopy(&(struct candidate){ .entry = *entry }, sizeof(*candidate));
-	HASH_ADD(hh, *table, entry.inode, sizeof(entry->inode), candidate);
-	return true;
-}
 
 static void on_entry(void *context, const struct tcp_entry *entry)
 {
@@ -44,17 +27,17 @@ static void on_entry(void *context, const struct tcp_entry *entry)
 		uint16_t port = sweeping->rules->each[i].selects.ports[0];
 
 		if (entry->local.port == port || entry->remote.port == port)
-			candidate_add(&sweeping->sockets, entry);
+			search_add(&sweeping->search, entry->inode, entry, sizeof(*entry));
 	}
 }
 
-static const struct np_rule *rule_of(const struct sweeping *sweeping, const struct tcp_entry *entry)
+static const struct rule *rule_of(const struct sweeping *sweeping, const struct tcp_entry *entry)
 {
 	const struct endpoint *remote = entry->listens ? NULL : &entry->remote;
 	const char *comm = sweeping->process.comm;
 
 	for (size_t i = 0; i < sweeping->rules->count; i++) {
-		const struct np_rule *rule = &sweeping->rules->each[i];
+		const struct rule *rule = &sweeping->rules->each[i];
 
 		if (rule_matches(rule, comm, ROLE_SERVER, entry->local.port, remote) ||
 		    rule_matches(rule, comm, ROLE_CLIENT, entry->remote.port, remote))
@@ -63,26 +46,29 @@ static const struct np_rule *rule_of(const struct sweeping *sweeping, const stru
 	return NULL;
 }
 
-static bool on_socket(void *context, int descriptor, uint64_t inode)
+static bool on_socket(struct socket_search *search, pid_t pid, int descriptor, const void *entry)
 {
-	struct sweeping *sweeping = context;
-	struct swept swept = { .process = sweeping->process };
-	struct candidate *candidate;
+	struct sweeping *sweeping = container_of(search, struct sweeping, search);
+	struct swept swept = { rule_of(sweeping, entry), entry, sweeping->process, .copy = -EBADF };
 
-	HASH_FIND(hh, sweeping->sockets, &inode, sizeof(inode), candidate);
-	swept.rule = candidate ? rule_of(sweeping, &candidate->entry) : NULL;
-	if (!swept.rule)
-		return true;
-	swept.socket = &candidate->entry;
-	swept.copy = foreign_borrow((pid_t)swept.process.pid, descriptor, inode);
+	if (swept.rule)
+		swept.copy = foreign_borrow(pid, descriptor, swept.socket->inode);
 	if (swept.copy == -EBADF || swept.copy == -ESRCH)
-		return true;
+		return false;
 	sweeping->visit(sweeping->context, &swept);
 	if (swept.copy >= 0)
 		close(swept.copy);
-	HASH_DEL(sweeping->sockets, candidate);
-	free(candidate);
 	return true;
+}
+
+static int inode_compare(const void *one, const void *other)
+{
+	return (one > other) - (one < other);
+}
+
+static void inode_keep(void *inode)
+{
+	(void)inode;
 }
 
 static void on_process(pid_t pid, void *context)
@@ -98,21 +84,22 @@ static void on_process(pid_t pid, void *context)
 		return;
 	for (size_t i = 0; i < sweeping->rules->count; i++)
 		is_named |= selection_has_comm(&sweeping->rules->each[i].selects, status.comm);
-	if (is_named &&
-	    candidate_add(&sweeping->namespaces, &(struct tcp_entry){ .inode = namespace.st_ino }))
+	if (!is_named)
+		return;
+	if (!tfind((void *)namespace.st_ino, &sweeping->namespaces, inode_compare))
 		foreign_each_tcp(pid, on_entry, sweeping);
+	must(tsearch((void *)namespace.st_ino, &sweeping->namespaces, inode_compare));
 	sweeping->process.pid = pid;
 	memcpy(sweeping->process.comm, status.comm, sizeof(status.comm));
-	if (is_named && sweeping->sockets)
-		foreign_each_socket(pid, on_socket, sweeping);
+	search_in(pid, &sweeping->search);
 }
 
 void sweep(const struct rules *rules, void (*visit)(void *context, const struct swept *swept),
 	   void *context)
 {
-	struct sweeping sweeping = { .rules = rules, .visit = visit, .context = context };
+	struct sweeping sweeping = { rules, visit, context, .search.found = on_socket };
 
 	procfs_each_process(on_process, &sweeping);
-	HASH_DRAIN(sweeping.sockets, socket, );
-	HASH_DRAIN(sweeping.namespaces, namespace, );
+	search_clear(&sweeping.search);
+	tdestroy(sweeping.namespaces, inode_keep);
 }

@@ -6,7 +6,7 @@
 #include "os/foreign.h"
 
 struct swept {
-	const struct np_rule *rule;
+	const struct rule *rule;
 	const struct tcp_entry *socket;
 	struct process process;
 	int copy; /* of its descriptor; a negative errno if that was refused */

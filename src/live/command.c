@@ -18,16 +18,6 @@
 #define PATIENCE_MS 3000
 #define SIGNAL_STATUS 128
 
-static ssize_t receive(int channel, void *data, size_t size)
-{
-	ssize_t received;
-
-	do
-		received = recv(channel, data, size, 0);
-	while (received < 0 && errno == EINTR);
-	return received;
-}
-
 static bool report_failure(const char *name, int error)
 {
 	log_error("can't run '%s': %s; check its path and that it is executable", name,
@@ -58,54 +48,38 @@ static bool is_runnable(const char *name)
 }
 
 /* If the tracer dies first, the channel closes and the command never runs. */
-static __attribute__((noreturn)) void child_wait_and_run(int channel, char **argv)
+static __attribute__((noreturn)) void command_run(const struct command *command)
 {
 	int error;
-	char go;
 
-	if (receive(channel, &go, 1) != 1)
+	if (!child_await(&command->child))
 		_exit(EXIT_FAILED);
 	error = -privilege_become_invoker();
 	if (!error) {
-		execvp(argv[0], argv);
+		execvp(command->argv[0], command->argv);
 		error = errno;
 	}
-	send(channel, &error, sizeof(error), MSG_NOSIGNAL);
+	send(command->child.channel, &error, sizeof(error), MSG_NOSIGNAL);
 	_exit(EXIT_FAILED);
 }
 
 bool command_fork(struct command *command, char **argv)
 {
-	int ends[2];
-	pid_t pid;
-
-	if (!is_runnable(argv[0]))
+	command->argv = argv;
+	if (!is_runnable(argv[0]) || !child_fork(&command->child))
 		return false;
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-		return report_failure(argv[0], errno);
-	/* Were it inherited as ignored, the kernel would throw the command's status away. */
-	signal(SIGCHLD, SIG_DFL);
-	pid = fork();
-	if (!pid) {
-		close(ends[0]);
-		child_wait_and_run(ends[1], argv);
-	}
-	if (pid < 0) {
-		report_failure(argv[0], errno);
-		close(ends[0]);
-	} else {
-		*command = (struct command){ .argv = argv, .pid = pid, .channel = ends[0] };
-	}
-	close(ends[1]);
-	return pid > 0;
+	if (!command->child.pid)
+		command_run(command);
+	return true;
 }
 
 bool command_start(struct command *command)
 {
 	int error;
 
-	send(command->channel, "", 1, MSG_NOSIGNAL);
-	if (receive(command->channel, &error, sizeof(error)) != sizeof(error))
+	child_release(&command->child);
+	if (TEMP_FAILURE_RETRY(read(command->child.channel, &error, sizeof(error))) !=
+	    sizeof(error))
 		return true;
 	return report_failure(command->argv[0], error);
 }
@@ -123,13 +97,13 @@ static bool ends_within(pid_t pid, int ms, int *status)
 
 int command_finish(struct command *command, int stop_signal, bool is_due)
 {
-	pid_t pid = command->pid;
+	pid_t pid = command->child.pid;
 	int status = 0;
 
 	if (!pid)
 		return 0;
-	command->pid = 0;
-	close(command->channel);
+	command->child.pid = 0;
+	close(command->child.channel);
 	if (ends_within(pid, 0, &status)) {
 		if (WIFEXITED(status))
 			return WEXITSTATUS(status);

@@ -2,13 +2,11 @@
 #ifndef NP_LIVE_COMMAND_H
 #define NP_LIVE_COMMAND_H
 
-#include <stdbool.h>
-#include <sys/types.h>
+#include "os/child.h"
 
 struct command {
 	char **argv;
-	pid_t pid; /* 0 when there is none, or no more */
-	int channel;
+	struct child child; /* whose pid is 0 if there is no COMMAND */
 };
 
 /* Each returns false after a message. */

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <uthash.h>
 
 #include "os/net_cgroup.h"
 #include "util/util.h"
@@ -93,20 +94,49 @@ int foreign_set_nodelay(pid_t pid, int descriptor, uint64_t inode, int value)
 	return result;
 }
 
-void foreign_each_socket(pid_t pid, bool (*visit)(void *context, int descriptor, uint64_t inode),
-			 void *context)
-{
-	DIR *descriptors = descriptors_open(pid);
+struct sought {
+	uint64_t inode;
+	UT_hash_handle hh;
+	uint64_t note[];
+};
 
-	for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
+void search_add(struct socket_search *search, uint64_t inode, const void *note, size_t size)
+{
+	struct sought *sought;
+
+	HASH_FIND(hh, search->sought, &inode, sizeof(inode), sought);
+	if (sought)
+		return;
+	sought = xalloc(sizeof(*sought) + size);
+	sought->inode = inode;
+	memcpy(sought->note, note, size);
+	HASH_ADD(hh, search->sought, inode, sizeof(inode), sought);
+}
+
+void search_in(pid_t pid, void *context)
+{
+	struct socket_search *search = context;
+	DIR *descriptors = search->sought ? descriptors_open(pid) : NULL;
+
+	for (const struct dirent *entry;
+	     descriptors && search->sought && (entry = readdir(descriptors));) {
 		int descriptor = (int)strtol(entry->d_name, NULL, 10);
 		uint64_t inode = *entry->d_name == '.' ? 0 : inode_of(pid, descriptor);
+		struct sought *sought;
 
-		if (inode && !visit(context, descriptor, inode))
-			break;
+		HASH_FIND(hh, search->sought, &inode, sizeof(inode), sought);
+		if (sought && search->found(search, pid, descriptor, sought->note)) {
+			HASH_DEL(search->sought, sought);
+			free(sought);
+		}
 	}
 	if (descriptors)
 		closedir(descriptors);
+}
+
+void search_clear(struct socket_search *search)
+{
+	HASH_DRAIN(search->sought, sought, );
 }
 
 /* "0100007F:1B58": the address in words of 32 bits, each as a number in the host's order. */
@@ -155,34 +185,32 @@ void foreign_each_tcp(pid_t pid, void (*visit)(void *context, const struct tcp_e
 }
 
 struct listening {
-	pid_t pid;
+	struct socket_search search;
 	uint16_t port;
-	uint64_t inode;
 	unsigned int count;
 };
 
-static bool listener_set(void *context, int descriptor, uint64_t inode)
+static bool listener_set(struct socket_search *search, pid_t pid, int descriptor, const void *inode)
 {
-	struct listening *listening = context;
-
-	if (inode == listening->inode)
-		listening->count += foreign_set_nodelay(listening->pid, descriptor, inode, 1) >= 0;
-	return inode != listening->inode;
+	container_of(search, struct listening, search)->count +=
+		foreign_set_nodelay(pid, descriptor, *(const uint64_t *)inode, 1) >= 0;
+	return true;
 }
 
-static void listener_find(void *context, const struct tcp_entry *entry)
+static void listener_seek(void *context, const struct tcp_entry *entry)
 {
 	struct listening *listening = context;
 
-	listening->inode = entry->inode;
 	if (entry->listens && entry->local.port == listening->port)
-		foreign_each_socket(listening->pid, listener_set, listening);
+		search_add(&listening->search, entry->inode, &entry->inode, sizeof(entry->inode));
 }
 
 unsigned int foreign_set_listeners(pid_t pid, uint16_t port)
 {
-	struct listening listening = { .pid = pid, .port = port };
+	struct listening listening = { { .found = listener_set }, .port = port };
 
-	foreign_each_tcp(pid, listener_find, &listening);
+	foreign_each_tcp(pid, listener_seek, &listening);
+	search_in(pid, &listening.search);
+	search_clear(&listening.search);
 	return listening.count;
 }

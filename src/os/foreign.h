@@ -18,10 +18,6 @@ int foreign_borrow(pid_t pid, int descriptor, uint64_t inode);
 /* On such a copy. Returns 1 if that changed it, 0 if it was so already, or a negative errno. */
 int foreign_set_nodelay(pid_t pid, int descriptor, uint64_t inode, int value);
 
-/* Lists a process's sockets, until `visit` returns false. */
-void foreign_each_socket(pid_t pid, bool (*visit)(void *context, int descriptor, uint64_t inode),
-			 void *context);
-
 /* A TCP socket that some process has a descriptor for. */
 struct tcp_entry {
 	uint64_t inode;
@@ -32,6 +28,20 @@ struct tcp_entry {
 /* Lists those of the process's network namespace. */
 void foreign_each_tcp(pid_t pid, void (*visit)(void *context, const struct tcp_entry *entry),
 		      void *context);
+
+/* Looks for sockets among the descriptors of processes. */
+struct socket_search {
+	/* Returns true once that socket is to be sought no more. */
+	bool (*found)(struct socket_search *search, pid_t pid, int descriptor, const void *note);
+	struct sought *sought; /* NULL once there is none */
+};
+
+/* `note` is copied, and given to `found`. */
+void search_add(struct socket_search *search, uint64_t inode, const void *note, size_t size);
+
+/* `context` is the search, so that this also fits procfs_each_process(). */
+void search_in(pid_t pid, void *context);
+void search_clear(struct socket_search *search);
 
 /* Sets TCP_NODELAY on a process's listeners on this port, and returns on how many it is now set. */
 unsigned int foreign_set_listeners(pid_t pid, uint16_t port);

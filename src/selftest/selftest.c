@@ -4,11 +4,10 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "os/child.h"
 #include "os/privilege.h"
 #include "selftest/loopback.h"
 #include "util/util.h"
@@ -25,40 +24,20 @@ struct witness {
 	struct sink sink;
 	struct selftest *test;
 	struct outcome *outcome;
-	pid_t client;
-	int gate; /* the client starts when it can read from this pipe */
+	struct child client;
 };
 
-static void client_main(struct outcome *outcome, size_t count, int gate)
+static __attribute__((noreturn)) void client_main(struct witness *witness)
 {
 	int error = loopback_enter();
-	char go;
 
 	privilege_drop((struct privilege_needs){ 0 });
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (read(gate, &go, 1) == 1)
-		outcome->error = error ? error : exchange_play(outcome->measurements, count);
+	if (child_await(&witness->client))
+		witness->outcome->error = error
+						  ?: exchange_play(witness->outcome->measurements,
+								   witness->test->count);
 	_exit(0);
-}
-
-/* Before the probes load, so that the client holds none of their descriptors. */
-static int witness_start_client(struct witness *witness)
-{
-	int ends[2], error;
-
-	if (pipe(ends))
-		return -errno;
-	witness->client = fork();
-	if (witness->client == 0) {
-		close(ends[1]);
-		client_main(witness->outcome, witness->test->count, ends[0]);
-	}
-	error = witness->client < 0 ? -errno : 0;
-	close(ends[0]);
-	if (error)
-		close(ends[1]);
-	witness->gate = ends[1];
-	return error;
 }
 
 /* Records lag behind the exchange, so only the port says which variant one belongs to. */
@@ -85,8 +64,8 @@ static void witness_put(struct sink *sink, const struct record *record)
 {
 	struct witness *witness = container_of(sink, struct witness, sink);
 
-	if (record->type == RECORD_START && write(witness->gate, "", 1) != 1)
-		witness->outcome->error = -errno;
+	if (record->type == RECORD_START)
+		child_release(&witness->client);
 	else if (record->type == RECORD_STALL)
 		witness_count(witness, record);
 	else if (record->type == RECORD_SUMMARY)
@@ -97,7 +76,7 @@ static bool witness_trace(struct witness *witness, struct session_config config)
 {
 	struct session *session;
 
-	config.probe.scope = (struct scope){ .pids = { witness->client }, .pid_count = 1 };
+	config.probe.scope = (struct scope){ .pids = { witness->client.pid }, .pid_count = 1 };
 	config.probe.min_us = EXCHANGE_STALL_US;
 	config.stop.duration_us = GIVE_UP_US;
 	session = session_open(&config);
@@ -121,41 +100,29 @@ static void error_report(int error)
 			  strerror(-error));
 }
 
-static bool witness_run(struct witness *witness, const struct session_config *config)
-{
-	int error = witness_start_client(witness);
-	bool traced = !error && witness_trace(witness, *config);
-
-	if (!error) {
-		close(witness->gate);
-		/* Still our child, whether it has exited or not. */
-		kill(witness->client, SIGKILL);
-		waitpid(witness->client, NULL, 0);
-		error = traced ? witness->outcome->error : 0;
-	}
-	for (size_t variant = 0; variant < witness->test->count; variant++)
-		witness->test->showings[variant].client = witness->outcome->measurements[variant];
-	if (error)
-		error_report(error);
-	return traced && !error;
-}
-
 bool selftest_run(struct selftest *test, const struct session_config *config, size_t count)
 {
-	struct witness witness = { .sink = { .put = witness_put }, .test = test };
-	bool finished;
+	struct witness witness = { .sink.put = witness_put,
+				   .test = test,
+				   .outcome = xshare(sizeof(*witness.outcome)) };
+	bool traced;
 
 	*test = (struct selftest){ .count = count, .findings = findings_new() };
-	witness.outcome = mmap(NULL, sizeof(*witness.outcome), PROT_READ | PROT_WRITE,
-			       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (witness.outcome == MAP_FAILED) {
-		error_report(-errno);
-		return false;
-	}
 	witness.outcome->error = -EINTR;
-	finished = witness_run(&witness, config);
-	munmap(witness.outcome, sizeof(*witness.outcome));
-	return finished;
+	/* Before the probes load, so that the client holds none of their descriptors. */
+	if (!child_fork(&witness.client))
+		return false;
+	if (!witness.client.pid)
+		client_main(&witness);
+	traced = witness_trace(&witness, *config);
+	/* Still our child, whether it has exited or not. */
+	kill(witness.client.pid, SIGKILL);
+	child_finish(&witness.client);
+	for (size_t variant = 0; variant < count; variant++)
+		test->showings[variant].client = witness.outcome->measurements[variant];
+	if (traced && witness.outcome->error)
+		error_report(witness.outcome->error);
+	return traced && !witness.outcome->error;
 }
 
 void selftest_free(struct selftest *test)

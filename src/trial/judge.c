@@ -7,6 +7,15 @@
 #define CHANGE 2.0	 /* by this factor, traffic is no longer the same */
 #define STALLS_LEFT 0.25 /* of their rate before */
 
+enum standing standing_of(const struct conduct *conduct)
+{
+	const uint64_t *us = conduct->stalled_us;
+
+	if (us[IMPACT_BLOCKING] + (conduct->streams ? 0 : us[IMPACT_UNKNOWN]) > us[IMPACT_HARMLESS])
+		return STANDING_CURABLE;
+	return conduct->streams || us[IMPACT_HARMLESS] ? STANDING_SPARED : STANDING_HEALTHY;
+}
+
 void half_add(struct half *half, uint64_t took_us, uint32_t segments, uint32_t bytes)
 {
 	spread_add(&half->times, took_us, 1);
@@ -100,6 +109,10 @@ void trial_judge(const struct half *before, const struct half *after, struct tri
 	} else if (surplus < 0) {
 		trial->verdict = TRIAL_NO_GAIN;
 		trial->because = "the stalls ended, but less than half of their time was won back";
+	} else if (after->changed_stream) {
+		trial->because =
+			"the stalls ended, but a stream to the same service began meanwhile, and "
+			"the option may have slowed it; try again while that runs";
 	} else {
 		trial->verdict = TRIAL_CURED;
 		trial->because =

@@ -1,9 +1,20 @@
-/* Adds up the two halves of a trial, and says what they show. No I/O and no clock. */
+/* From what a trial saw to what it may change, and to its verdict. No I/O and no clock. */
 #ifndef NP_TRIAL_JUDGE_H
 #define NP_TRIAL_JUDGE_H
 
 #include "record/model.h"
 #include "util/spread.h"
+
+/* What one connection did in the first half. */
+struct conduct {
+	uint64_t stalled_us[IMPACT_COUNT]; /* only Nagle's stalls count as blocking or unknown */
+	bool streams;
+};
+
+/* Settled before the helper is forked and never again, so that it and the tracer choose alike. */
+enum standing { STANDING_NEW, STANDING_HEALTHY, STANDING_CURABLE, STANDING_SPARED };
+
+enum standing standing_of(const struct conduct *conduct);
 
 /* Zeroed, it is empty. */
 struct half {
@@ -15,6 +26,7 @@ struct half {
 	uint64_t stalled_us;
 	uint64_t lasting_stalls; /* of those, on sockets that did not go on to have the option */
 	uint64_t duration_us;
+	bool changed_stream;
 };
 
 void half_add(struct half *half, uint64_t took_us, uint32_t segments, uint32_t bytes);

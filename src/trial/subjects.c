@@ -18,25 +18,29 @@ struct turn {
 struct seen_socket {
 	struct np_conn_id id;
 	struct subject *subject;
-	struct turn *waiting;
-	/* In the first half, by impact. Only Nagle's stalls count as blocking or unknown. */
-	uint64_t stalled_us[IMPACT_COUNT];
+	enum standing standing;
+	/* The rest is only measured. The helper's copy goes stale, and decides nothing. */
+	struct conduct conduct;
+	struct turn *waiting; /* until it is judged */
 	uint32_t stalls[2];
 	uint64_t second_us;
-	bool is_old; /* it was used in the first half */
-	bool streams;
-	bool is_curable,
-		is_spared; /* as settled, for the helper and the tracer must choose alike */
 	bool is_judged;
-	bool is_changed; /* at its last exchange */
+	bool has_option; /* at its last exchange */
 	UT_hash_handle hh;
 };
 
-static struct subject *subject_use(struct subjects *subjects, uint64_t key)
+static struct subject *subject_find(const struct subjects *subjects, uint64_t key)
 {
 	struct subject *subject;
 
 	HASH_FIND(hh, subjects->by_key, &key, sizeof(key), subject);
+	return subject;
+}
+
+static struct subject *subject_use(struct subjects *subjects, uint64_t key)
+{
+	struct subject *subject = subject_find(subjects, key);
+
 	if (subject || HASH_COUNT(subjects->by_key) == MOST_SUBJECTS)
 		return subject;
 	subject = xalloc(sizeof(*subject));
@@ -46,11 +50,9 @@ static struct subject *subject_use(struct subjects *subjects, uint64_t key)
 	return subject;
 }
 
-static struct subject *subject_of(struct subjects *subjects, const struct process *process,
-				  const struct connection *connection)
+static uint64_t key_of(const struct process *process, const struct connection *connection)
 {
-	return subject_use(subjects, findings_subject(process, connection_service(connection),
-						      connection->role));
+	return findings_subject(process, connection_service(connection), connection->role);
 }
 
 /* What spans the change, or outlasts it, belongs to neither half, and gets -1. */
@@ -76,13 +78,14 @@ static struct seen_socket *socket_use(struct subjects *subjects, const struct pr
 				      const struct connection *connection)
 {
 	struct seen_socket *socket = socket_find(subjects, &connection->id);
-	struct subject *subject = socket ? NULL : subject_of(subjects, process, connection);
+	struct subject *subject =
+		socket ? NULL : subject_use(subjects, key_of(process, connection));
 
 	if (!subject || (subjects->changed_us && subject->index < 0) ||
 	    HASH_COUNT(subjects->sockets) == MOST_SOCKETS)
 		return socket;
 	socket = xalloc(sizeof(*socket));
-	*socket = (struct seen_socket){ connection->id, subject, .is_old = !subjects->changed_us };
+	*socket = (struct seen_socket){ connection->id, subject, .standing = STANDING_NEW };
 	HASH_ADD(hh, subjects->sockets, id, sizeof(socket->id), socket);
 	return socket;
 }
@@ -144,16 +147,17 @@ void subjects_add_exchange(struct subjects *subjects, int64_t began_us,
 		return;
 	socket->subject->clears |= exchange->flags & NP_EXCHANGE_CLEARED;
 	if (exchange->flags & NP_EXCHANGE_STREAM) {
-		socket->streams = true;
-		socket->subject->changed_stream |=
-			is_changed && !socket->is_curable && socket->is_old;
+		socket->conduct.streams = true;
+		socket->subject->halves[1].changed_stream |= is_changed &&
+							     socket->standing != STANDING_CURABLE &&
+							     socket->standing != STANDING_NEW;
 		return;
 	}
 	if (half < 0)
 		return;
 	/* An exchange is told of at the start of the next, which may be after the restoring. */
-	socket->is_changed = is_changed || (subjects->ended_us && socket->is_changed);
-	if (is_changed && !socket->is_old)
+	socket->has_option = is_changed || (subjects->ended_us && socket->has_option);
+	if (is_changed && socket->standing == STANDING_NEW)
 		socket_judge(subjects, socket);
 	if (socket->is_judged) {
 		half_add(&socket->subject->halves[half], exchange->took_us, exchange->segments,
@@ -176,28 +180,24 @@ void subjects_add_stall(struct subjects *subjects, int64_t began_us, const struc
 	if (!socket || half < 0 || (half && stall->released_by == NP_RELEASED_NODELAY))
 		return;
 	if (stall->impact == IMPACT_HARMLESS && !half)
-		socket->stalled_us[IMPACT_HARMLESS] += stall->held_us;
+		socket->conduct.stalled_us[IMPACT_HARMLESS] += stall->held_us;
 	if (stall->impact == IMPACT_HARMLESS ||
 	    cause_table[stall->cause].group != CAUSE_DELAYED_ACK ||
-	    (half && socket->streams && stall->impact != IMPACT_BLOCKING))
+	    (half && socket->conduct.streams && stall->impact != IMPACT_BLOCKING))
 		return;
 	socket->stalls[half]++;
-	*(half ? &socket->second_us : &socket->stalled_us[stall->impact]) += stall->held_us;
-	if (stall->impact == IMPACT_BLOCKING || (subjects->changed_us && !socket->is_spared))
+	*(half ? &socket->second_us : &socket->conduct.stalled_us[stall->impact]) += stall->held_us;
+	if (stall->impact == IMPACT_BLOCKING ||
+	    (subjects->changed_us && socket->standing != STANDING_SPARED))
 		socket_judge(subjects, socket);
 }
 
 void subjects_settle(struct subjects *subjects)
 {
 	for (struct seen_socket *socket = subjects->sockets; socket; socket = socket->hh.next) {
-		const uint64_t *us = socket->stalled_us;
-
-		socket->is_curable =
-			us[IMPACT_BLOCKING] + (socket->streams ? 0 : us[IMPACT_UNKNOWN]) >
-			us[IMPACT_HARMLESS];
-		socket->is_spared = !socket->is_curable && (socket->streams || us[IMPACT_HARMLESS]);
-		socket->subject->is_mixed |= socket->is_spared;
-		if (socket->is_curable)
+		socket->standing = standing_of(&socket->conduct);
+		socket->subject->is_mixed |= socket->standing == STANDING_SPARED;
+		if (socket->standing == STANDING_CURABLE)
 			socket_judge(subjects, socket);
 	}
 }
@@ -228,14 +228,15 @@ bool subjects_try(struct subjects *subjects, const struct finding *finding)
 }
 
 /* A program can have a stream and a conversation with one service. Only the second is touched. */
-int subjects_choose(struct subjects *subjects, const struct process *process,
+int subjects_choose(const struct subjects *subjects, const struct process *process,
 		    const struct connection *connection)
 {
 	const struct seen_socket *socket = socket_find(subjects, &connection->id);
-	const struct subject *subject = subject_of(subjects, process, connection);
+	const struct subject *subject = subject_find(subjects, key_of(process, connection));
 
-	return subject && (!subject->is_mixed || (socket && socket->is_curable)) ? subject->index
-										 : -1;
+	return subject && (!subject->is_mixed || (socket && socket->standing == STANDING_CURABLE))
+		       ? subject->index
+		       : -1;
 }
 
 static void socket_sum(const struct seen_socket *socket)
@@ -243,16 +244,16 @@ static void socket_sum(const struct seen_socket *socket)
 	struct half *halves = socket->subject->halves;
 
 	/* A new connection that was changed at its first hold, and then never read. */
-	socket->subject->changed_stream |= socket->streams && !socket->is_old &&
-					   !socket->is_judged && !socket->subject->is_mixed;
+	halves[1].changed_stream |= socket->conduct.streams && socket->standing == STANDING_NEW &&
+				    !socket->is_judged && !socket->subject->is_mixed;
 	if (!socket->is_judged)
 		return;
 	halves[0].stalls += socket->stalls[0];
-	halves[0].stalled_us +=
-		socket->stalled_us[IMPACT_BLOCKING] + socket->stalled_us[IMPACT_UNKNOWN];
+	halves[0].stalled_us += socket->conduct.stalled_us[IMPACT_BLOCKING] +
+				socket->conduct.stalled_us[IMPACT_UNKNOWN];
 	halves[1].stalls += socket->stalls[1];
 	halves[1].stalled_us += socket->second_us;
-	halves[1].lasting_stalls += socket->is_changed ? 0 : socket->stalls[1];
+	halves[1].lasting_stalls += socket->has_option ? 0 : socket->stalls[1];
 }
 
 static void delays_report(struct subjects *subjects, struct subject *subject)
@@ -282,13 +283,6 @@ void subjects_judge(struct subjects *subjects, int64_t began_us)
 		subject->halves[1].duration_us = subjects->ended_us - subjects->changed_us;
 		trial_judge(&subject->halves[0], &subject->halves[1], &subject->trial);
 		delays_report(subjects, subject);
-		if (subject->changed_stream && subject->trial.verdict == TRIAL_CURED) {
-			subject->trial.verdict = TRIAL_INCONCLUSIVE;
-			subject->trial.because =
-				"the stalls ended, but a stream to the same service began "
-				"meanwhile, "
-				"and the option may have slowed it; try again while that runs";
-		}
 	}
 }
 

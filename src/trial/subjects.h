@@ -18,8 +18,7 @@ struct subject {
 	int index;	     /* among those that are tried, or -1 */
 	enum role role;
 	bool is_mixed; /* it also had streams before the change, so a new connection may be one */
-	bool changed_stream;
-	bool clears; /* the program turns TCP_NODELAY off once it is connected */
+	bool clears;   /* the program turns TCP_NODELAY off once it is connected */
 	bool many_ports;
 	UT_hash_handle hh;
 };
@@ -51,7 +50,7 @@ struct subject *subjects_find(struct subjects *subjects, const struct finding *f
 bool subjects_try(struct subjects *subjects, const struct finding *finding);
 
 /* The index of the trial that may change this socket, or -1. */
-int subjects_choose(struct subjects *subjects, const struct process *process,
+int subjects_choose(const struct subjects *subjects, const struct process *process,
 		    const struct connection *connection);
 
 /* Gives each trial its figures and its verdict. */

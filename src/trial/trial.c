@@ -20,7 +20,6 @@
 struct run {
 	struct source source;
 	struct sink sink;
-	struct sink *next;
 	struct session *session;
 	uint64_t half_us;
 	bool failed, is_whole;
@@ -188,9 +187,9 @@ static void trials_send(struct run *run, int64_t time_us)
 	for (size_t i = 0; i < plan->subjects.tried_count; i++) {
 		const struct subject *subject = plan->subjects.tried[i];
 
-		run->next->put(run->next, &(struct record){ .type = RECORD_TRIAL,
-							    .time_us = time_us,
-							    .trial = subject->trial });
+		sink_pass(&run->sink, &(struct record){ .type = RECORD_TRIAL,
+							.time_us = time_us,
+							.trial = subject->trial });
 		if (plan->options.cured && plan_rule_objection(subject))
 			say(run, "No rule for %s: %s.", subject->trial.comm,
 			    plan_rule_objection(subject));
@@ -240,12 +239,7 @@ static void run_put(struct sink *sink, const struct record *record)
 		trials_send(run, record->time_us);
 	}
 	findings_add(is_named ? run->named : run->unnamed, record);
-	run->next->put(run->next, record);
-}
-
-static int run_flush(struct sink *sink)
-{
-	return sink_flush(container_of(sink, struct run, sink)->next);
+	sink_pass(&run->sink, record);
 }
 
 static int run_run(struct source *source, struct sink *sink)
@@ -253,7 +247,7 @@ static int run_run(struct source *source, struct sink *sink)
 	struct run *run = container_of(source, struct run, source);
 	int status;
 
-	run->next = sink;
+	run->sink.next = sink;
 	status = session_run(run->session, &run->sink);
 	return run->failed ? EXIT_FAILED : status;
 }
@@ -290,7 +284,7 @@ struct source *trial_open(const struct session_config *config, const struct tria
 		return NULL;
 	run = xalloc(sizeof(*run));
 	run->source = (struct source){ .run = run_run, .close = run_close };
-	run->sink = (struct sink){ .put = run_put, .flush = run_flush };
+	run->sink.put = run_put;
 	run->session = session;
 	run->plan.options = *options;
 	run->half_us = config->stop.duration_us ? config->stop.duration_us : HALF_TRIAL_US;

@@ -52,6 +52,13 @@ void *xalloc(size_t size)
 	return must(calloc(1, size ? size : 1));
 }
 
+void *xshare(size_t size)
+{
+	void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	return must(shared == MAP_FAILED ? NULL : shared);
+}
+
 void *xcopy(const void *source, size_t size)
 {
 	return memcpy(xalloc(size), source, size);

@@ -34,6 +34,7 @@ void log_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* These exit with a message when memory runs out. xalloc() zeroes. */
 void *must(void *allocated) __attribute__((returns_nonnull));
 void *xalloc(size_t size) __attribute__((returns_nonnull, malloc));
+void *xshare(size_t size) __attribute__((returns_nonnull)); /* with later forks, until exit */
 void *xcopy(const void *source, size_t size) __attribute__((returns_nonnull));
 /* NOLINTNEXTLINE(readability-redundant-declaration): where libiberty.h came first */
 char *xstrdup(const char *text) __attribute__((returns_nonnull));

@@ -30,3 +30,11 @@ def test_no_files_include_one_another_in_a_circle():
         name = str(path.relative_to(SOURCE))[:-2]
         needs.setdefault(name, set()).update({header[:-2] for header in includes(path)} - {name})
     assert len(list(graphlib.TopologicalSorter(needs).static_order())) == len(needs)
+
+
+def test_each_program_with_a_hook_has_a_row_in_the_table():
+    text = "".join(path.read_text() for path in (TREE / "bpf").rglob("*.[ch]"))
+    hooked = r'(?:SEC\("\w+/\w+"\)|TRACEPOINT\(\w+\))\s+int (?:BPF_PROG\()?(\w+)'
+    programs = re.findall(hooked, text)
+    assert set(programs) == set(
+        re.findall(r'^\t{ "(np_\w+)"', (SOURCE / "live/probe/programs.c").read_text(), re.M))
