@@ -1,6 +1,7 @@
 # `make` builds build/nagleprobe and installs nothing. The other targets are in mk/.
 
 BUILD ?= build
+BPF_BUILD ?= $(BUILD)/bpf
 ARCH ?= $(shell uname -m)
 CLANG ?= clang
 # On Ubuntu, the bpftool on the PATH is a wrapper that wants the running kernel's own tools.
@@ -14,7 +15,7 @@ LIBRARIES := libbpf libdw libelf libevent_core libevent_extra json-c sqlite3 ncu
 # Without pkg-config: two have no file for it, and libpcap's asks for what only live captures need.
 PLAIN_LIBRARIES := -lpcap -liberty -lunistring -lm -pthread
 WARNINGS := -Wall -Wextra -Werror
-NP_CPPFLAGS = -D_GNU_SOURCE -DHAVE_DECL_BASENAME -Iinclude -Isrc -isystem $(BUILD)/bpf \
+NP_CPPFLAGS = -D_GNU_SOURCE -DHAVE_DECL_BASENAME -Iinclude -Isrc -isystem $(BPF_BUILD) \
 	$(patsubst -I%,-isystem%,$(filter-out -D%,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))) $(CPPFLAGS)
 NP_CFLAGS = -std=gnu11 $(WARNINGS) -fstack-protector-strong $(CFLAGS)
 NP_LDLIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) $(PLAIN_LIBRARIES) $(LDLIBS)
@@ -29,7 +30,7 @@ BPF_CFLAGS = -target bpf -mcpu=v2 -O2 -g $(WARNINGS) -Wno-unused-parameter \
 SOURCES := $(sort $(wildcard src/*.c src/*/*.c src/*/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
-SKELETONS := $(BPF_SOURCES:bpf/%.bpf.c=$(BUILD)/bpf/%.skel.h)
+SKELETONS := $(BPF_SOURCES:bpf/%.bpf.c=$(BPF_BUILD)/%.skel.h)
 
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-5s %s\n' $(1) $@)

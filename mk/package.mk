@@ -65,7 +65,7 @@ cross-arm64:
 	$(Q)root=$$(tests/guest/fetch "$(NAGLEPROBE_CACHE)/sysroot" arm64 root $(ARM64_PACKAGES)) && \
 		ln -sfn "$$root" $(ARM64_SYSROOT)
 	$(Q)$(MAKE) --no-print-directory ARCH=arm64 BUILD=$(ARM64) AR=aarch64-linux-gnu-ar \
-		CC='$(ARM64_CC)' \
+		CC='$(ARM64_CC)' CFLAGS='$(filter-out -g,$(CFLAGS))' \
 		PKG_CONFIG='$(ARM64_PKG_CONFIG)' $(ARM64)/static/nagleprobe
 	$(Q)ln -f $(ARM64)/static/nagleprobe $(ARM64)/nagleprobe
 
