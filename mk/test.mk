@@ -1,7 +1,7 @@
-# make test, test-all, test-unit and record. docs/testing.md describes them.
+# make test, test-all, release-check, test-unit and record. docs/testing.md describes them.
 
 SANITIZED := $(BUILD)/sanitized
-SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZE := -Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 UNIT_NAMES := $(basename $(notdir $(wildcard tests/unit/test_*.c)))
 UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 UNIT_TESTS := $(UNIT_NAMES:%=$(SANITIZED)/tests/unit/%)
@@ -10,13 +10,19 @@ PYTEST_ARGS ?= tests/e2e
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 # Other files in mk/ add what their end-to-end tests need as prerequisites of test-programs.
-.PHONY: test test-all test-unit record test-programs test-tools sanitized unit-programs
+.PHONY: test test-all test-all-resume release-check test-unit record test-programs test-tools sanitized unit-programs
 
 # The packages must be there before make looks for compilers and libraries, hence the second make.
-test test-all:
-	$(Q)scripts/install-deps build test $(filter test-all,$@)
+NOTES = $(BUILD)/tests/passed
+test: SUITE := $(UNIT_TESTS) --
+test-all: SUITE := $(UNIT_TESTS) -- --all --notes=$(NOTES)
+test-all-resume: SUITE := -- --all --notes=$(NOTES) --resume
+release-check: SUITE := -- --release
+test test-all test-all-resume release-check:
+	$(Q)scripts/install-deps build test $(if $(filter test,$@),,test-all) $(filter release-check,$@)
 	$(Q)$(MAKE) --no-print-directory $(JOBS) test-programs
-	$(Q)$(RUN_TESTS) $(UNIT_TESTS) -- $(if $(filter test-all,$@),--all --resume) $(PYTEST_ARGS)
+	$(Q)$(if $(filter test-all,$@),rm -f $(NOTES))
+	$(Q)$(RUN_TESTS) $(SUITE) $(PYTEST_ARGS)
 
 test-unit:
 	$(Q)$(MAKE) --no-print-directory $(JOBS) sanitized
@@ -41,8 +47,9 @@ $(BUILD)/tests/replay/record $(BUILD)/tests/replay/replay: %: %.o $(BUILD)/src/m
 	$(call say,LINK)
 	$(Q)$(CC) $(NP_CFLAGS) $(LDFLAGS) $(WRAPPED:%=-Xlinker --wrap=%) -o $@ $^ $(NP_LDLIBS)
 
-sanitized:
-	$(Q)$(MAKE) --no-print-directory BUILD=$(SANITIZED) CFLAGS='$(SANITIZE)' all unit-programs
+sanitized: $(SKELETONS)
+	$(Q)$(MAKE) --no-print-directory BUILD=$(SANITIZED) BPF_BUILD=$(BPF_BUILD) CFLAGS='$(SANITIZE)' \
+		all unit-programs
 
 unit-programs: $(UNIT_NAMES:%=$(BUILD)/tests/unit/%) $(BUILD)/tests/replay/replay
 	@:
@@ -54,7 +61,13 @@ $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(UNIT_SUPPORT:%.c=$(BU
 
 # Static, so that they run in any guest.
 TEST_TOOLS := $(foreach tool,agent capture jobs skips workload,$(BUILD)/tests/$(tool) $(BUILD)/arm64/tests/$(tool))
-test-tools: $(TEST_TOOLS)
+test-tools: $(TEST_TOOLS) $(BUILD)/tests/unprobed
+
+$(BUILD)/tests/unprobed: tests/unprobed/unprobed.c tests/unprobed/unprobed.bpf.c
+	$(call say,CC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CLANG) $(BPF_CFLAGS) -c -o $@.bpf.o $(word 2,$^)
+	$(Q)$(CC) $(NP_CPPFLAGS) $(NP_CFLAGS) -o $@ $< $(shell $(PKG_CONFIG) --libs libbpf)
 
 $(filter %/workload,$(TEST_TOOLS)): $(wildcard tests/workload/*.[ch])
 $(filter %/agent,$(TEST_TOOLS)): tests/guest/agent.c

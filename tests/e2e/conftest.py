@@ -1,5 +1,4 @@
-"""The `machine` fixture, and which tests run on which machines."""
-import fnmatch
+"""The `machine` fixture, and the plugins of the harness."""
 import itertools
 import os
 import pathlib
@@ -11,35 +10,20 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Machine  # noqa: E402
+from harness import Machine, selection  # noqa: E402
 from harness.evidence import Evidence  # noqa: E402
 from harness.guest import KERNELS, Guest  # noqa: E402
 from harness.resume import Resume  # noqa: E402
+from harness.selection import MACHINES, RECORDED, machine_of  # noqa: E402
 from harness.system import Host  # noqa: E402
 from harness.tapes import Recorder, Replayer, Scenes  # noqa: E402
 
-MACHINES = ["host/tracepoint", "6.12/fentry", "6.12/kprobe", "6.12/tracepoint", "6.1/fentry",
-            "6.1/kprobe", "6.12-rt/fentry", "5.10/fentry", "newest/fentry", "arm64-6.1/kprobe"]
-SELDOM = ["6.12/tracepoint", "6.1/fentry", "6.1/kprobe", "6.12-rt/fentry", "newest/fentry"]
-ONE_PER_BACKEND = ["host/tracepoint", "6.12/fentry", "6.12/kprobe"]
-GROUPS = {"host": "host/*", "guests": "[!h]*", "x86": "[!a]*", "x86-guests": "[!ha]*"}
-RECORDED = [f"{name}/recorded" for name in ONE_PER_BACKEND]
-
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="run what `make test-all` runs")
-    parser.addoption("--unit", action="store_true", help="run what `make test-unit` runs")
-    parser.addoption("--record", action="store_true", help="make the recorded runs again")
-    parser.addoption("--machine", action="append", metavar="PATTERN",
-                     help=f"run on these machines only, from: {' '.join(MACHINES)}")
-    parser.addoption("--resume", action="store_true",
-                     help="leave out what an unfinished run of this very tree has passed")
+    selection.add_options(parser)
+    parser.addoption("--notes", metavar="FILE", help="add the name of each test that passes")
+    parser.addoption("--resume", action="store_true", help="leave out the tests in --notes")
     parser.addoption("--keep", action="store_true", help="keep the output of every program run")
-
-
-def matching(patterns):
-    return [name for name in MACHINES
-            if any(fnmatch.fnmatch(name, GROUPS.get(pattern, pattern)) for pattern in patterns)]
 
 
 def pytest_configure(config):
@@ -52,60 +36,8 @@ def pytest_configure(config):
     if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: None)
     config.systems, config.scenes = Systems(), Scenes()
-    config.pluginmanager.register(Evidence(config.systems))
-    config.pluginmanager.register(config.scenes)
-    if config.option.resume:
-        config.pluginmanager.register(Resume())
-    for pattern in config.option.machine or []:
-        if not matching([pattern]):
-            raise pytest.UsageError(f"no machine matches {pattern}; there are {' '.join(MACHINES)}")
-
-
-def live_machines(item):
-    option = item.config.option
-    core, marker = item.get_closest_marker("core"), item.get_closest_marker("machines")
-    recorded = item.get_closest_marker("recorded")
-    if option.unit or option.record or (recorded and not (core or marker)):
-        return []
-    able = matching(marker.args if marker else ["*"] if core else
-                    ["x86"] if option.machine else ONE_PER_BACKEND)
-    for excluded in item.iter_markers("not_on"):
-        able = [name for name in able if name not in matching(excluded.args)]
-    if option.machine or option.all:
-        return [name for name in able if name in matching(option.machine or ["*"])]
-    if recorded and not core:
-        return []
-    everyday = [name for name in able if name not in SELDOM]
-    return everyday if core else everyday[:2 if item.get_closest_marker("twice") else 1]
-
-
-def recorded_machines(item):
-    marker, option = item.get_closest_marker("recorded"), item.config.option
-    if not marker or (option.machine and not option.record):
-        return []
-    return [f"{name}/recorded" for name in matching(marker.args or ["host"])
-            if name in matching(option.machine or ["*"])]
-
-
-def machine_of(item):
-    return item.callspec.params.get("machine") if hasattr(item, "callspec") else None
-
-
-def is_wanted(item):
-    if item.get_closest_marker("full") and not item.config.option.all:
-        return False
-    if machine_of(item):
-        return machine_of(item) in live_machines(item) + recorded_machines(item)
-    return not item.config.option.record and (
-        not item.config.option.unit or item.get_closest_marker("unit"))
-
-
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
-    """One machine after another, so that a module's fixtures are set up once on each."""
-    order = [None, *RECORDED, *MACHINES]
-    items[:] = sorted(filter(is_wanted, items), key=lambda item: (
-        order.index(machine_of(item)), item.path, item.reportinfo()[1]))
+    for plugin in selection.Selection(), Evidence(), config.scenes, Resume(config):
+        config.pluginmanager.register(plugin)
 
 
 class Systems(dict):
@@ -120,7 +52,7 @@ class Systems(dict):
             pytest.fail("this test needs root: run `make test`, or pytest under sudo")
         folder = self.folder / f"{kernel}-{next(self.boots)}"
         self[kernel] = Guest(folder, KERNELS[kernel]) if kernel in KERNELS else Host(folder)
-        if kernel != "none":
+        if kernel in KERNELS:
             self[kernel].watch_skips()
         return self[kernel]
 
@@ -145,6 +77,8 @@ def machine(request, systems):
     name, config = request.param, request.config
     is_replay = name in RECORDED and not config.option.record
     kernel = "none" if is_replay else name.split("/")[0]
+    for idle in (systems.keys() & KERNELS.keys()) - {kernel}:
+        systems.pop(idle).close()
     if not systems[kernel].is_alive:
         # The tests that it died under have failed; the rest deserve a guest.
         systems.pop(kernel).close()

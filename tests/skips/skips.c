@@ -1,8 +1,10 @@
 /*
  * Watches the kernel's own count of the runs that it skipped of nagleprobe's programs, and prints
  * the total whenever it grows. Each is held open between two looks, so its last skips are seen too.
+ * Given an argument, it ends when its input does.
  */
 #include <linux/bpf.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -56,9 +58,11 @@ static void programs_add(void)
 	}
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-	for (__u64 total = 0;; usleep(250000)) {
+	struct pollfd input = { .fd = argc > 1 && *argv[1] ? STDIN_FILENO : -1 };
+
+	for (__u64 total = 0; !poll(&input, 1, 250);) {
 		programs_add();
 		for (size_t i = 0; i < PROGRAMS; i++) {
 			__u64 skips = held[i].fd ? info_of(held[i].fd).recursion_misses : 0;

@@ -149,6 +149,10 @@ class Guest(System):
         if not self.is_alive:
             raise ConnectionError(f"lost {self._describe()}")
 
+    def watch_skips(self):
+        self.skips_file = self.start([self.build / "tests/skips"], {}, "").folder / "stdout"
+        self.processes.pop()
+
     def request(self, line):
         self.check_alive()
         self._qemu.stdin.write(line.encode() + b"\n")

@@ -15,6 +15,7 @@ class Machine:
         self.kernel, self.backend = name.split("/")[:2]
         self.is_guest = self.kernel != "host"
         self.system = system
+        self._namespaces = []
         self.nagleprobe = system.build / "nagleprobe"
         self.workload = system.build / "tests/workload"
 
@@ -36,8 +37,16 @@ class Machine:
     def shell(self, script, **options):
         return self.run("sh", "-ec", script, **options)
 
-    def netns(self, mtu=65536):
-        return Netns(self, mtu)
+    def netns(self, mtu=65536, pid=None):
+        """A new one, or that of a process."""
+        self._namespaces.append(Netns(self, mtu, pid))
+        return self._namespaces[-1]
+
+    def unprobed_ns(self):
+        return [time_ns for netns in self._namespaces for time_ns in netns.unprobed_ns()]
+
+    def went_unprobed(self, since_ns, until_ns):
+        return any(since_ns <= time_ns <= until_ns for time_ns in self.unprobed_ns())
 
     def command(self, *arguments, subcommand=None):
         """The words that run nagleprobe with this machine's back end."""

@@ -9,13 +9,17 @@ MUTED = "127.0.0.2"
 class Netns:
     """Stands for its path, as in `--netns`."""
 
-    def __init__(self, machine, mtu):
+    def __init__(self, machine, mtu, pid):
         self.machine = machine
-        holder = machine.start("unshare", "--net", "sh", "-ec",
-                               f"ip link set lo up mtu {mtu}; echo up; exec sleep infinity")
-        holder.wait_for("^up$")
-        self.pid = holder.pid
+        if not pid:
+            holder = machine.start("unshare", "--net", "sh", "-ec",
+                                   f"ip link set lo up mtu {mtu}; echo up; exec sleep infinity")
+            holder.wait_for("^up$")
+        self.pid = pid or holder.pid
         self.path = f"/proc/{self.pid}/ns/net"
+        tool = machine.system.build / "tests/unprobed"
+        self._watcher = machine.name == "host/tracepoint" and machine.start(
+            *self.enter, tool, f"{tool}.bpf.o")
 
     def __str__(self):
         return self.path
@@ -26,6 +30,16 @@ class Netns:
     def enter(self):
         """What to put before a command to run it in here."""
         return ["nsenter", f"--net={self.path}"]
+
+    def unprobed_ns(self):
+        """When the kernel ran no tracing program for a packet, by the word of tests/unprobed."""
+        return list(map(int, self._watcher.stdout.split())) if self._watcher else []
+
+    @property
+    def blind_moments(self):
+        """Each can hide one stall of a connection."""
+        times = [0, *self.unprobed_ns()]
+        return sum(later - earlier > 10**6 for earlier, later in zip(times, times[1:]))
 
     def shell(self, script):
         return self.machine.run(*self.enter, "sh", "-ec", script)

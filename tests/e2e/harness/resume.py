@@ -1,8 +1,9 @@
-"""A pytest plugin: notes what has passed, so that a long run can go on where it was stopped."""
+"""A pytest plugin: notes what has passed, so that a long run can be asked to go on from there."""
 import hashlib
+import pathlib
 import subprocess
 
-from .system import BUILD, TREE
+from .system import TREE
 
 
 def tree_digest():
@@ -15,24 +16,19 @@ def tree_digest():
 
 
 class Resume:
-    """The notes are of one state of the tree, and go once all that was asked for has passed."""
+    """A note holds only for the state of the tree in which it was made."""
 
-    def __init__(self):
-        self.path = BUILD / f"tests/passed-{tree_digest()}"
-        self.passed = set(self.path.read_text().splitlines()) if self.path.exists() else set()
-        self.resumed = 0
+    def __init__(self, config):
+        self.path = config.option.notes and pathlib.Path(config.option.notes)
+        self.tree = self.path and tree_digest()
+        self.is_worker = hasattr(config, "workerinput")
 
-    def pytest_collection_modifyitems(self, items):
-        left = [item for item in items if item.nodeid not in self.passed]
-        self.resumed, items[:] = len(items) - len(left), left
+    def pytest_collection_modifyitems(self, config, items):
+        if config.option.resume and self.path.exists():
+            passed = set(self.path.read_text().splitlines())
+            items[:] = [item for item in items if f"{self.tree} {item.nodeid}" not in passed]
 
     def pytest_runtest_logreport(self, report):
-        if report.when == "call" and report.passed:
+        if self.path and not self.is_worker and report.when == "call" and report.passed:
             with self.path.open("a") as notes:
-                print(report.nodeid, file=notes)
-
-    def pytest_terminal_summary(self, terminalreporter, exitstatus):
-        if self.resumed:
-            terminalreporter.write_line(f"RESUMED {self.resumed}")
-        if exitstatus == 0:
-            self.path.unlink(missing_ok=True)
+                print(self.tree, report.nodeid, file=notes)

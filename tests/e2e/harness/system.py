@@ -16,7 +16,7 @@ ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:
 class System:
     """Subclasses give _spawn(). `folder` has the same path here and on the host."""
     is_alive = True
-    _skips = None
+    skips_file = None
 
     def __init__(self, folder, build):
         self.folder = folder
@@ -38,14 +38,10 @@ class System:
         self.processes.append(process)
         return process
 
-    def watch_skips(self):
-        self._skips = self.start([self.build / "tests/skips"], {}, "")
-        self.processes.remove(self._skips)
-
     @property
     def skips(self):
         """How many runs of nagleprobe's programs this kernel has skipped, by its own count."""
-        return int(["0", *self._skips.stdout.split()][-1]) if self._skips else 0
+        return int(["0", *(self.skips_file.read_text() if self.skips_file else "").split()][-1])
 
     def kill_since(self, count):
         while len(self.processes) > count:
@@ -53,8 +49,6 @@ class System:
 
     def close(self):
         self.kill_since(0)
-        if self._skips:
-            self._skips.kill_group()
 
 
 class HostProcess(Process):
@@ -76,6 +70,9 @@ class HostProcess(Process):
 
 
 class Host(System):
+    # tests/run has the one watcher: two would keep each other's programs loaded for ever.
+    skips_file = os.environ.get("SKIPS") and pathlib.Path(os.environ["SKIPS"])
+
     def __init__(self, folder):
         super().__init__(folder, BUILD)
 

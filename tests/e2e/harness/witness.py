@@ -21,6 +21,9 @@ SLACK_US = {False: 1000, True: 15000}
 # by the tick count, which lags as well while an emulated processor waits.
 TIMER_US = 30000
 
+# An emulated processor can stop for any time between the tracer's clock reading and the capture's.
+OF_TIME = {"starts early", "starts late", "too short", "too long"}
+
 Fault = collections.namedtuple("Fault", "kind stall wait")
 
 
@@ -109,9 +112,11 @@ class Witness:
     def __init__(self, machine, log, capture, one_way_ms=0):
         """The capture has each packet as it left; it arrived `one_way_ms` later, or so."""
         self.log = log
+        self.unprobed_ns = machine.unprobed_ns()
         self.capture = capture
         self.slack_us = SLACK_US[machine.is_guest] + one_way_ms * 300
         self.one_way_ns = one_way_ms * 10**6
+        self.judges_times = not (machine.is_guest and machine.is_live)
 
     def _arrivals(self, source, destination):
         return [packet._replace(time_ns=packet.time_ns + self.one_way_ns)
@@ -125,9 +130,11 @@ class Witness:
                                          self._arrivals(*reversed(ends)))]
 
     def certain_stalls(self, port):
-        """A wait so near the threshold that the clocks can't tell is left out."""
+        """Leaves out a wait so near the threshold that the clocks can't tell, and one at whose end
+        the kernel was seen to run no probe."""
         return [wait for wait in self.waits(port)
-                if wait.least_us >= MIN_US + self.slack_us + self._unreported_us(wait)]
+                if wait.least_us >= MIN_US + self.slack_us + self._unreported_us(wait)
+                and all(abs(wait.until_ns - time_ns) > 10**6 for time_ns in self.unprobed_ns)]
 
     def _unreported_us(self, wait):
         """An option set during a wait can split it in two holds, one too short to be a stall."""
@@ -170,6 +177,7 @@ class Witness:
         for stall in join_relays(stalls):
             wait = waits.pop((port_of(stall["local"]), stall["seq"]), None)
             kinds = self._faults_of(stall, wait) if wait else ["false or repeated"]
-            found += [Fault(kind, stall, wait) for kind in kinds]
+            found += [Fault(kind, stall, wait) for kind in kinds
+                      if self.judges_times or kind not in OF_TIME]
         return found + [Fault("missed", None, wait)
                         for wait in self.certain_stalls(port) if (wait.port, wait.seq) in waits]
