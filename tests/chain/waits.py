@@ -3,9 +3,11 @@
     waits.py server CASE
     waits.py client CASE SECONDS
 
-The client prints its longest and its median round in milliseconds, and then stays for that long.
+The client prints, in milliseconds, its longest round, its median round, and how long its kernel
+says that the peer's window was the limit. Then it stays for SECONDS.
 """
 import socket
+import struct
 import subprocess
 import sys
 import time
@@ -75,7 +77,8 @@ def client(case, size, _):
         link.recv(2)
         spent.append(time.monotonic() - began)
         began = time.monotonic()
-    print(max(spent) * 1000, sorted(spent)[2] * 1000, flush=True)
+    [limited_us] = struct.unpack("176xQ", link.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 184))
+    print(max(spent) * 1000, sorted(spent)[2] * 1000, limited_us / 1000, flush=True)
     time.sleep(float(sys.argv[3]))
 
 

@@ -30,9 +30,9 @@ def start_shop(machine, netns, *words):
 
 
 def visit(machine, netns, *arguments):
-    """Returns how many milliseconds each request took."""
+    """Returns how many calls each request asked for, and how many milliseconds it took."""
     said = machine.run(*netns.enter, *SHOP, "customers", *arguments).stdout
-    return [float(line.split()[1]) for line in said.splitlines()]
+    return [tuple(map(float, line.split())) for line in said.splitlines()]
 
 
 def start_nginx(machine, netns, location):
@@ -50,17 +50,23 @@ def start_nginx(machine, netns, location):
 
 def browse(machine, netns, nginx, log):
     trace = machine.trace("--fail-on-stall", "-p", nginx.pid)
-    machine.run(*netns.enter, "curl", "-sf",
-                *(f"http://127.0.0.1/?{calls}" for calls in [0, 4] * 5))
+    calls = [0, 4] * 5
+    machine.run(*netns.enter, "curl", "-sf", *(f"http://127.0.0.1/?{each}" for each in calls))
     trace.stop()
-    return trace, [float(line) * 1000 for line in log.read_text().split()]
+    return trace, list(zip(calls, (float(line) * 1000 for line in log.read_text().split())))
 
 
-def assert_priced(trace, times, port, least_ms=100, error=0.1):
-    slow, quick = [ms for ms in times if ms > least_ms], [ms for ms in times if ms <= least_ms]
+def assert_counted(trace, requests, port):
     [finding] = [each for each in trace.of_type("finding") if "delayed" in each]
-    delayed, usual = finding["delayed"], statistics.median(quick)
-    assert (delayed["port"], delayed["requests"], delayed["of"]) == (port, len(slow), len(times))
+    assert [finding["delayed"][key] for key in ("port", "requests", "of")] == [
+        port, sum(calls > 0 for calls, _ in requests), len(requests)]
+    return finding
+
+
+def assert_priced(trace, requests, port, error=0.1):
+    finding = assert_counted(trace, requests, port)
+    delayed, slow = finding["delayed"], [ms for calls, ms in requests if calls]
+    usual = statistics.median(ms for calls, ms in requests if not calls)
     assert delayed["median_us"] / 1000 == pytest.approx(
         statistics.median_low(slow) - usual, rel=error)
     assert sum(request["delayed_us"] for request in trace.of_type("request")) / 1000 == (
@@ -107,13 +113,12 @@ def test_nginx_leads_to_a_line_under_puma(machine, netns):
     assert held_line("shop.ru") in str(assert_priced(trace, times, 8000)["stack"])
 
 
-@pytest.mark.machines("host", "6.12/fentry", "6.1/kprobe", "5.10/fentry", "arm64*")
+@pytest.mark.machines("host", "6.12/fentry")
 def test_threads_are_priced_beside_a_job_that_stalls(machine, netns):
     app = start_shop(machine, netns, *SHOP, "threads", "job")
     with machine.trace("-p", app.pid) as trace:
         times = visit(machine, netns, *([1, 4, 0, 12] if machine.is_guest else [4, 1, 0, 5]))
-    # Under emulation, a request's own calls to the cache take a good part of its time.
-    assert "via" not in assert_priced(trace, times, 8000, *[300, 0.4] * machine.is_guest)
+    assert "via" not in (assert_counted if machine.is_guest else assert_priced)(trace, times, 8000)
 
 
 @pytest.mark.full

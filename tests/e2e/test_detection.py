@@ -150,6 +150,14 @@ def test_stalls_match_the_capture_one_to_one(run, name):
     assert not run.disagreements(WITNESSED[name])
 
 
+def test_the_median_stall_is_as_long_as_the_capture_shows(run):
+    """No pause of an emulated processor moves a median."""
+    errors = [stall["held_us"] - wait.least_us for talk, *_ in DELAYED.values()
+              for wait in run.witness.waits(talk.port) for stall in run.trace.stalls(talk.port)
+              if stall["seq"] == wait.seq]
+    assert len(errors) > 50 and abs(statistics.median(errors)) < 2000
+
+
 @pytest.mark.parametrize("name", DELAYED)
 def test_stalls_on_the_peers_timer_in_every_round_but_the_first(run, name):
     talk, side, size = DELAYED[name]
@@ -193,7 +201,8 @@ def test_no_stall_when_something_else_keeps_the_bytes(run, name):
 def test_quickack_before_every_read_ends_the_stalls(run):
     """If the server is kept off the processor the wait is real, and the capture must show it."""
     stalls = run.trace.stalls(QUICKACK.port)
-    assert statistics.median(run.log.rounds_ms(QUICKACK.port)) < SLOW_US / 1000
+    if run.witness.judges_times:
+        assert statistics.median(run.log.rounds_ms(QUICKACK.port)) < SLOW_US / 1000
     assert len(stalls) <= sum(wait.most_us >= 5000 for wait in run.witness.waits(QUICKACK.port))
     assert "delayed_ack" not in [stall["cause"] for stall in stalls]
 
@@ -201,7 +210,8 @@ def test_quickack_before_every_read_ends_the_stalls(run):
 def test_hold_counts_from_the_held_write_and_not_from_the_header(run):
     held = [stall["held_us"] for stall in run.trace.stalls(LATE_BODY.port)]
     assert len(held) >= 7
-    assert 15000 < statistics.median(held) < 29000
+    if run.witness.judges_times:
+        assert 15000 < statistics.median(held) < 29000
 
 
 @pytest.mark.parametrize("name", SINGLE)

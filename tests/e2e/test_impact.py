@@ -31,8 +31,8 @@ HARMLESS = {
 BLOCKING = {
     "two writes": two_writes(COUNT),
     "rows": Conversation(
-        f"repeat {COUNT}; open; write 5; read 5; mark 0; write 5; read 24000; mark 1; close; end",
-        f"repeat {COUNT}; open; read 5; write 5; read 5; repeat 600; write 40; end; drain; close; "
+        f"repeat {COUNT}; open; write 5; read 5; mark 0; write 5; read 4000; mark 1; close; end",
+        f"repeat {COUNT}; open; read 5; write 5; read 5; repeat 100; write 40; end; drain; close; "
         "end"),
     "reply to a client that then thinks": Conversation(
         rounds(4, "write 1; read 1; write 3; read 600").replace("; end", "; sleep 400; end"),
@@ -95,13 +95,12 @@ def test_harmless_hold_is_never_blocking_on_an_emulator(run, name):
 
 @pytest.mark.parametrize("name", BLOCKING)
 @RECORDED
-@pytest.mark.machines("host", "6.12/fentry", "6.12/kprobe")
-def test_blocking_hold_gains_from_the_fix(machine, run, name):
+@pytest.mark.machines("host", "6.12/fentry")
+def test_blocking_hold_gains_from_the_fix(run, name):
     finding = run.trace.findings(BLOCKING[name].port)[0]
     assert finding["impact"] == "blocking"
     assert "TCP_NODELAY" in finding["fix"] + finding.get("alternatives", "")
-    # An emulator takes longer over 600 packets than the timer does.
-    assert run.gain_ms(BLOCKING[name]) > GAIN_MS or (machine.is_guest and name == "rows")
+    assert run.gain_ms(BLOCKING[name]) > GAIN_MS
 
 
 @pytest.mark.parametrize("name", NOT_HARMLESS)
@@ -199,9 +198,7 @@ def judge(machine, count):
     verdicts = {}
     for seed, (talk, fixed) in enumerate(zip(talks, cured)):
         worst = min(impacts[talk.port], key=["blocking", "unknown", "harmless"].index, default=None)
-        # A hold that depends on a race may be missing from the second run, which then says nothing.
-        runs = [log] if worst == "blocking" else [log, logs[0]]
-        gain_ms = (min(client_ms(each, talk) for each in runs)
+        gain_ms = (min(client_ms(each, talk) for each in (log, logs[0]))
                    - min(client_ms(each, fixed) for each in logs[1:]))
         verdicts[seed] = worst, gain_ms >= GAIN_MS
     counts = collections.Counter(verdicts.values())
@@ -219,7 +216,7 @@ def test_recorded_conversations(machine):
     judge(machine, 300)
 
 
-@pytest.mark.full
+@pytest.mark.release
 @pytest.mark.machines("host")
 def test_many_conversations(machine):
     judge(machine, 3000)

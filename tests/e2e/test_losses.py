@@ -18,24 +18,24 @@ def test_a_wrapped_buffer_leaves_no_stale_bytes(machine, netns):
     assert len(suspected) >= 20 and not any("sender" in record for record in suspected)
 
 
-@pytest.mark.parametrize("mtu, size, buffer", [(9000, 12000, 0), (9000, 15000, 20000),
-                                               (1500, 2800, 8192)])
-def test_msg_more_is_found_past_a_forced_push(machine, mtu, size, buffer):
-    """Each window is over two segments. One of just two is half spent by the first, and the read
-    then sends an update that pushes the tail. A buffer of 16384 gives either, by a race."""
-    talk = Conversation(rounds(10, f"sendmsg {size} more; read 2"),
-                        rounds(10, f"read {size}; write 2") + "; drain",
-                        buffer=buffer, congestion="reno")
-    trace, log = machine.trace_play(talk, netns=machine.netns(mtu))
-    slow = sum(step.unsent > 0 and ms >= 30 for step, ms in zip(
-        log.sends(talk.port, "client"), log.rounds_ms(talk.port)))
-    causes = [stall["cause"] for stall in trace.stalls()]
-    assert len(causes) >= slow
-    # Which sizes leave a tail depends on how each kernel sizes its window.
-    assert machine.is_guest or causes.count("msg_more") >= 5
+def test_msg_more_is_found_past_a_forced_push(machine):
+    """Which sizes leave a tail depends on how a kernel sizes its window, and on a race with the
+    read that sends an update. So there are three, and the client says which of them waited."""
+    talks = [Conversation(rounds(10, f"sendmsg {size} more; read 2"),
+                          rounds(10, f"read {size}; write 2") + "; drain", buffer=buffer,
+                          congestion="reno", client_netns=netns, server_netns=netns)
+             for mtu, size, buffer in [(9000, 12000, 0), (9000, 15000, 20000), (1500, 2800, 8192)]
+             for netns in [machine.netns(mtu)]]
+    trace, log = machine.trace_play(*talks)
+    slow = [sum(send.unsent > 0 and read.ended_ns - send.began_ns >= 30e6
+                and not machine.went_unprobed(send.began_ns, read.ended_ns)
+                for send, read in zip(log.sends(talk.port, "client"),
+                                      log.steps(talk.port, "client", "read"))) for talk in talks]
+    for talk, count in zip(talks, slow):
+        assert [stall["cause"] for stall in trace.stalls(talk.port)].count("msg_more") >= count
+    assert sum(slow) >= 5
 
 
-@pytest.mark.machines("x86")
 def test_a_fast_open_server_holds_before_the_handshake_is_over(machine, netns):
     netns.sysctl("ipv4/tcp_fastopen", 0x207)
     talk = Conversation("write 50; read 100; " + rounds(1, "read 100"),
@@ -71,6 +71,7 @@ def test_the_recording_of_a_killed_tracer_shows_its_losses(machine, netns):
 
 
 @pytest.mark.machines("host")
+@pytest.mark.alone
 def test_acks_that_race_writes_are_no_loss(machine, netns):
     """Both ends run at once, and no hold comes near --min."""
     talk = Conversation("repeat 100000; write 4; write 8; end", "quickread 1200000; drain", quiet=1)
