@@ -139,7 +139,7 @@ def traced_alone(machine, talk):
     return trace.findings(talk.port), segments_sent(netns)
 
 
-@pytest.mark.machines("host", "6.12/fentry")
+@pytest.mark.machines("host")  # the verdict goes by the time between writes
 @pytest.mark.recorded("host", "6.12/fentry")
 def test_packed_stream_is_left_alone(machine):
     found, packed = traced_alone(machine, stream("set quickack 0"))

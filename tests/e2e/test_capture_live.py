@@ -56,7 +56,7 @@ def test_real_programs_and_decoys(machine, netns):
     assert len(of_type(both, "stall")) <= 1.02 * len(trace.stalls())
 
 
-@pytest.mark.full
+@pytest.mark.release
 def test_generated_conversations(machine):
     netns = machine.netns(1500)
     talks = [generate(seed, 1500, QUIRKS[seed % len(QUIRKS)]) for seed in range(1000)]
@@ -93,6 +93,7 @@ def test_long_paths_at_each_end(machine, netns, round_trip):
         assert min(score(f"{round_trip} ms, at the {end}", trace.stalls(), part)) >= 0.95
 
 
+@pytest.mark.alone
 def test_tcpdump_through_a_pipe_into_the_static_binary(machine, netns):
     talk = Conversation(rounds(6, "write 4; write 8; read 2"), rounds(6, "read 12; write 2"))
     pipe = machine.start(*netns.enter, "sh", "-c", "tcpdump --immediate-mode -i any -s 160 -c 24 "

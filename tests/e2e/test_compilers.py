@@ -14,16 +14,19 @@ KERNELS = pytest.mark.machines("host", "6.12/fentry", "6.1/fentry", "5.10/*", "n
 
 @functools.cache
 def built_with(clang):
-    folder = BUILD if clang == "clang" else BUILD / clang
+    if clang == "clang":
+        return BUILD
+    folder = BUILD / clang
     subprocess.run(["make", "-sj2", "-C", TREE, f"BUILD={folder.relative_to(TREE)}",
                     f"CLANG={clang}", "all", "cross-arm64"], check=True)
     return folder
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("clang", [
-    pytest.param("clang", marks=KERNELS), pytest.param("clang-22", marks=KERNELS),
-    pytest.param("clang-19", marks=pytest.mark.machines("host", "6.1/fentry"))])
+    pytest.param("clang", marks=[pytest.mark.full, KERNELS]),
+    pytest.param("clang-22", marks=[pytest.mark.release, KERNELS]),
+    pytest.param("clang-19", marks=[pytest.mark.release,
+                                    pytest.mark.machines("host", "6.1/fentry")])])
 def test_every_feature_loads(machine, netns, clang):
     program = built_with(clang) / ("arm64/" * machine.kernel.startswith("arm") + "nagleprobe")
     sockets = ["--netns", netns, "--port", "1,2", "--peer", "10.0.0.0/8", "-d", "1ms"]

@@ -128,8 +128,8 @@ def pod(machine):
     return name
 
 
-@pytest.mark.machines("*/fentry")
 @pytest.mark.full
+@pytest.mark.machines("6.12/fentry", "5.10/fentry")
 def test_daemonsets_container_sees_other_pods(machine, netns, pod):
     agent = start_daemon(machine, netns)
     try:
@@ -152,8 +152,8 @@ def unit(machine):
     machine.shell(f"kill {pid}; while [ -e /proc/{pid} ]; do sleep 0.1; done")
 
 
-@pytest.mark.machines("x86-guests")
 @pytest.mark.full
+@pytest.mark.machines("6.12/fentry", "6.1/kprobe", "5.10/fentry")
 def test_unit_charges_a_stall_to_the_right_container(machine, pod, unit):
     agent, pid, records = unit
     status = machine.run("cat", f"/proc/{pid}/status").stdout
@@ -179,8 +179,8 @@ def test_unit_charges_a_stall_to_the_right_container(machine, pod, unit):
     assert (stall["pod"], stall["container"], stall["container_id"]) == (pod, "app", APP)
 
 
-@pytest.mark.machines("x86-guests")
 @pytest.mark.full
+@pytest.mark.machines("6.12/fentry")
 def test_cgroup_v1_names_a_process_that_has_exited(machine, netns):
     talk = two_writes(4)
     agent = start_agent(machine, netns, "--min", "20ms")

@@ -61,12 +61,14 @@ def test_recorded_conversations(machine):
     check(machine, range(200, 400))
 
 
+@pytest.mark.alone
 @pytest.mark.twice
 @pytest.mark.machines("*")
 def test_some_conversations(machine):
     check(machine, range(40 if machine.is_guest else 200))
 
 
-@pytest.mark.full
+@pytest.mark.release
+@pytest.mark.machines("host", "6.12/fentry", "6.12/kprobe")
 def test_many_conversations(machine):
     check(machine, range(1000, 2000) if machine.is_guest else range(10000, 15000))

@@ -7,6 +7,8 @@ from harness import Conversation, port_of, rounds, two_writes
 from recordings import report
 
 RECORDED = pytest.mark.recorded("host", "6.12/fentry", "6.12/kprobe")
+# These read the ACK state by other hooks, or from other fields.
+EACH_WAY = pytest.mark.machines("host", "6.12/fentry", "6.1/kprobe", "5.10/fentry")
 ROUNDS = 11
 DUPLICATED = "127.0.0.5"
 
@@ -59,7 +61,7 @@ def run(machine):
     return types.SimpleNamespace(trace=trace, log=log, **vars(talks))
 
 
-@pytest.mark.machines("*")
+@EACH_WAY
 @RECORDED
 def test_two_writes_flip_the_mode_while_credits_last(run):
     changes = server_changes(run.trace, run.classic)
@@ -72,13 +74,13 @@ def test_two_writes_flip_the_mode_while_credits_last(run):
     assert {change["pid"] for change in changes} == {run.log.pid(run.classic.port, "server")}
 
 
-@pytest.mark.machines("*")
+@EACH_WAY
 def test_only_function_probes_observe_a_change(machine, run):
     assert {change["evidence"] for change in server_changes(run.trace, run.classic)} == {
         "inferred" if machine.backend == "tracepoint" else "observed"}
 
 
-@pytest.mark.machines("*")
+@EACH_WAY
 @RECORDED
 def test_pingpong_is_what_the_receiver_itself_reads(run):
     """getsockopt(TCP_QUICKACK) gives 0 in ping-pong mode. It was read around each reply."""
@@ -95,7 +97,7 @@ def test_pingpong_is_what_the_receiver_itself_reads(run):
         assert (change["pingpong"] > 0) == (change["reason"] == "prompt_reply")
 
 
-@pytest.mark.machines("*")
+@EACH_WAY
 @RECORDED
 def test_first_fast_round_is_kept_beside_the_first_stalled_one(run):
     first, second = run.trace.stalls(run.classic.port)[:2]
@@ -127,7 +129,7 @@ def test_slow_server_never_enters_pingpong(run):
     assert not run.trace.stalls(run.slow_server.port)
 
 
-@pytest.mark.machines("host", "6.1/fentry", "6.12/fentry")
+@pytest.mark.machines("host", "6.12/fentry", "6.1/kprobe")
 def test_quickack_route_stops_the_stalls(run):
     assert [(change["to"], change["reason"]) for change in server_changes(run.trace, run.routed)] \
         == [("quick", "route")]
@@ -145,7 +147,7 @@ def test_quickack_route_stops_the_stalls(run):
     ("window", ["first_data", "window"]),
 ])
 @RECORDED
-@pytest.mark.machines("x86")
+@EACH_WAY
 def test_reason(machine, run, name, expected):
     # There the option's hook can't read the socket, so only the change's effect is seen.
     if (machine.kernel, name) == ("5.10", "option"):
@@ -172,7 +174,6 @@ def test_open_socket_shows_its_state_as_found(machine, netns):
     assert found["quick"] >= 15
 
 
-@pytest.mark.machines("host", "6.12/*")  # the setting is newer than 6.1
 def test_threshold_of_the_namespace_is_followed(machine, netns):
     netns.sysctl("ipv4/tcp_pingpong_thresh", 3)
     talk = Conversation("repeat 4; write 1; read 1; end",

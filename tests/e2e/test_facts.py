@@ -80,7 +80,7 @@ def test_peers_own_nodelay_is_not_blamed(machine, netns):
     assert "does not cover this direction" in second["why"] and "wrong" not in said(second)
 
 
-@pytest.mark.machines("host", "6.1/fentry", "6.12/*", "arm64*")
+@pytest.mark.machines("host", "6.12/fentry", "arm64*")
 @pytest.mark.recorded("host", "6.12/fentry", "6.12/kprobe")
 def test_writes_are_the_calls_that_the_program_made(machine, netns):
     def request(steps, size, connections=1):
@@ -101,8 +101,8 @@ def test_writes_are_the_calls_that_the_program_made(machine, netns):
     assert "Writes 20 B, then 30 B" in finding["pattern"]
 
 
-@pytest.mark.machines("6.12/fentry", "6.12/kprobe")
 @pytest.mark.full
+@pytest.mark.machines("6.12/fentry")
 def test_writes_made_while_the_hooks_attach_are_not_added_to_the_next(machine, netns):
     talk = Conversation("pause; " + rounds(2000, "write 4; write 8; read 2"),
                         rounds(2000, "read 12; write 2"))

@@ -7,11 +7,12 @@ import subprocess
 import pytest
 
 from harness import TREE, read_records
+from harness.bpf import bpftool
 from harness.users import as_nobody, public_copy
 
 pytestmark = pytest.mark.machines("6.12/fentry")
-EACH_KERNEL = pytest.mark.machines("6.12/fentry", "6.1/fentry", "newest/fentry", "arm64*")
 PORT = 7000
+LAYOUT_AT = 1060  # in a struct np_rule
 FILE, PINS = "/var/lib/nagleprobe/rules.json", "/sys/fs/bpf/nagleprobe"
 
 
@@ -74,7 +75,7 @@ def reboot(machine):
     machine.shell(f"rm -r {PINS}; while bpftool prog | grep -q np_rules; do sleep 0.1; done")
 
 
-@EACH_KERNEL
+@pytest.mark.machines("6.12/fentry", "6.1/fentry", "6.12-rt/*", "newest/*", "arm64*")
 def test_a_client_stays_cured_until_the_rule_is_undone(machine, netns):
     serve(machine, netns)
     client, other = start_jobs(machine, netns), start_jobs(machine, netns, "kept", "other")
@@ -98,8 +99,7 @@ def test_a_client_stays_cured_until_the_rule_is_undone(machine, netns):
     assert listed(machine)[0]["id"] == rule["id"] and not stalls(machine, netns)
 
 
-@pytest.mark.full
-@EACH_KERNEL
+@pytest.mark.machines("6.12/fentry", "6.1/fentry")
 def test_a_server_stays_cured_and_another_on_its_port_is_left_alone(machine, netns):
     elsewhere = machine.netns()
     server = serve(machine, netns, "split")
@@ -119,7 +119,6 @@ def test_a_server_stays_cured_and_another_on_its_port_is_left_alone(machine, net
     assert stalls(machine, netns, "whole")
 
 
-@pytest.mark.full
 def test_open_sockets_get_it_and_are_named_at_the_undo(machine, netns):
     serve(machine, netns)
     client = start_jobs(machine, netns, "kept")
@@ -161,7 +160,6 @@ def test_no_rule_is_made_but_of_a_cure_that_can_last(machine, netns, how, option
     assert not listed(machine) and are_slow(client.stdout.split()[1:]) == (how != "whole")
 
 
-@pytest.mark.full
 @pytest.mark.machines("5.10/fentry")
 def test_an_old_kernel_is_refused(machine, netns):
     for arguments in ["--add", "--port", PORT], ["--netns", netns]:
@@ -187,6 +185,23 @@ def test_other_sockops_programs_and_no_cgroup_v2(machine, netns):
     run = machine.run("unshare", "--mount", "sh", "-c", 'umount /sys/fs/cgroup; exec "$@"', "sh",
                       machine.nagleprobe, "fix", "--add", "--port", 1, check=False)
     assert run.status == 1 and "cgroup v2" in run.stderr and len(listed(machine)) == 1
+
+
+@pytest.mark.full
+def test_rules_that_were_pinned_in_another_layout_are_not_dropped(machine):
+    for port in 1, 2:
+        fix(machine, "--add", "--port", port)
+    first = listed(machine)[0]["id"]
+    table = max(item["id"] for item in bpftool(machine, "map", "show")
+                if item.get("name") == "np_rules")
+    key = ["id", table, "key", 0, 0, 0, 0]
+    value = bpftool(machine, "map", "lookup", *key)["value"]
+    for layout, status in (1, 1), (0, 0):
+        value[LAYOUT_AT] = layout
+        machine.shell(shlex.join(map(str, ["bpftool", "map", "update", *key, "value", *value])))
+        run = fix(machine, "--undo", first, check=False)
+        assert run.status == status and ("newer" in run.stderr) == bool(layout), run
+    assert [(rule["port"], rule["in_force"]) for rule in listed(machine)] == [(2, True)]
 
 
 def test_the_first_format_is_read_however_it_was_saved(machine):

@@ -90,10 +90,11 @@ def fleet(machine):
 @on_host
 def test_fleet_query_names_the_service_with_the_clients_count(fleet):
     service = {"instance": HOSTS[1], "workload": "checkout", "port": str(fleet.port)}
+    least = fleet.held - fleet.hosts[1].blind_moments
     for metric in ("nagleprobe_stalls_total", "instance_workload:nagleprobe_stalls:increase5m"):
-        fleet.prometheus.await_data(f"sum({metric}) >= {fleet.held}")
+        fleet.prometheus.await_data(f"sum({metric}) >= {least}")
         [(labels, count)] = fleet.prometheus.query(f"sum by (instance, workload, port) ({metric})")
-        assert (labels, count) == (service, fleet.held)
+        assert labels == service and least <= count <= fleet.held
 
 
 @on_host

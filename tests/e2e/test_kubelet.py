@@ -19,7 +19,7 @@ from harness.roots import minimal_root
 from recordings import findings
 from serving import DEPLOY, Exporter
 
-pytestmark = [pytest.mark.full, pytest.mark.machines("6.12/fentry")]
+pytestmark = [pytest.mark.release, pytest.mark.machines("6.12/fentry")]
 _, DAEMONSET = yaml.safe_load_all((DEPLOY / "kubernetes/daemonset.yaml").read_text())
 AGENT = DAEMONSET["spec"]["template"]
 IMAGE = AGENT["spec"]["containers"][0]["image"]

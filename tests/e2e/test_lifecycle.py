@@ -23,7 +23,6 @@ def assert_one_error(process, status, *words):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["SIGINT", "SIGTERM"])
-@pytest.mark.machines("x86")
 def test_hold_still_open_at_the_end_is_reported(machine, netns, number):
     talk = Conversation("write 4; write 8; sleep 20; pause", "drain", address=netns.mute_acks())
     trace = machine.trace("--netns", netns)
@@ -60,8 +59,8 @@ def test_named_back_end_never_falls_back(machine):
     assert_one_error(done, 1, "tracepoint")
 
 
-@pytest.mark.machines("6.1/kprobe", "6.12/kprobe")
 @pytest.mark.full
+@pytest.mark.machines("6.1/kprobe")
 def test_btf_from_a_file(machine, netns):
     btf = machine.path("vmlinux.btf")
     machine.run("cp", "/sys/kernel/btf/vmlinux", btf)
@@ -165,4 +164,6 @@ def test_closed_pipe_ends_the_trace_quietly(machine, netns):
     shell.wait_for('"start"')
     wait_until(lambda: machine.play(two_writes(3), netns=netns) and shell.status is not None,
                "the trace to end", timeout=20)
-    assert shell.stderr == "status 0\n"
+    said = [line for line in shell.stderr.splitlines()
+            if not (netns.blind_moments and "could not be followed" in line)]
+    assert said == ["status 0"]

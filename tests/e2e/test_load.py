@@ -30,6 +30,7 @@ def memory_kb(machine, trace):
     return int(re.search(r"RssAnon:\s*(\d+)", status)[1])
 
 
+@pytest.mark.alone
 def test_ten_thousand_connections_stall_at_once(machine, netns):
     talk = all_at_once(netns, 10000)
     with machine.trace("--netns", netns) as trace:
@@ -46,6 +47,7 @@ def test_ten_thousand_connections_stall_at_once(machine, netns):
 
 
 @pytest.mark.full
+@pytest.mark.alone
 def test_a_hundred_thousand_short_connections_leave_nothing_behind(machine, netns):
     """Each holds for a moment, so that it enters the tables, and one in 250 stalls."""
     def batches(count):

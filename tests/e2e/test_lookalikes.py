@@ -28,14 +28,15 @@ def run(machine):
     return types.SimpleNamespace(trace=trace, log=log, **vars(talks))
 
 
-@pytest.mark.machines("x86")
+@pytest.mark.machines("host", "6.12/fentry", "6.12/kprobe")
 def test_bytes_that_an_uncork_hands_to_nagle_are_nagles(run):
-    stalls = run.trace.stalls(run.uncorked.port)
+    # An emulated machine can take longer than --min to clear the cork, which is a hold too.
+    stalls = [stall for stall in run.trace.stalls(run.uncorked.port) if stall["held_us"] >= 30000]
     assert [(stall["held_by"], stall["cause"]) for stall in stalls] == [
         ("nagle", "delayed_ack")] * (ROUNDS - 1)
 
 
-@pytest.mark.machines("x86")
+@pytest.mark.machines("host", "6.12/fentry", "6.12/kprobe")
 def test_corked_bytes_that_outgrow_the_window_are_not_held(run):
     assert [send.unsent for send in run.log.sends(run.beyond_the_window.port, "client")] == [
         0, 10, 3010, 3011]
@@ -44,7 +45,7 @@ def test_corked_bytes_that_outgrow_the_window_are_not_held(run):
     assert all(stall["held_us"] < 100000 for stall in stalls)
 
 
-@pytest.mark.machines("x86")
+@pytest.mark.machines("host", "6.12/fentry", "6.12/kprobe")
 def test_full_queue_is_no_autocork_when_autocorking_is_off(run):
     assert run.log.held_sends(run.throttled.port, "client")
     assert not run.trace.stalls(run.throttled.port)

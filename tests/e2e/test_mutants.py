@@ -17,7 +17,7 @@ MUTANTS = {
 }
 
 
-@pytest.mark.full
+@pytest.mark.release
 @pytest.mark.parametrize("name", MUTANTS)
 def test_mutant_is_caught(tmp_path, name):
     path, right, wrong = MUTANTS[name]

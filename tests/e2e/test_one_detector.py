@@ -23,7 +23,7 @@ def records(trace):
             (each["pid"], each["service"], each["exchanges"]) for each in trace.of_type("activity"))
 
 
-@pytest.mark.machines("host", "6.12/*")
+@pytest.mark.alone
 def test_a_pid_and_a_command_give_the_same_records(machine, request):
     netns, gate = machine.netns(mtu=1500), machine.path("gate")
     netns.mute_acks()

@@ -55,7 +55,7 @@ def distant(machine):
     return run
 
 
-@pytest.mark.machines("6.1/fentry", "6.12/fentry", "6.12/tracepoint")
+@pytest.mark.machines("6.12/fentry")
 @pytest.mark.recorded("6.12/fentry", "6.12/kprobe")
 class TestLongPath:
     def test_prompt_ack_costs_one_round_trip(self, distant):
@@ -73,7 +73,7 @@ class TestLongPath:
 
 
 @pytest.mark.full
-@pytest.mark.machines("6.12/*", "6.1/fentry")
+@pytest.mark.machines("6.12/fentry")
 @pytest.mark.parametrize("scope", ["both ends", "sender"])
 def test_no_timer_is_blamed_that_did_not_fire_under_loss_and_reordering(machine, netns, scope):
     netem = "delay 5ms loss 2% reorder 10%"

@@ -40,7 +40,7 @@ def upstream_perf_events(machine):
         machine.shell(f"echo {int(before)} >{setting}")
 
 
-@pytest.mark.machines("host", "6.12/fentry", "6.1/*")
+@pytest.mark.machines("host", "6.12/fentry", "6.1/kprobe")
 def test_bpf_and_perfmon_are_enough_and_are_given_up(machine, netns, upstream_perf_events):
     talk = two_writes(5)
     tracer = machine.start(*netns.enter, *as_nobody("bpf", "perfmon"), public_copy(machine),

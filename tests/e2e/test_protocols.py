@@ -3,8 +3,8 @@ import pytest
 
 from harness import two_writes
 
-# Debian's 5.10 has neither protocol.
-pytestmark = [pytest.mark.machines("x86-guests"), pytest.mark.not_on("5.10/*")]
+# Each back end finds these writes in its own way, and kTLS changed its way to send after 6.1.
+pytestmark = pytest.mark.machines("6.12/fentry", "6.12/tracepoint", "6.1/kprobe")
 TLS_OVERHEAD = 29
 
 

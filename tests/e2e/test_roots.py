@@ -9,7 +9,7 @@ import pytest
 from harness.demo import assert_demo_output
 from harness.roots import Root
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.release
 # A little of each kind: the build, the unit tests, every module's imports, a guest, the tools.
 SOME_TESTS = ("tests/e2e --machine host --machine 6.12/fentry -k 'test_packaging and not 6.12 or "
               "test_manual or promtool or test_capture.py or test_some_conversations'")
@@ -37,4 +37,4 @@ def test_each_list_in_turn(root):
     if "trixie" in (root.folder / "etc/os-release").read_text():
         assert root.shell(f'make test PYTEST_ARGS="{SOME_TESTS}"').endswith(" passed, 0 failed\n")
     root.shell("""apt-get -qqs install $(cat scripts/packages/lint.txt scripts/packages/bench.txt \
-                  scripts/packages/test-all.txt)""")
+                  scripts/packages/test-all.txt scripts/packages/release-check.txt)""")

@@ -134,6 +134,7 @@ def test_every_version_cold(machine, netns, build):
 
 @FULL
 @pytest.mark.parametrize("build", [*VERSIONS, *zip(SOURCES)], ids=str)
+@pytest.mark.alone
 def test_a_thousand_stalls_when_warm_and_under_load(machine, netns, build):
     check(machine, netns, build[0], [*CONTAINER, *command(machine, *build)], LOADED, 0.95)
 
@@ -183,8 +184,8 @@ def test_a_line_that_cannot_be_known_is_left_out_with_the_reason(machine, netns)
                      " ".join(report(trace.path).stdout.split()))
 
 
-@FULL
-@pytest.mark.machines("6.12/fentry", "6.1/kprobe", "arm64*")
+@pytest.mark.full
+@pytest.mark.machines("6.12/fentry", "arm64*")
 @pytest.mark.parametrize("language", ["go", "ruby"])
 def test_other_kernels_and_arm64(machine, netns, language):
     check(machine, netns, language, command(machine, language), (1, 20, 0, 0), 0.5)

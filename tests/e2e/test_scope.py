@@ -80,6 +80,7 @@ def test_pid_of_the_client_shows_the_servers_holds(machine, netns, start):
 
 @pytest.mark.machines("host")
 @pytest.mark.full
+@pytest.mark.alone
 def test_connection_first_used_while_segments_arrive_is_matched_with_its_peer(machine, netns):
     """The write's hook is unlocked, so a few of these read the socket in mid-segment."""
     count = 2000
@@ -94,7 +95,6 @@ def test_connection_first_used_while_segments_arrive_is_matched_with_its_peer(ma
     assert sizes(trace).count(11) == count
 
 
-@pytest.mark.machines("x86")
 def test_process_in_a_pid_namespace_has_the_pid_that_we_see(machine, netns):
     talk = Conversation(f"pause; {corked(11)}", "drain")
     machine.serve(talk, netns)
@@ -154,7 +154,6 @@ def test_port_matches_either_end(machine, netns):
     assert sizes(trace) == [11, 12, 13]
 
 
-@pytest.mark.machines("x86")
 def test_comm_is_the_whole_name_of_the_process_or_thread(machine, netns):
     threads = [Conversation(f"name {name}; thread; name {thread}; {corked(size)}; end", "drain")
                for name, thread, size in [("wanted", "other", 12), ("other", "wanted", 13)]]
@@ -164,7 +163,6 @@ def test_comm_is_the_whole_name_of_the_process_or_thread(machine, netns):
     assert sizes(trace) == [11, 12, 13]
 
 
-@pytest.mark.machines("x86")
 def test_kinds_of_scope_narrow_each_other(machine, netns):
     other = machine.netns()
     port = 9000
@@ -176,7 +174,7 @@ def test_kinds_of_scope_narrow_each_other(machine, netns):
 
 
 @pytest.mark.full
-@pytest.mark.machines("*/fentry", "6.12/kprobe")
+@pytest.mark.machines("6.12/fentry")
 @pytest.mark.parametrize("mount", ["-t cgroup2", "-t cgroup -o none,name=systemd",
                                    "-t cgroup -o freezer"], ids=["v2", "v1 systemd", "v1 freezer"])
 def test_cgroup_covers_those_below_it(machine, netns, mount):
@@ -191,7 +189,7 @@ def test_cgroup_covers_those_below_it(machine, netns, mount):
     assert sizes(trace) == [11, 12]
 
 
-@pytest.mark.machines("guests")
+@pytest.mark.machines("6.12/fentry")
 def test_whole_host_keeps_identical_addresses_in_two_namespaces_apart(machine, netns):
     other = machine.netns()
     same = {"port": 9000, "client_port": 9999}

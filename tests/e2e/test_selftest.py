@@ -16,21 +16,31 @@ def checks_of(run):
     return {name: (grade, " ".join(text.split())) for grade, name, text in found}
 
 
-@pytest.mark.machines("x86")
+def run_watched(machine, *words):
+    """Its exchange has a namespace of its own, where the kernel may leave probes out too."""
+    def holder():
+        rows = machine.run("ps", "-s", process.pid, "--sort=start_time,pid", "-o",
+                           "netns=,pid=,comm=").stdout
+        rows = re.findall(r"(\d+) +(\d+) (?:nagleprobe|client)", rows)
+        return next((pid for netns, pid in rows if netns != rows[0][0]), None)
+
+    process = machine.start(*words)
+    if not machine.is_guest:
+        machine.netns(pid=process.wait_until(holder, "namespace"))
+    return process.finish()
+
+
 def test_demo(machine):
-    run = machine.run(*machine.command(subcommand="demo"))
+    run = run_watched(machine, *machine.command(subcommand="demo"))
     assert_demo_output(run.stdout)
     assert machine.backend in run.stdout and "Cured" in run.stdout
     assert max(map(len, run.stdout.splitlines())) <= 100
-    # These two can preempt a probe, which the kernel then skips for whoever runs next.
-    skips = machine.kernel in ("6.12-rt", "newest")
-    assert all(skips and re.search("skipped|not be followed", line)
-               for line in run.stderr.splitlines())
+    assert run.stderr == ""
 
 
 @HOST
 def test_demo_in_a_container_whose_loopback_is_down(machine):
-    assert_demo_output(machine.run("unshare", "--net", "--pid", "--fork", "--mount-proc",
+    assert_demo_output(run_watched(machine, "unshare", "--net", "--pid", "--fork", "--mount-proc",
                                    machine.nagleprobe, "demo").stdout)
 
 
@@ -101,7 +111,7 @@ def test_doctor_reports_ack_settings_and_is_not_misled_by_them(machine, netns):
                 "ip route add 10.9.0.0/24 dev lo rto_min 5ms;"
                 "ip route add 10.8.0.0/24 dev lo rto_min 300ms;"
                 "echo 3 >/proc/sys/net/ipv4/tcp_pingpong_thresh")
-    checks = checks_of(machine.run(*netns.enter, machine.nagleprobe, "doctor"))
+    checks = checks_of(run_watched(machine, *netns.enter, machine.nagleprobe, "doctor"))
     assert checks["Routes"][1].startswith("1 with quickack, 1 with a short rto_min")
     assert "tcp_pingpong_thresh is 3" in checks["Ping-pong"][1]
     assert checks["Real stall"][0] == "ok"

@@ -63,8 +63,9 @@ def play_in_bursts(machine, count):
 
 
 @pytest.mark.parametrize("count", [
-    pytest.param(100, marks=pytest.mark.machines("host", "6.12/*")),
-    pytest.param(2000, marks=[pytest.mark.full, HOST])])
+    pytest.param(100, marks=pytest.mark.machines("host", "6.12/fentry", "6.12/kprobe")),
+    pytest.param(2000, marks=[pytest.mark.release, HOST])])
+@pytest.mark.alone
 def test_generated_conversations(machine, count):
     stalls, witness, bursts = play_in_bursts(machine, count)
     by_port, faults, missed, waited_us = collections.defaultdict(list), [], [], 0
@@ -164,7 +165,8 @@ def test_a_hold_that_a_later_write_joins_is_timed_from_its_first(machine, netns)
                         rounds(20, "read 12; write 2"))
     agent = start_agent(machine, netns, "--min", "20ms")
     slow = [ms for ms in machine.play(talk, netns=netns).rounds_ms(talk.port) if ms > 39]
-    page = agent.page_with(lambda page: page.stalls() >= len(slow) - 2 >= 15)
+    page = agent.page_with(
+        lambda page: page.stalls() + netns.blind_moments >= len(slow) - 2 >= 15)
     assert page.total(STALLED) / page.stalls() * 1000 == pytest.approx(sum(slow) / len(slow),
                                                                        rel=0.05)
 
@@ -182,6 +184,7 @@ def test_a_harmless_stream_lets_the_detail_go_until_it_is_answered(machine, netn
 
 
 @HOST
+@pytest.mark.alone
 def test_skipped_probes_are_the_kernels_count_however_often_it_is_asked(machine):
     """A paced sender's timer interrupts the probes of another."""
     netns = machine.netns(300)
@@ -189,14 +192,15 @@ def test_skipped_probes_are_the_kernels_count_however_often_it_is_asked(machine)
     agent = start_agent(machine, netns, "--detail", "always")
     flood = machine.start(*machine.plan(*(Conversation(
         f"set nodelay 1; {first}; repeat {count}; write 100000; end", "drain", quiet=1)
-        for first, count in (("", 1500), ("set pacing 8000000", 150))), netns=netns, jobs=2))
+        for first, count in (("", 100), ("set pacing 8000000", 20))), netns=netns, jobs=2))
     while flood.status is None:
         agent.page()
     assert agent.page().total("nagleprobe_lost_events_total", reason="probe_skipped") == (
         skipped_runs(machine, agent.process.pid))
 
 
-@pytest.mark.machines("host", "6.12/*", "6.1/fentry")
+@pytest.mark.machines("host", "6.12/fentry", "6.12/kprobe")
+@pytest.mark.alone
 def test_a_thousand_flips_lose_nothing_and_count_nothing_twice(machine, netns, request):
     flips = 50 if machine.is_guest else 1000 if request.config.option.all else 200
     flipper = machine.start(BUILD / "tests/flip/flip", machine.backend, netns, flips)

@@ -75,7 +75,6 @@ def check_metrics(page):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.machines("x86")
 def test_page_counts_what_the_client_measured(machine, netns):
     agent = start_agent(machine, netns, "--label-peer", "--min", "20ms")
     assert agent.url == "http://127.0.0.1:9940"
@@ -120,7 +119,7 @@ def test_5000_names_then_stuck_clients(machine, netns):
 
 
 @pytest.mark.full
-@pytest.mark.machines("6.12/fentry", "6.12/tracepoint")  # the host's kernel leaves probes out
+@pytest.mark.machines("6.12/fentry")  # the host's kernel leaves probes out
 def test_nothing_is_lost_when_10000_sockets_stall_at_once(machine, netns):
     agent = start_agent(machine, netns)
     talk = storm(10000, 1)
@@ -130,6 +129,7 @@ def test_nothing_is_lost_when_10000_sockets_stall_at_once(machine, netns):
 
 
 @on_host
+@pytest.mark.alone
 def test_a_storm_is_counted_in_little_memory(machine, netns):
     agent = start_agent(machine, netns)
     machine.play(storm(10000, 3), netns=netns)
@@ -145,6 +145,7 @@ def test_a_storm_is_counted_in_little_memory(machine, netns):
 
 @on_host
 @pytest.mark.full
+@pytest.mark.alone
 def test_footprint_is_small_and_flat_over_100000_connections(machine, netns):
     agent = start_agent(machine, netns)
     netns.shell("echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets")

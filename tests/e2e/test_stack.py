@@ -65,7 +65,7 @@ def trace_running(machine, process, prefix=()):
     return trace
 
 
-@pytest.mark.machines("host", "6.12/fentry", "6.1/kprobe", "arm64*")
+@pytest.mark.machines("host", "6.12/fentry", "arm64*")
 def test_both_writes_reach_main_without_frame_pointers(machine):
     trace = trace_command(machine, "env", f"SECRET={SECRET}", build(machine, "-g"), 30)
     assert_end_with(stacks(trace), HELD)

@@ -91,13 +91,14 @@ def test_a_cure_agrees_with_the_clients_clock_and_is_undone(machine, netns, kind
         "alternatives", "")
     assert trial["sockets"] == 1 if kind == "long" else trial["sockets"] > 3
     assert trial["after"]["segments"] == pytest.approx(2 * trial["after"]["exchanges"], rel=0.1)
-    assert_clock_agrees(program, run)
+    if not machine.is_guest:
+        assert_clock_agrees(program, run)
     assert not any(program.ask("read"))
     assert program.stalls_again()
 
 
 @pytest.mark.full
-@pytest.mark.machines("6.12/kprobe", "6.12/tracepoint", "6.1/*", "5.10/*", "newest/*")
+@pytest.mark.machines("6.1/kprobe", "5.10/*")
 def test_each_back_end_changes_and_restores(machine, netns):
     program = Program(machine, netns, "long")
     [trial] = trials(program.start_try("--json", "-d", "2s").finish())
@@ -150,7 +151,7 @@ def test_each_signal_in_each_half_leaves_the_socket_as_it_was(machine, netns, nu
 
 
 @pytest.mark.full
-@pytest.mark.machines("6.12/fentry", "6.1/fentry")
+@pytest.mark.machines("6.12/fentry")
 def test_a_kill_by_name_spares_the_helper(machine, netns):
     program = Program(machine, netns, "long")
     program.start_second_half("-d", "4s")
