@@ -49,7 +49,7 @@ def check_stalls(machine, netns, case):
     assert len(slow) == pytest.approx(per_round * measured["slow_rounds"], abs=2 * per_round)
     holder = measured["pids"].get(role, stalls[0]["pid"])
     assert {(stall["pid"], stall["comm"]) for stall in stalls} == {(holder, comm)}
-    assert sum(stall["cause"] != cause for stall in slow) <= netns.blind_moments < len(slow)
+    assert {stall["cause"] for stall in machine.probed(slow)} == {cause}
     assert sum(stall["held_us"] for stall in slow) / 1000 == pytest.approx(
         measured["slow_total_ms"], rel=0.2)
     assert [(finding["comm"], finding["impact"]) for finding in measured["findings"]] == [

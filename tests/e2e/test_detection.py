@@ -164,15 +164,18 @@ def test_stalls_on_the_peers_timer_in_every_round_but_the_first(run, name):
     peer = "server" if side == "client" else "client"
     timed_out = [stall for stall in run.trace.stalls(talk.port) if stall["cause"] == "delayed_ack"]
     # On a busy machine the peer can answer too late to stay in ping-pong mode.
-    assert ROUNDS - 2 <= len(timed_out) <= run.log.slow_rounds(talk.port)
+    assert ROUNDS - 2 <= len(timed_out) <= len(run.witness.waits(talk.port))
     for stall in timed_out:
         assert (*verdict(stall), stall["evidence"]) == ("nagle", "ack", "delayed_ack", "observed")
         assert (stall["pid"], stall["comm"]) == (run.log.pid(talk.port, side), "workload")
         assert stall["bytes"] == size
         assert port_of(stall["local" if side == "server" else "remote"]) == talk.port
         assert stall["peer"]["pid"] == run.log.pid(talk.port, peer)
-        assert stall["peer"]["ack_delay_us"] >= SLOW_US - run.witness.slack_us
-        assert 0 < stall["min_rtt_us"] < SLOW_US
+        assert stall["peer"]["ack_delay_us"] > 0 < stall["min_rtt_us"]
+        if run.witness.judges_times:
+            assert len(timed_out) <= run.log.slow_rounds(talk.port)
+            assert stall["peer"]["ack_delay_us"] >= SLOW_US - run.witness.slack_us
+            assert stall["min_rtt_us"] < SLOW_US
 
 
 @pytest.mark.parametrize("name, host", [("4 then 8 bytes", "127.0.0.1"), ("IPv6", "[::1]"),

@@ -164,6 +164,4 @@ def test_closed_pipe_ends_the_trace_quietly(machine, netns):
     shell.wait_for('"start"')
     wait_until(lambda: machine.play(two_writes(3), netns=netns) and shell.status is not None,
                "the trace to end", timeout=20)
-    said = [line for line in shell.stderr.splitlines()
-            if not (netns.blind_moments and "could not be followed" in line)]
-    assert said == ["status 0"]
+    assert machine.complaints(shell.stderr) == ["status 0"]

@@ -39,6 +39,7 @@ def test_ends_are_joined_across_nat(machine):
     ports = [log.steps(talk.port, side)[0].client_port for side in ("client", "server")]
     slow = [stall for stall in trace.stalls() if stall["held_us"] >= 30000]
     assert len(slow) >= 4
+    slow = machine.probed(slow)
     assert {(*verdicts([stall])[0], stall["local"], stall["peer"]["pid"]) for stall in slow} == {
         ("delayed_ack", "observed", f"10.0.1.2:{ports[0]}", log.pid(talk.port, "server"))}
 

@@ -14,7 +14,7 @@ def test_kernel_tls_stalls_are_found(machine, netns):
     trace, log = machine.trace_play(talk, netns=netns)
     slow = [stall for stall in trace.stalls() if stall["held_us"] >= 30000]
     assert 4 <= len(slow) <= log.slow_rounds(talk.port)
-    assert {(stall["pid"], stall["bytes"], stall["cause"]) for stall in slow} == {
+    assert {(stall["pid"], stall["bytes"], stall["cause"]) for stall in machine.probed(slow)} == {
         (log.pid(talk.port, "client"), 8 + TLS_OVERHEAD, "delayed_ack")}
 
 

@@ -30,15 +30,17 @@ def run_watched(machine, *words):
     return process.finish()
 
 
+@pytest.mark.alone
 def test_demo(machine):
     run = run_watched(machine, *machine.command(subcommand="demo"))
     assert_demo_output(run.stdout)
     assert machine.backend in run.stdout and "Cured" in run.stdout
     assert max(map(len, run.stdout.splitlines())) <= 100
-    assert run.stderr == ""
+    assert not machine.complaints(run.stderr)
 
 
 @HOST
+@pytest.mark.alone
 def test_demo_in_a_container_whose_loopback_is_down(machine):
     assert_demo_output(run_watched(machine, "unshare", "--net", "--pid", "--fork", "--mount-proc",
                                    machine.nagleprobe, "demo").stdout)

@@ -1,7 +1,7 @@
 """What a test gets: a kernel to run on, and the back end to use there."""
 from .network import Netns
 from .process import TIMEOUT
-from .trace import Trace
+from .trace import Trace, time_ns
 from .workload import Log
 
 PREEMPTIBLE = ["6.12-rt", "newest"]
@@ -43,10 +43,20 @@ class Machine:
         return self._namespaces[-1]
 
     def unprobed_ns(self):
-        return [time_ns for netns in self._namespaces for time_ns in netns.unprobed_ns()]
+        return [moment for netns in self._namespaces for moment in netns.unprobed_ns()]
 
     def went_unprobed(self, since_ns, until_ns):
-        return any(since_ns <= time_ns <= until_ns for time_ns in self.unprobed_ns())
+        return any(since_ns <= moment <= until_ns for moment in self.unprobed_ns())
+
+    def probed(self, stalls):
+        """Leaves out a stall during which the kernel ran no probe, as that can hide its cause."""
+        return [stall for stall in stalls if not self.went_unprobed(
+            time_ns(stall), time_ns(stall) + stall["held_us"] * 1000)]
+
+    def complaints(self, stderr):
+        """Its lines, but for the warning that is due where the kernel ran no probe."""
+        return [line for line in stderr.splitlines()
+                if not ("could not be followed" in line and self.unprobed_ns())]
 
     def command(self, *arguments, subcommand=None):
         """The words that run nagleprobe with this machine's back end."""
