@@ -62,8 +62,8 @@ def fix(machine, *arguments, **options):
     return machine.run(machine.nagleprobe, "fix", *arguments, **options)
 
 
-def fix_live(machine, process, *arguments, **options):
-    return fix(machine, "--backend", machine.backend, "-p", process.pid, "-d", "1500ms",
+def fix_live(machine, process, *arguments, duration="1500ms", **options):
+    return fix(machine, "--backend", machine.backend, "-p", process.pid, "-d", duration,
                *arguments, **options)
 
 
@@ -79,7 +79,7 @@ def reboot(machine):
 def test_a_client_stays_cured_until_the_rule_is_undone(machine, netns):
     serve(machine, netns)
     client, other = start_jobs(machine, netns), start_jobs(machine, netns, "kept", "other")
-    said = fix_live(machine, client).stdout
+    said = fix_live(machine, client, duration="3s").stdout
     [rule] = listed(machine)
     assert f"--undo {rule['id']}" in said and rule["in_force"] and rule["comm"] == "vendor"
     assert not goes_on_stalling(client) and goes_on_stalling(other)
@@ -105,7 +105,7 @@ def test_a_server_stays_cured_and_another_on_its_port_is_left_alone(machine, net
     server = serve(machine, netns, "split")
     serve(machine, elsewhere, "split", "other")
     client = start_jobs(machine, netns, "whole")
-    fix_live(machine, server)
+    fix_live(machine, server, duration="3s")
     assert not goes_on_stalling(client) and stalls(machine, elsewhere, "whole")
     client.stop()
     server.kill_group()

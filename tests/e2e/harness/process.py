@@ -48,7 +48,7 @@ class Process:
 
     def finish(self, timeout=TIMEOUT):
         """Waits for a successful end."""
-        assert self.wait(timeout) == 0, self
+        assert self.wait(timeout) == 0, repr(self)
         return self
 
     def stop(self, number=SIGINT):
