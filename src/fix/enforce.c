@@ -137,13 +137,13 @@ static struct np_rule rule_pack(const struct rule *rule)
 	const struct np_selection *from = &rule->selects;
 	struct np_rule packed = { .comms = { from->comms[0] },
 				  .ports = { from->ports[0] },
-				  from->comm_count,
-				  from->peer_count,
-				  1,
-				  NP_RULE_LAYOUT,
-				  rule->roles,
-				  rule->id,
-				  rule->changed };
+				  .comm_count = from->comm_count,
+				  .peer_count = from->peer_count,
+				  .port_count = 1,
+				  .layout = NP_RULE_LAYOUT,
+				  .roles = rule->roles,
+				  .id = rule->id,
+				  .changed = rule->changed };
 
 	memcpy(packed.peers, from->peers, sizeof(from->peers));
 	return packed;
@@ -151,14 +151,14 @@ static struct np_rule rule_pack(const struct rule *rule)
 
 static struct rule rule_unpack(const struct np_rule *from)
 {
-	struct rule rule = { { .comms = { from->comms[0] },
-			       .ports = { from->ports[0] },
-			       from->comm_count,
-			       from->peer_count,
-			       1 },
-			     from->roles,
-			     from->id,
-			     from->changed };
+	struct rule rule = { .selects = { .comms = { from->comms[0] },
+					  .ports = { from->ports[0] },
+					  .comm_count = from->comm_count,
+					  .peer_count = from->peer_count,
+					  .port_count = 1 },
+			     .roles = from->roles,
+			     .id = from->id,
+			     .changed = from->changed };
 
 	memcpy(rule.selects.peers, from->peers, sizeof(rule.selects.peers));
 	return rule;

@@ -124,27 +124,30 @@ static void note_missing(struct object *object, const struct attachment *each)
 			    program_hook(each->program));
 }
 
+static void hook_select(struct object *object, const struct hook *hook, bool is_dropped,
+			bool lacks_option_hook)
+{
+	struct attachment each = { .hook = hook };
+
+	each.program = bpf_object__find_program_by_name(*object->skeleton->obj, hook->name);
+	if (each.program && !is_dropped && is_needed(object, hook, lacks_option_hook))
+		object->attachments[object->attachment_count++] = each;
+	else if (each.program)
+		bpf_program__set_autoload(each.program, false);
+	if (each.program && is_dropped && hook->purpose != OPTIONS)
+		note_missing(object, &each);
+}
+
 void programs_select(struct object *object, uint32_t dropped)
 {
 	bool lacks_option_hook = false;
 
 	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
 		lacks_option_hook |= hooks[i].purpose == OPTIONS && (dropped >> i & 1);
-	for (size_t step = 0; step < STAGES * ARRAY_SIZE(hooks); step++) {
-		size_t i = step % ARRAY_SIZE(hooks);
-		struct attachment each = { &hooks[i],
-					   .program = bpf_object__find_program_by_name(
-						   *object->skeleton->obj, hooks[i].name) };
-
-		if (!each.program || hooks[i].stage != step / ARRAY_SIZE(hooks))
-			continue;
-		if (is_needed(object, &hooks[i], lacks_option_hook) && !(dropped >> i & 1))
-			object->attachments[object->attachment_count++] = each;
-		else
-			bpf_program__set_autoload(each.program, false);
-		if ((dropped >> i & 1) && hooks[i].purpose != OPTIONS)
-			note_missing(object, &each);
-	}
+	for (enum stage stage = 0; stage < STAGES; stage++)
+		for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
+			if (hooks[i].stage == stage)
+				hook_select(object, &hooks[i], dropped >> i & 1, lacks_option_hook);
 }
 
 static bool function_takes_trampoline(const struct btf *btf, const char *function)
