@@ -171,7 +171,7 @@ def test_stalls_on_the_peers_timer_in_every_round_but_the_first(run, name):
         assert stall["bytes"] == size
         assert port_of(stall["local" if side == "server" else "remote"]) == talk.port
         assert stall["peer"]["pid"] == run.log.pid(talk.port, peer)
-        assert stall["peer"]["ack_delay_us"] > 0 < stall["min_rtt_us"]
+        assert stall["peer"]["ack_delay_us"] > 0 and stall["min_rtt_us"] > 0
         if run.witness.judges_times:
             assert len(timed_out) <= run.log.slow_rounds(talk.port)
             assert stall["peer"]["ack_delay_us"] >= SLOW_US - run.witness.slack_us

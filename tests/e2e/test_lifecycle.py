@@ -36,6 +36,7 @@ def test_hold_still_open_at_the_end_is_reported(machine, netns, number):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["SIGINT", "SIGKILL"])
+@pytest.mark.alone  # bpftool can't list links while another test makes one
 def test_nothing_stays_loaded(machine, netns, number):
     trace = machine.trace("--netns", netns)
     ours = {kind: held_ids(machine, trace.process.pid, kind) for kind in ("prog", "map", "link")}

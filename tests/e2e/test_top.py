@@ -1,4 +1,5 @@
 """`top` under tmux. What it shows is tested on recorded events."""
+import contextlib
 import os
 import re
 import shlex
@@ -63,20 +64,31 @@ class Replay:
         self.pipe = self.machine.path("tape")
         os.mkfifo(self.pipe)
         self.tape = open(self.pipe, "r+b", buffering=0)
+        self.tops = []
 
     def feed(self, trace):
         self.tape.write(trace.process.events.read_bytes())
 
     def show(self, trace, env=""):
         self.feed(trace)
-        return Pane(self.machine, env=f"{env} TAPE={self.pipe}")
+        pane = Pane(self.machine, env=f"{env} TAPE={self.pipe}")
+        self.tops.append(os.pidfd_open(pane.pid))
+        return pane
+
+    def close(self):
+        """The sanitizer's leak check can spin for ever if the terminal hangs up during it."""
+        for top in self.tops:
+            with contextlib.suppress(ProcessLookupError):
+                signal.pidfd_send_signal(top, signal.SIGKILL)
+            os.close(top)
+        self.tape.close()
 
 
 @pytest.fixture
 def replay(machine):
     made = Replay(machine)
     yield made
-    made.tape.close()
+    made.close()
 
 
 def corked():
