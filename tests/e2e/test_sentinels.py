@@ -96,6 +96,7 @@ def test_generated_conversations(machine, count):
 
 
 @HOST
+@pytest.mark.alone
 @pytest.mark.parametrize("case", mostly_slow([*STALLING, *DECOYS], 1))
 def test_real_programs(machine, netns, case):
     agent = start_agent(machine, netns, "--min", "20ms")
@@ -172,6 +173,7 @@ def test_a_hold_that_a_later_write_joins_is_timed_from_its_first(machine, netns)
 
 
 @HOST
+@pytest.mark.alone
 def test_a_harmless_stream_lets_the_detail_go_until_it_is_answered(machine, netns):
     talk = Conversation(
         "repeat 2500; write 50; sleep 1; end; " + rounds(9, "write 4; write 8; read 2"),

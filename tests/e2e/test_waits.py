@@ -58,6 +58,7 @@ def check(machine, netns, case, scope="command"):
 
 
 @pytest.mark.machines("host")
+@pytest.mark.alone
 @pytest.mark.parametrize("case", KINDS)
 def test_each_wait_is_named_and_timed(machine, netns, case):
     check(machine, netns, case)

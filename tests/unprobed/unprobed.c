@@ -11,6 +11,7 @@
 #include <linux/if_packet.h>
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -21,9 +22,13 @@ int main(int argc, char **argv)
 	int tap = socket(AF_PACKET, SOCK_RAW, 0), filter;
 	struct bpf_program *program;
 	struct timespec time;
+	struct stat netns;
 	char byte;
 
-	if (!object || bpf_object__load(object))
+	if (!object || stat("/proc/self/ns/net", &netns) ||
+	    bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.netns"),
+				       &(__u32){ netns.st_ino }, sizeof(__u32)) ||
+	    bpf_object__load(object))
 		err(1, "load");
 	for (program = NULL; (program = bpf_object__next_program(object, program));) {
 		if (bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT &&
@@ -35,6 +40,7 @@ int main(int argc, char **argv)
 	if (setsockopt(tap, SOL_SOCKET, SO_ATTACH_BPF, &filter, sizeof(filter)) ||
 	    bind(tap, (void *)&every, sizeof(every)))
 		err(1, "tap");
+	warnx("watching");
 	while (read(tap, &byte, 1) >= 0 && !ioctl(tap, SIOCGSTAMPNS, &time))
 		dprintf(STDOUT_FILENO, "%ld%09ld\n", time.tv_sec, time.tv_nsec);
 	err(1, "read");

@@ -37,9 +37,8 @@ class Machine:
     def shell(self, script, **options):
         return self.run("sh", "-ec", script, **options)
 
-    def netns(self, mtu=65536, pid=None):
-        """A new one, or that of a process."""
-        self._namespaces.append(Netns(self, mtu, pid))
+    def netns(self, mtu=65536):
+        self._namespaces.append(Netns(self, mtu))
         return self._namespaces[-1]
 
     def unprobed_ns(self):

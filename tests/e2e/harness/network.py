@@ -9,17 +9,18 @@ MUTED = "127.0.0.2"
 class Netns:
     """Stands for its path, as in `--netns`."""
 
-    def __init__(self, machine, mtu, pid):
+    def __init__(self, machine, mtu):
         self.machine = machine
-        if not pid:
-            holder = machine.start("unshare", "--net", "sh", "-ec",
-                                   f"ip link set lo up mtu {mtu}; echo up; exec sleep infinity")
-            holder.wait_for("^up$")
-        self.pid = pid or holder.pid
+        holder = machine.start("unshare", "--net", "sh", "-ec",
+                               f"ip link set lo up mtu {mtu}; echo up; exec sleep infinity")
+        holder.wait_for("^up$")
+        self.pid = holder.pid
         self.path = f"/proc/{self.pid}/ns/net"
         tool = machine.system.build / "tests/unprobed"
         self._watcher = machine.name == "host/tracepoint" and machine.start(
             *self.enter, tool, f"{tool}.bpf.o")
+        if self._watcher:
+            self._watcher.wait_for("watching")
 
     def __str__(self):
         return self.path
