@@ -161,6 +161,7 @@ def test_corks_that_the_program_ends_are_counted_however_rare_and_none_is_made_u
 
 
 @HOST
+@pytest.mark.alone
 def test_a_hold_that_a_later_write_joins_is_timed_from_its_first(machine, netns):
     talk = Conversation(rounds(20, "write 4; write 4; sleep 36; write 4; read 2"),
                         rounds(20, "read 12; write 2"))
