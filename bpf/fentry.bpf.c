@@ -35,6 +35,11 @@ SEC("fentry/tcp_write_timer_handler") int BPF_PROG(np_probe_timer, struct sock *
 	return WITH_SOCKET(sk, sentinel_timer);
 }
 
+SEC("fentry/unix_stream_recvmsg") int BPF_PROG(np_unix_read, struct socket *socket)
+{
+	return on_unix_read(socket->sk);
+}
+
 SEC("fentry/tcp_setsockopt")
 int BPF_PROG(np_option, struct sock *sk, int level, int optname, const int *optval)
 {

@@ -38,6 +38,13 @@ SEC("kretprobe/tcp_push") int np_write(__u64 *regs)
 	return tcp_push_returned(&call);
 }
 
+SEC("kprobe/unix_stream_recvmsg") int np_unix_read(__u64 *regs)
+{
+	__u64 socket = regs[REG_ARG0];
+
+	return on_unix_read(PEEK(socket, socket, sk));
+}
+
 SEC("kprobe/tcp_setsockopt") int np_option(__u64 *regs)
 {
 	return tcp_setsockopt_called((void *)regs[REG_ARG0], regs[REG_ARG1], regs[REG_ARG2],

@@ -8,6 +8,7 @@
 #ifndef NP_BPF_PROGRAMS_H
 #define NP_BPF_PROGRAMS_H
 
+#include "features/unix.h"
 #include "hooks/segment.h"
 #include "hooks/socket.h"
 #include "hooks/write.h"

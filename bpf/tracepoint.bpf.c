@@ -17,6 +17,11 @@ SEC("raw_tp/sock_send_length") int BPF_PROG(np_write, struct sock *sk, int ret)
 	return 0;
 }
 
+SEC("raw_tp/sock_recv_length") int BPF_PROG(np_unix_read, struct sock *sk)
+{
+	return on_unix_read(TYPED(sock, sk));
+}
+
 /* No TCP tracepoint sees setsockopt(), so this runs for every system call on the host. */
 SEC("raw_tp/sys_enter") int BPF_PROG(np_option, void *user_regs, long id)
 {

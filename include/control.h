@@ -22,6 +22,7 @@
 
 /* A process's mark is 1 for a target, and one more for each call on the way to it. */
 #define NP_LAST_CALLER 6
+#define NP_MARK_SHARED 0x80 /* beside it: this callee has been seen to serve a stranger */
 #define NP_THREADS 16384
 #define NP_WAITS 8192
 

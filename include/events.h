@@ -7,6 +7,7 @@
 #include "timing.h"
 
 #define NP_COMM_LEN 16
+#define NP_UNIX_PATH_LEN 108
 #define NP_HELD_WRITES 4
 #define NP_TRAFFIC_WRITES 500 /* fewer on a socket are no stream */
 #define NP_CGROUP_DEPTH 10
@@ -30,6 +31,8 @@ enum np_event_type {
 	NP_EVENT_HINT, /* a bare header: a sentinel saw what may have been a stall */
 	NP_EVENT_HOP,
 	NP_EVENT_WAIT,
+	NP_EVENT_UNIX_HOP,
+	NP_EVENT_SHARED, /* a bare header: the callee whose PID is `seq` has other clients too */
 };
 
 enum np_held_by {
@@ -192,6 +195,7 @@ struct np_resume_event {
 #define NP_RESUME_NO_DATA 0x80	     /* sent at the firing: arrivals can't be seen in this state */
 #define NP_RESUME_SENDER_FULL 0x100  /* at the timer, the sender was waiting for buffer space */
 #define NP_RESUME_NONBLOCKING 0x200  /* the socket has O_NONBLOCK, as an event loop's do */
+#define NP_RESUME_TUNNEL 0x400	     /* its route goes through a TUN or TAP device */
 
 /* The process that read the data of an NP_EVENT_RESUME. */
 struct np_reader_event {
@@ -299,6 +303,13 @@ struct np_hop_event {
 	struct np_tuple tuple;
 	__u32 caller_pid, callee_pid;
 	char caller[NP_COMM_LEN], callee[NP_COMM_LEN];
+};
+
+/* The same over a Unix socket, with no tuple. An abstract name starts with a NUL. */
+struct np_unix_hop_event {
+	struct np_hop_event hop;
+	char path[NP_UNIX_PATH_LEN];
+	__u32 length;
 };
 
 enum np_wait_kind { NP_WAIT_RETRANSMIT, NP_WAIT_ZERO_WINDOW, NP_WAIT_CONNECT, NP_WAIT_KINDS };

@@ -48,7 +48,16 @@ struct in6_addr {
 	__u8 bytes[16];
 };
 
+struct rtnl_link_ops {
+	const char *kind;
+};
+
+struct net_device {
+	const struct rtnl_link_ops *rtnl_link_ops;
+};
+
 struct dst_entry {
+	struct net_device *dev;
 	unsigned long _metrics;
 };
 
@@ -155,6 +164,21 @@ struct sock {
 	atomic_t sk_drops;
 	struct sock_cgroup_data sk_cgrp_data;
 	struct timer_list tcp_retransmit_timer;
+	struct pid *sk_peer_pid;
+};
+
+struct sockaddr_un {
+	char sun_path[108];
+};
+
+struct unix_address {
+	refcount_t refcnt;
+	int len;
+	struct sockaddr_un name[1];
+};
+
+struct unix_sock {
+	struct unix_address *addr;
 };
 
 struct inet_sock {
@@ -328,8 +352,17 @@ struct upid {
 	struct pid_namespace *ns;
 };
 
+struct hlist_node {
+	struct hlist_node *next;
+};
+
+struct hlist_head {
+	struct hlist_node *first;
+};
+
 struct pid {
 	unsigned int level;
+	struct hlist_head tasks[1];
 	struct upid numbers[1];
 };
 
@@ -340,6 +373,7 @@ struct task_struct {
 	struct task_struct *group_leader;
 	int pid;
 	struct pid *thread_pid;
+	struct hlist_node pid_links[1];
 	char comm[16];
 	struct files_struct *files;
 	struct css_set *cgroups;

@@ -19,24 +19,54 @@ static __always_inline void call_announce(const struct socket_state *state)
 		calls[state->fixed.id.send % CALL_SLOTS] = state->fixed.id.send;
 }
 
+/* Gives the current process its mark, unless it has been reached by a way as short. */
+static __always_inline bool callee_mark(__u32 pid, __u32 caller_pid)
+{
+	__u8 *mark = target_byte(pid), own = mark_of(pid), callers = mark_of(caller_pid);
+
+	if (!pid || !mark || !callers || callers > NP_LAST_CALLER || (own && own <= callers + 1))
+		return false;
+	*mark = (*mark & NP_MARK_SHARED) | (callers + 1);
+	return true;
+}
+
+/* The current process is serving a client that the trace has not reached. */
+VERIFIED_ONCE int stranger_report(void)
+{
+	__u32 pid = current_pid();
+	__u8 *mark = target_byte(pid);
+	struct np_header *event;
+
+	if (!mark || *mark <= 1 || (*mark & NP_MARK_SHARED))
+		return 0;
+	*mark |= NP_MARK_SHARED;
+	event = event_open(sizeof(*event), NP_EVENT_SHARED, (struct np_conn_id){}, pid, 0);
+	if (event)
+		event_send(event);
+	return 0;
+}
+
+/* At the answer, and not at the request, which can be read before its own write's hook has run. */
+static __always_inline void call_answer(const struct socket_state *state)
+{
+	if (config.has.calls && state->scope.claimed == NP_BY_CALL &&
+	    !state->reads.client_is_selected && !peer_find(state->fixed.id))
+		stranger_report();
+}
+
 /* In the context of the process that reads the end with this id. */
 VERIFIED_ONCE int call_hear(__u32 send, __u32 recv)
 {
 	struct socket_state *caller = peer_find((struct np_conn_id){ send, recv });
 	struct np_hop_event *event;
 	__u32 pid = current_pid();
-	__u8 *mark = target_byte(pid), callers_mark;
 
 	calls[recv % CALL_SLOTS] = ~recv;
 	if (!caller)
 		return 0;
 	caller->pair.is_heard = true;
-	if (config.kinds != NP_BY_PID || !pid || !mark)
+	if (config.kinds != NP_BY_PID || !callee_mark(pid, caller->sender.hold.writer.pid))
 		return 0;
-	callers_mark = mark_of(caller->sender.hold.writer.pid);
-	if (!callers_mark || (*mark && *mark <= callers_mark + 1))
-		return 0;
-	*mark = callers_mark + 1;
 	event = event_open(sizeof(*event), NP_EVENT_HOP, caller->fixed.id, 0, bpf_ktime_get_ns());
 	if (!event)
 		return 0;

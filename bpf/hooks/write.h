@@ -113,6 +113,8 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 	}
 	if (by)
 		call_announce(state);
+	if (begins)
+		call_answer(state);
 	requests_write(tp, state, by, begins);
 	return 0;
 }

@@ -19,6 +19,7 @@
 #include "vmlinux.h"
 
 /* Macros of the kernel, which BTF does not carry. */
+#define AF_UNIX 1
 #define AF_INET 2
 #define SOCK_STREAM 1
 #define IPPROTO_TCP 6
@@ -274,6 +275,17 @@ static __always_inline bool route_has_quickack(struct tcp_sock *tp)
 	metrics = (__u32 *)(BPF_CORE_READ(route, _metrics) & ~3UL);
 	bpf_probe_read_kernel(&value, sizeof(value), metrics + RTAX_QUICKACK - 1);
 	return value;
+}
+
+/* A TUN or TAP device has a process at its other end. */
+static __always_inline bool route_is_tunnel(__u64 address)
+{
+	__u32 kind = 0;
+
+	bpf_probe_read_kernel(
+		&kind, sizeof(kind),
+		BPF_CORE_READ((struct sock *)address, sk_dst_cache, dev, rtnl_link_ops, kind));
+	return kind == bpf_htonl('t' << 24 | 'u' << 16 | 'n' << 8);
 }
 
 /* Up to 6.14 the deadline has a field of its own, and the timer can fire ahead of it. */

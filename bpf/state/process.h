@@ -29,16 +29,20 @@ static __always_inline struct upid *pid_at_level(struct pid *pid, __u32 level)
 	return (void *)&pid->numbers + (__u64)level * bpf_core_type_size(struct upid);
 }
 
-/* A task's number in the tracer's PID namespace, or 0 if it has none there. */
-static __noinline __u32 task_number(struct task_struct *task)
+/* Its number in the tracer's PID namespace, or 0 if it has none there. */
+static __noinline __u32 pid_number(struct pid *pid)
 {
-	struct pid *pid = BPF_CORE_READ(task, thread_pid);
 	struct upid *upid = pid_at_level(pid, shared.calibration.pid_level);
 
 	if (BPF_CORE_READ(pid, level) < shared.calibration.pid_level ||
 	    (__u64)BPF_CORE_READ(upid, ns) != shared.calibration.pid_namespace)
 		return 0;
 	return BPF_CORE_READ(upid, nr);
+}
+
+static __always_inline __u32 task_number(struct task_struct *task)
+{
+	return pid_number(BPF_CORE_READ(task, thread_pid));
 }
 
 static __always_inline __u32 current_pid(void)
@@ -77,7 +81,7 @@ static __always_inline __u8 mark_of(__u32 pid)
 {
 	__u8 *target = target_byte(pid);
 
-	return target ? *target : 0;
+	return target ? *target & ~NP_MARK_SHARED : 0;
 }
 
 static __always_inline __u8 selected_by_mark(__u8 mark)

@@ -136,7 +136,8 @@ PROCEDURE resume_report(struct tcp_sock *tp, const struct expiry *expiry, __u32 
 		       end_in_scope(claimed, peer ? peer->scope.claimed : 0) * NP_RESUME_IN_SCOPE |
 		       (READ_BITS(tp, nonagle) & NAGLE_OFF) * NP_RESUME_NODELAY |
 		       has_sleeper(address_of(tp)) * NP_RESUME_ASLEEP |
-		       is_nonblocking(address_of(tp)) * NP_RESUME_NONBLOCKING;
+		       is_nonblocking(address_of(tp)) * NP_RESUME_NONBLOCKING |
+		       route_is_tunnel(address_of(tp)) * NP_RESUME_TUNNEL;
 	event->unread_bytes = expiry->rcv_nxt - READ(tp, copied_seq);
 	event->rcvlowat = SK(tp, sk_rcvlowat);
 	resume_add_sender(event, peer, claimed);

@@ -3,13 +3,13 @@
 
 _nagleprobe_options() {
 	local kernel='--backend --btf' output='-o --output' stack='--stack --no-stack'
-	local verdict='--explain -q --quiet --json --fail-on-stall --baseline'
+	local verdict='--explain -q --quiet --json --fail-on-stall --baseline --save-baseline --html'
 	local live="-p --pid --comm --cgroup --netns --port --peer --min -d --duration --buffer"
 	live+=" --max-sockets $kernel"
 
 	case $1 in
 	demo | doctor) echo "$kernel" ;;
-	report) echo "--min --comm --port --peer --stalls --stack --html $verdict $output" ;;
+	report) echo "--min --comm --port --peer --stalls --stack $verdict $output" ;;
 	serve) echo "$live --detail --linger --listen --max-series --expire --label-peer $output" ;;
 	try) echo "$live $stack --keep --json $output" ;;
 	fix) echo "$live $stack --dry-run --add --role --list --undo --restore --json $output" ;;
@@ -51,11 +51,11 @@ _nagleprobe_offer_value() {
 	--detail) _nagleprobe_offer -W 'auto always' -- "$2" ;;
 	--role) _nagleprobe_offer -W 'client server' -- "$2" ;;
 	--undo) _nagleprobe_offer -W all -- "$2" ;;
-	-p | --pid) _nagleprobe_offer_pids "$2" ;;
+	-p | --pid) _nagleprobe_offer_pids "$2" && _nagleprobe_offer_names "$2" ;;
 	--comm) _nagleprobe_offer_names "$2" ;;
 	--cgroup) _nagleprobe_offer_paths -d -- "${2:-/sys/fs/cgroup/}" ;;
 	--netns) _nagleprobe_offer_paths -f -- "${2:-/run/netns/}" ;;
-	-o | --output | --html | --btf | --baseline) _nagleprobe_offer_paths -f -- "$2" ;;
+	-o | --output | --html | --btf | --baseline | --save-baseline) _nagleprobe_offer_paths -f -- "$2" ;;
 	--port | --peer | --min | -d | --duration | --buffer | --max-* | --listen | --linger | --expire) ;;
 	*) return 1 ;;
 	esac

@@ -58,9 +58,10 @@ groups:
             /api/v1/namespaces/nagleprobe/pods/{{ $labels.agent }}:9940/proxy/findings{{ else }}curl
             -s {{ $labels.instance }}/findings{{ end }}
             | nagleprobe report --port {{ $labels.port }} - ;
-            for the process and a timeline, run this{{ if $labels.agent }}:
-            kubectl -n nagleprobe exec {{ $labels.agent }} --{{ else }} on {{ $labels.instance }}:
-            sudo{{ end }} nagleprobe --port {{ $labels.port }} --explain -d 30s
+            for the process and {{ if $labels.agent }}a timeline, run this:
+            kubectl -n nagleprobe exec {{ $labels.agent }} -- nagleprobe --explain{{ else }}its line
+            of code, run this on {{ $labels.instance }}: sudo nagleprobe --stack{{ end }}
+            --port {{ $labels.port }} -d 30s
 
       - alert: NagleprobeDown
         expr: up{job="nagleprobe"} == 0

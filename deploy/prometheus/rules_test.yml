@@ -27,8 +27,8 @@ tests:
                 "web", a client on port 11211, had its writes held by TCP for 10s in five minutes
               description: >-
                 For the fix: curl -s a/findings | nagleprobe report --port 11211 - ;
-                for the process and a timeline, run this on a:
-                sudo nagleprobe --port 11211 --explain -d 30s
+                for the process and its line of code, run this on a:
+                sudo nagleprobe --stack --port 11211 -d 30s
       - {eval_time: 26m, alertname: NagleprobeStalls, exp_alerts: []}
 
   - name: on Kubernetes, the commands go through the agent's pod
@@ -52,7 +52,7 @@ tests:
                 /api/v1/namespaces/nagleprobe/pods/nagleprobe-x:9940/proxy/findings
                 | nagleprobe report --port 7000 - ;
                 for the process and a timeline, run this:
-                kubectl -n nagleprobe exec nagleprobe-x -- nagleprobe --port 7000 --explain -d 30s
+                kubectl -n nagleprobe exec nagleprobe-x -- nagleprobe --explain --port 7000 -d 30s
 
   - name: a burst that a new series already holds is counted, for one window
     interval: 1m

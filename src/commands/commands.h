@@ -13,8 +13,9 @@ struct arguments {
 	bool json;
 	bool quiet;
 	bool stacks, no_stack;
-	bool fail_on_stall;
+	enum gate_reach { GATE_OFF, GATE_NAMED, GATE_ALL } fail_on_stall;
 	char *baseline;
+	const char *saved_baseline;
 	bool keep;
 
 	bool add, list, restore, dry_run;

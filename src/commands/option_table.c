@@ -119,6 +119,13 @@ SETTER(detail)
 	*(enum detail *)member = strcmp(value, "auto") ? DETAIL_ALWAYS : DETAIL_AUTO;
 }
 
+SETTER(gate)
+{
+	if (value && strcmp(value, "all") != 0)
+		usage_fail("--fail-on-stall='%s' is unknown; use all, or no value", value);
+	*(enum gate_reach *)member = value ? GATE_ALL : GATE_NAMED;
+}
+
 SETTER(role)
 {
 	*(uint32_t *)member = rule_role_parse(value);
@@ -152,16 +159,18 @@ const struct option_entry option_table[] = {
 	  "Write JSON Lines, which 'nagleprobe report' reads", SETS(flag, json) },
 	{ TRACE | REPORT, "--quiet", 'q', NULL, "Print only the findings and the summary",
 	  SETS(flag, quiet) },
-	{ REPORT, "--html", 0, "FILE", "Also write a self-contained page to FILE",
+	{ TRACE | REPORT, "--html", 0, "FILE", "Also write a self-contained page to FILE",
 	  SETS(text, html) },
 	{ TRACE | REPORT | TRIAL, "--output", 'o', "FILE",
 	  "Write to FILE instead of standard output", SETS(text, output) },
-	{ TRACE | REPORT, "--fail-on-stall", 0, NULL,
-	  "Exit with 3 if there was a stall that was not harmless", SETS(flag, fail_on_stall) },
-
+	{ TRACE | REPORT, "--fail-on-stall", 0, "all",
+	  "Exit with 3 on a stall that was not harmless; with =all, also down a chain of calls",
+	  SETS(gate, fail_on_stall), .is_optional = true },
 	{ TRACE | REPORT, "--baseline", 0, "RECORDING",
 	  "Mark each finding new, known or gone; --fail-on-stall then fails only on new ones",
 	  SETS(once, baseline) },
+	{ TRACE | REPORT, "--save-baseline", 0, "FILE",
+	  "Also write a baseline that is fit for a repository", SETS(once, saved_baseline) },
 
 	{ TRIAL, .help = "The trial:" },
 	{ TRIAL, "--duration", 'd', "TIME",
@@ -217,8 +226,9 @@ const struct option_entry option_table[] = {
 	{ TRIAL, .help = "Scope (one is needed; different kinds narrow each other):" },
 	{ LIVE & ~TRIAL,
 	  .help = "Scope (the whole host by default; different kinds narrow each other):" },
-	{ LIVE, "--pid", 'p', "PID[,PID...]",
-	  "These processes and their descendants, and the local peers on their connections",
+	{ LIVE, "--pid", 'p', "PROCESS,...",
+	  "A PID, name, unit, :PORT or container id: its processes, and what they call on this "
+	  "host",
 	  SETS(pids, PROBE.scope) },
 	{ LIVE, "--comm", 0, "NAME[*],...", "Processes or threads with these names",
 	  SETS(comms, PROBE.scope.selects) },

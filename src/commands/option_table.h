@@ -17,6 +17,7 @@ struct option_entry {
 	void (*set)(const char *name, char *value, void *member);
 	size_t offset; /* of that member in struct arguments */
 	const char *initial;
+	bool is_optional; /* its value, which is then NULL */
 };
 
 extern const struct option_entry option_table[];

@@ -90,6 +90,8 @@ static void options_gather(const struct parse *parse, struct argp_option options
 			*options++ = entry->name
 					     ? (struct argp_option){ entry->name + strlen("--"),
 								     key_of(entry), entry->value,
+								     entry->is_optional *
+									     OPTION_ARG_OPTIONAL,
 								     .doc = entry->help }
 					     : (struct argp_option){ .doc = entry->help };
 	}
@@ -114,8 +116,10 @@ static char **split_command(int *argc, char **argv)
 static void stack_decide(const struct subcommand *command, struct arguments *arguments)
 {
 	struct probe_config *probe = &arguments->session.probe;
-	bool is_default = (command->bit & TRIAL) || ((command->bit & (TRACE | TOP)) &&
-						     (probe->scope.pid_count || probe->command));
+	bool names_processes = probe->scope.pid_count || probe->command || probe->scope.cgroup ||
+			       probe->scope.selects.comm_count;
+	bool is_default =
+		(command->bit & TRIAL) || ((command->bit & (TRACE | TOP)) && names_processes);
 
 	if (arguments->stacks && arguments->no_stack)
 		usage_fail("--stack and --no-stack rule each other out; give one");
@@ -146,5 +150,9 @@ void options_parse(const struct subcommand *command, const struct subcommand *co
 	stack_decide(command, arguments);
 	if (unparsed < argc)
 		usage_fail("'%s' is not expected here; %ssee '%s --help'", argv[unparsed],
-			   runs_command ? "put '--' before a COMMAND to trace, or " : "", name);
+			   runs_command
+				   ? "put -p before a process that is running, or '--' before a "
+				     "COMMAND to start; or "
+				   : "",
+			   name);
 }

@@ -3,14 +3,18 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#include "commands/gate.h"
 #include "commands/values.h"
 #include "findings/stage.h"
+#include "live/census.h"
 #include "os/file.h"
 #include "os/paths.h"
+#include "output/baseline.h"
 #include "output/html/html.h"
 #include "output/json.h"
 #include "output/text/text.h"
 #include "record/words.h"
+#include "recording/reader.h"
 #include "recording/replay.h"
 #include "util/util.h"
 
@@ -18,53 +22,81 @@ struct output {
 	const char *path;
 	FILE *stream;
 	struct sink *sink;
+	enum record_type first; /* that it writes, until which the file keeps its contents */
 	struct output *next;
 };
 
-/* In front of the outputs: empties them when the run starts, and judges --fail-on-stall. */
-struct gate {
+/* In front of the outputs: empties their files, and shows the gate each record. */
+struct front {
 	struct sink sink;
 	const struct outputs *outputs;
-	bool stalled;
-	bool is_blind; /* a capture can't show a stall */
+	struct gate gate;
 };
 
-bool outputs_page_takes_stdout(const struct arguments *arguments)
+static bool takes_stdout(const struct arguments *arguments, const char *path)
 {
-	return arguments->html && path_is_standard(arguments->html) &&
-	       path_is_standard(arguments->output);
+	return path && path_is_standard(path) && path_is_standard(arguments->output);
 }
 
 /* A trace's inputs are its --btf and its COMMAND, with any file that this names. */
-static void check_inputs(const struct arguments *arguments)
+static void check_inputs(const struct probe_config *probe, const char *option, const char *path)
 {
-	const struct probe_config *probe = &arguments->session.probe;
-
-	if (path_is_standard(arguments->output))
+	if (path_is_standard(path))
 		return;
-	if (probe->btf_path && path_would_overwrite(arguments->output, probe->btf_path))
-		usage_fail("-o would overwrite --btf '%s'; name another file", probe->btf_path);
+	if (probe->btf_path && path_would_overwrite(path, probe->btf_path))
+		usage_fail("%s would overwrite --btf '%s'; name another file", option,
+			   probe->btf_path);
 	for (char **word = probe->command; word && *word; word++)
-		if (!path_is_standard(*word) && path_would_overwrite(arguments->output, *word))
-			usage_fail("-o would overwrite '%s', which the COMMAND uses; name another "
+		if (!path_is_standard(*word) && path_would_overwrite(path, *word))
+			usage_fail("%s would overwrite '%s', which the COMMAND uses; name another "
 				   "file",
-				   *word);
+				   option, *word);
+}
+
+static void check_outputs(const struct arguments *arguments)
+{
+	const char *options[] = { "-o", "--html", "--save-baseline" };
+	const char *paths[] = { arguments->output ?: "-", arguments->html,
+				arguments->saved_baseline };
+
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		check_inputs(&arguments->session.probe, options[i], paths[i]);
+		for (size_t j = 0; paths[i] && j < i; j++)
+			if (paths[j] && (path_is_standard(paths[i]) && path_is_standard(paths[j])
+						 ? j || arguments->json
+						 : path_same_output(paths[i], paths[j])))
+				usage_fail(
+					"%s and %s can't go to the same place; name another file",
+					options[i], j ? options[j] : "the report");
+	}
+	if (!path_is_standard(arguments->html) && file_holds_recording(arguments->html))
+		usage_fail("--html would overwrite '%s', which looks like a recording; give the "
+			   "page's name first",
+			   arguments->html);
 }
 
 struct gathering {
 	struct sink sink;
 	struct findings *findings;
+	const struct filter *filter;
 };
 
+/* The stalls of a saved baseline have no length for --min to go by. */
 static void gathering_put(struct sink *sink, const struct record *record)
 {
-	findings_add(container_of(sink, struct gathering, sink)->findings, record);
+	struct gathering *gathering = container_of(sink, struct gathering, sink);
+	struct filter by_length = { .min_us = gathering->filter->min_us };
+
+	if ((record->type == RECORD_STALL && !record->stall.held_us) ||
+	    filter_passes(&by_length, record, NULL))
+		findings_add(gathering->findings, record);
 }
 
 static bool baseline_read(struct outputs *outputs)
 {
 	const struct arguments *arguments = outputs->arguments;
-	struct gathering gathering = { .sink.put = gathering_put };
+	struct gathering gathering = { .sink.put = gathering_put, .filter = &arguments->filter };
+	struct filter filter = { .selects = arguments->filter.selects };
 	struct source *source;
 	bool is_read;
 
@@ -72,7 +104,7 @@ static bool baseline_read(struct outputs *outputs)
 	    (arguments->html && path_would_overwrite(arguments->html, arguments->baseline)))
 		usage_fail("the output would overwrite --baseline '%s'; name another file",
 			   arguments->baseline);
-	source = replay_open(&arguments->baseline, 1, &arguments->filter, true);
+	source = replay_open(&arguments->baseline, 1, &filter, true);
 	if (!source)
 		return false;
 	gathering.findings = findings_new();
@@ -85,10 +117,11 @@ static bool baseline_read(struct outputs *outputs)
 	return is_read;
 }
 
-static bool output_add(struct outputs *outputs, const char *path,
+static bool output_add(struct outputs *outputs, const char *path, enum record_type first,
 		       struct sink *(*sink_new)(FILE *stream, const struct outputs *outputs))
 {
-	struct output output = { .path = path, .stream = output_open(path) }, *added;
+	struct output output = { .path = path, .stream = output_open(path), .first = first },
+		      *added;
 
 	if (!output.stream)
 		return false;
@@ -120,14 +153,23 @@ static struct sink *page_new(FILE *stream, const struct outputs *outputs)
 	return html_sink_new(stream);
 }
 
+static struct sink *saved_new(FILE *stream, const struct outputs *outputs)
+{
+	(void)outputs;
+	return baseline_sink_new(stream);
+}
+
 bool outputs_open(struct outputs *outputs, const struct arguments *arguments, bool live)
 {
-	check_inputs(arguments);
+	check_outputs(arguments);
 	*outputs = (struct outputs){ .arguments = arguments, .live = live };
 	if ((!arguments->baseline || baseline_read(outputs)) &&
-	    (outputs_page_takes_stdout(arguments) ||
-	     output_add(outputs, arguments->output, report_new)) &&
-	    (!arguments->html || output_add(outputs, arguments->html, page_new)))
+	    (takes_stdout(arguments, arguments->html) ||
+	     takes_stdout(arguments, arguments->saved_baseline) ||
+	     output_add(outputs, arguments->output, RECORD_START, report_new)) &&
+	    (!arguments->html || output_add(outputs, arguments->html, RECORD_SUMMARY, page_new)) &&
+	    (!arguments->saved_baseline ||
+	     output_add(outputs, arguments->saved_baseline, RECORD_SUMMARY, saved_new)))
 		return true;
 	outputs_feed(outputs, NULL);
 	return false;
@@ -142,41 +184,37 @@ bool outputs_open_live(struct outputs *outputs, struct arguments *arguments)
 	return true;
 }
 
-static void gate_put(struct sink *sink, const struct record *record)
+static void front_put(struct sink *sink, const struct record *record)
 {
-	struct gate *gate = container_of(sink, struct gate, sink);
+	struct front *front = container_of(sink, struct front, sink);
+	struct record named = *record;
+	struct finding finding;
 
-	for (struct output *each = gate->outputs->list; record->type == RECORD_START && each;
-	     each = each->next)
-		output_truncate(each->stream);
-	gate->stalled |= record->type == RECORD_FINDING && record->finding->stalls &&
-			 !record->finding->via && record->finding->impact != IMPACT_HARMLESS &&
-			 record->finding->status != STATUS_KNOWN;
-	if (record->type == RECORD_SUMMARY)
-		gate->is_blind =
-			record->summary.blind_captures || summary_is_blind(&record->summary);
-	sink_pass(sink, record);
-}
-
-static int gate_judge(const struct gate *gate)
-{
-	if (gate->stalled)
-		return EXIT_STALLED;
-	if (gate->is_blind)
-		log_error("--fail-on-stall can't pass a capture that can't show a stall");
-	return gate->is_blind ? EXIT_FAILED : EXIT_DONE;
+	for (struct output *each = front->outputs->list; each; each = each->next)
+		if (record->type == each->first)
+			output_truncate(each->stream);
+	if (record->type == RECORD_FINDING && front->outputs->live &&
+	    !front->outputs->arguments->session.probe.command &&
+	    !words_objection(record->finding)) {
+		finding = *record->finding;
+		census_name(&finding);
+		named.finding = &finding;
+	}
+	gate_add(&front->gate, record);
+	sink_pass(sink, &named);
 }
 
 int outputs_feed(struct outputs *outputs, struct source *source)
 {
 	struct fanout fanout = {};
-	struct gate gate = { .sink = { .put = gate_put, .next = &fanout.sink },
-			     .outputs = outputs };
+	struct front front = { { .put = front_put, .next = &fanout.sink },
+			       outputs,
+			       .gate.reach = outputs->arguments->fail_on_stall };
 	int status = EXIT_FAILED;
 	struct output *each, *next;
 
 	if (source) {
-		struct sink *stage = findings_stage_new(&gate.sink, source, outputs->baseline);
+		struct sink *stage = findings_stage_new(&front.sink, source, outputs->baseline);
 
 		for (each = outputs->list; each; each = each->next)
 			fanout_add(&fanout, each->sink);
@@ -196,6 +234,6 @@ int outputs_feed(struct outputs *outputs, struct source *source)
 		free(each);
 	}
 	baseline_free(outputs->baseline);
-	outputs->has_stalled = gate.stalled;
-	return status || !outputs->arguments->fail_on_stall ? status : gate_judge(&gate);
+	outputs->has_stalled = front.gate.failing;
+	return gate_judge(&front.gate, status);
 }

@@ -13,8 +13,6 @@ struct outputs {
 	bool has_stalled;   /* once they are fed: as --fail-on-stall would judge */
 };
 
-bool outputs_page_takes_stdout(const struct arguments *arguments);
-
 /* Reads the baseline, and opens the files without emptying them. Says why if it returns false. */
 bool outputs_open(struct outputs *outputs, const struct arguments *arguments, bool live);
 

@@ -4,7 +4,6 @@
 #include "commands/outputs.h"
 #include "commands/values.h"
 #include "os/paths.h"
-#include "recording/reader.h"
 #include "recording/replay.h"
 #include "util/util.h"
 
@@ -27,16 +26,10 @@ static void check_usage(const struct arguments *report)
 	if (from_stdin > 1)
 		usage_fail("standard input can be read only once; give - once");
 	check_output(report, report->output ? "-o" : "standard output", report->output);
-	if (!report->html)
-		return;
-	check_output(report, "--html", report->html);
-	if (!path_is_standard(report->html) && file_holds_recording(report->html))
-		usage_fail("--html would overwrite '%s', which looks like a recording; give the "
-			   "page's name first",
-			   report->html);
-	if (outputs_page_takes_stdout(report) ? report->json
-					      : path_same_output(report->html, report->output))
-		usage_fail("--html and the report can't go to the same place; name another file");
+	if (report->html)
+		check_output(report, "--html", report->html);
+	if (report->saved_baseline)
+		check_output(report, "--save-baseline", report->saved_baseline);
 }
 
 static int report(struct arguments *arguments)

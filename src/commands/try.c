@@ -18,9 +18,8 @@ static int try_run(struct arguments *arguments)
 	struct outputs outputs;
 
 	if (!arguments_have_scope(arguments))
-		usage_fail(
-			"try changes sockets, so it needs a scope: give -p PID, --comm, --cgroup, "
-			"--netns, --port, --peer or -- COMMAND");
+		usage_fail("try changes sockets, so it needs a scope: give -p, --comm, --cgroup, "
+			   "--netns, --port, --peer or -- COMMAND");
 	arguments->session.probe.trial = true;
 	if (!outputs_open_live(&outputs, arguments))
 		return EXIT_FAILED;

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "live/census.h"
 #include "util/util.h"
 
 #define MAX_TIME_US (365 * 24 * 3600e6)
@@ -92,18 +93,22 @@ uint32_t value_buffer(const char *value)
 	return bytes;
 }
 
-/* Spaces separate too, for -p "$(pidof nginx)". */
+/* Spaces separate numbers too, for -p "$(pidof nginx)". A name may have one. */
 void value_pids(struct scope *scope, char *list)
 {
-	static const char separators[] = ", \n";
+	const char *separators = list[strspn(list, "0123456789, \n")] ? "," : ", \n";
 	char *rest, *word = strtok_r(list, separators, &rest);
 
 	if (!word)
-		usage_fail("-p was given no PID; give one or more, as in -p 4121,4122");
+		usage_fail("-p was given nothing; give a PID, a name, a unit or a :PORT");
 	for (; word; word = strtok_r(NULL, separators, &rest)) {
 		if (scope->pid_count == SCOPE_PIDS)
 			usage_fail("-p takes at most %d PIDs; use their parent, --comm or --cgroup",
 				   SCOPE_PIDS);
-		scope->pids[scope->pid_count++] = (pid_t)value_number("-p", word, 1, INT32_MAX);
+		if (!word[strspn(word, "-0123456789")] && strlen(word) < CONTAINER_ID_LEAST)
+			scope->pids[scope->pid_count++] =
+				(pid_t)value_number("-p", word, 1, INT32_MAX);
+		else if (!census_find(word, scope))
+			exit(EXIT_FAILED);
 	}
 }

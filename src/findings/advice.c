@@ -45,6 +45,8 @@ static enum advice advice_for(const struct finding *finding, bool contested)
 		return !contested && (finding->basis == BASIS_STREAM || !finding->stalls)
 			       ? ADVICE_LEAVE_NAGLE_ON
 			       : ADVICE_LEAVE_AS_IS;
+	if (usual == ADVICE_TRACE_SENDER && finding->peer.tunnel)
+		return ADVICE_TRACE_TUNNEL;
 	if (usual != ADVICE_NODELAY)
 		return usual;
 	if (finding->basis == BASIS_WRITER_WENT_ON)

@@ -50,8 +50,11 @@ void baseline_free(struct baseline *baseline)
 	free(baseline);
 }
 
+/* A saved baseline has none. */
 static struct figures figures_of(const struct finding *finding)
 {
+	if (!finding->stalled_us)
+		return (struct figures){};
 	return (struct figures){
 		finding->stalls,    finding->stalled_us, finding->stalled_exchanges,
 		finding->exchanges, finding->median_us,	 finding->p99_us

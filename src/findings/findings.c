@@ -154,6 +154,9 @@ static struct tally *tally_for(struct findings *findings, const struct record *r
 	tally = &entry_use(findings, &key)->tally;
 	if (record->via && !tally->via)
 		tally->via = xcopy(record->via, sizeof(*record->via));
+	for (size_t i = 0; record->via && i < record->via->count; i++)
+		if (!strcmp(tally->via->hops[i].comm, record->via->hops[i].comm))
+			tally->via->hops[i].other_clients |= record->via->hops[i].other_clients;
 	return tally;
 }
 

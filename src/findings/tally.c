@@ -76,6 +76,7 @@ static void peer_add(struct tally *tally, const struct peer *peer)
 	if (!*tally->peer_host)
 		memcpy(tally->peer_host, peer->host, sizeof(tally->peer_host));
 	tally->many_peers |= peer->process.pid && peer->process.pid != tally->peer.pid;
+	tally->tunnel |= peer->tunnel;
 	tally->peers_seen++;
 	tally->peers_with_unread += peer->unread_bytes > 0;
 	tally->unread_bytes = MAX(tally->unread_bytes, peer->unread_bytes);
@@ -198,6 +199,7 @@ static size_t most_common(const uint64_t *counts, size_t size)
 static void peer_report(const struct tally *tally, struct peer *peer)
 {
 	peer->process = tally->peer;
+	peer->tunnel = tally->tunnel;
 	memcpy(peer->host, tally->peer_host, sizeof(peer->host));
 	peer->ack_delay_us = tally->ack_delays ? tally->ack_delay_total_us / tally->ack_delays : 0;
 	peer->reason = most_common(tally->reasons, REASON_COUNT);

@@ -42,6 +42,7 @@ struct tally {
 	bool more_pids;
 	struct process peer;
 	bool many_peers;
+	bool tunnel;
 	struct endpoint service;
 	bool many_ports;
 	char peer_host[HOST_SIZE];

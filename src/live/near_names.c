@@ -8,20 +8,18 @@
 #include "os/procfs.h"
 #include "util/text.h"
 
-#define MOST_NEAR 5
 #define SHORTEST_PART 3
 
 struct search {
 	const struct np_selection *selection;
 	bool found;
-	size_t count;
 	char *near;
 };
 
 /* Levenshtein's, whatever the case. */
 static size_t distance(const char *a, const char *b)
 {
-	size_t row[NAME_SIZE], length = strlen(b);
+	size_t row[HOST_SIZE], length = strnlen(b, HOST_SIZE - 1);
 
 	for (size_t j = 0; j <= length; j++)
 		row[j] = j;
@@ -47,22 +45,27 @@ static bool is_near(const char *a, const char *b)
 	       (shorter >= SHORTEST_PART && (strcasestr(a, b) || strcasestr(b, a)));
 }
 
+void near_names_add(char near[NEAR_NAMES_SIZE], const char *wanted, const char *name)
+{
+	char quoted[HOST_SIZE + 2];
+
+	snprintf(quoted, sizeof(quoted), "'%s'", name);
+	if (*name && strlen(near) + strlen(quoted) < NEAR_NAMES_SIZE / 2 && is_near(wanted, name) &&
+	    !strstr(near, quoted))
+		text_append(near, NEAR_NAMES_SIZE, "%s%s", *near ? ", " : "", quoted);
+}
+
 static void consider(const char *comm, void *context)
 {
 	struct search *search = context;
-	char quoted[NAME_SIZE + 2];
 	char wanted[NAME_SIZE];
-	bool near = false;
 
 	search->found |= selection_has_comm(search->selection, comm);
 	for (size_t i = 0; i < search->selection->comm_count; i++)
-		near |= is_near(comm,
-				text_from_bytes((const char *)search->selection->comms[i].bits,
-						NP_COMM_LEN, wanted, sizeof(wanted)));
-	snprintf(quoted, sizeof(quoted), "'%s'", comm);
-	if (search->count < MOST_NEAR && near && !strstr(search->near, quoted))
-		text_append(search->near, NEAR_NAMES_SIZE, "%s%s", search->count++ ? ", " : "",
-			    quoted);
+		near_names_add(search->near,
+			       text_from_bytes((const char *)search->selection->comms[i].bits,
+					       NP_COMM_LEN, wanted, sizeof(wanted)),
+			       comm);
 }
 
 bool comm_is_running(const struct np_selection *selection, char near[NEAR_NAMES_SIZE])

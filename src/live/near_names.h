@@ -10,4 +10,7 @@
  * for. */
 bool comm_is_running(const struct np_selection *selection, char near[NEAR_NAMES_SIZE]);
 
+/* Adds `name` to the list if it is like the one that was wanted. */
+void near_names_add(char near[NEAR_NAMES_SIZE], const char *wanted, const char *name);
+
 #endif

@@ -1,10 +1,7 @@
 #include "live/pipeline.h"
 
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "live/correlate/correlate.h"
 #include "live/spell.h"
@@ -46,10 +43,9 @@ static void on_runtime(void *probe, const struct np_image *image, const struct n
 static void meet_interpreter(pid_t pid, void *context)
 {
 	const struct pipeline *pipeline = context;
-	char link[32], path[PATH_MAX] = "";
+	char name[NAME_SIZE];
 
-	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
-	if (readlink(link, path, sizeof(path) - 1) > 0 && interpreter_is_named(basename(path)))
+	if (interpreter_is_named(procfs_exe(pid, name)))
 		unwinder_meet(pipeline->unwinder, pid);
 }
 

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,6 +44,17 @@ bool procfs_status(pid_t pid, struct procfs_status *status)
 	status->process = field_of(text, "\nTgid:");
 	status->parent = field_of(text, "\nPPid:");
 	return status->process > 0;
+}
+
+const char *procfs_exe(pid_t pid, char name[NAME_SIZE])
+{
+	char link[32], path[PATH_MAX] = "";
+	const char *file;
+
+	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
+	file = readlink(link, path, sizeof(path) - 1) > 0 ? basename(path) : "";
+	return text_from_bytes(file, (strstr(file, " (deleted)") ?: strchr(file, '\0')) - file,
+			       name, NAME_SIZE);
 }
 
 static void each_number(const char *folder, void (*visit)(pid_t, void *), void *context)

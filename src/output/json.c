@@ -203,7 +203,9 @@ static void json_put(struct sink *sink, const struct record *record)
 	size_t length;
 
 	member_add(object, "type", json_object_new_string(record_names[record->type]));
-	member_add(object, "time", json_object_new_string(timestamp_format(record->time_us, time)));
+	if (record->time_us != NO_TIME)
+		member_add(object, "time",
+			   json_object_new_string(timestamp_format(record->time_us, time)));
 	fields_add(object, record_fields[record->type], record);
 	if (record->type == RECORD_FINDING)
 		sentences_add(object, record->finding);

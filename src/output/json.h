@@ -4,6 +4,8 @@
 
 #include "record/stream.h"
 
+#define NO_TIME (-1) /* as a record's time, it is left out */
+
 struct sink *json_sink_new(FILE *stream);
 
 #endif

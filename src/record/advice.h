@@ -38,6 +38,10 @@
 	X(TRACE_SENDER, "trace_sender", \
 	  "Run 'nagleprobe --port {port}' on the host of {remote}, to see whether it holds data.", \
 	  "") \
+	X(TRACE_TUNNEL, "trace_tunnel", \
+	  "The route to {remote} is a tunnel, whose own connection may be the one that stalls. " \
+	  "Trace the tunnel's process first, as in 'nagleprobe -p openvpn'.", \
+	  "If that shows nothing, run 'nagleprobe --port {port}' on the host of {remote}.") \
 	X(NODELAY_WONT_HELP, "nodelay_wont_help", "{unwait}", \
 	  "TCP_NODELAY won't help: nothing was held.") \
 	X(RAISE_SNDBUF, "raise_sndbuf", "In {writer}: leave SO_SNDBUF unset, or raise it.", \

@@ -55,7 +55,8 @@ struct finding {
 	struct process process;	  /* the one that must change; no pid when there are several */
 	uint32_t pids[FINDING_PIDS];
 	bool more_pids;
-	bool many_ports; /* ephemeral ones, of which `service` has the first */
+	char target[HOST_SIZE]; /* what -p should be given, where that is better than the PIDs */
+	bool many_ports;	/* ephemeral ones, of which `service` has the first */
 	struct peer peer;
 	const struct via *via;
 	struct endpoint
@@ -119,6 +120,15 @@ static inline bool finding_is_own_peer(const struct finding *finding)
 {
 	return finding->process.pid && finding->process.pid == finding->peer.process.pid &&
 	       !*finding->peer.host;
+}
+
+/* The one to lead with: the worst that is new, or else the worst. It may be empty. */
+static inline const struct site *finding_main_site(const struct finding *finding)
+{
+	for (size_t i = 0; i < finding->site_count; i++)
+		if (finding->sites[i].status == STATUS_NEW)
+			return &finding->sites[i];
+	return finding->sites;
 }
 
 #endif

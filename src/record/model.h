@@ -88,6 +88,8 @@ struct via {
 	struct hop {
 		uint32_t pid;
 		char comm[NAME_SIZE];
+		char over[2 * NAME_SIZE]; /* the Unix socket at which it was called */
+		bool other_clients;
 	} hops[VIA_HOPS];
 };
 
@@ -169,6 +171,7 @@ struct peer {
 	uint32_t unread_bytes;
 	uint32_t rcvlowat; /* if that was above the unread bytes, and not the default */
 	uint32_t read_us;  /* from then to its next read */
+	bool tunnel;	   /* its route to the sender goes through a TUN or TAP device */
 };
 
 struct start {
@@ -180,6 +183,7 @@ struct start {
 	const char *scope;  /* in words: "php (4121)", "the whole host" */
 	const char *filter; /* of a report, in words */
 	uint64_t min_us;
+	bool baseline;	  /* of --save-baseline, whose records have no time */
 	int64_t until_us; /* the run's end, where the source knows it ahead; never written */
 };
 

@@ -64,7 +64,9 @@ static bool has_other_waits(const void *object)
 }
 
 #define OWNER struct hop
-static const struct field hop_fields[] = { { NUMBER(pid) }, { TEXT(comm) }, { 0 } };
+static const struct field hop_fields[] = {
+	{ NUMBER(pid) }, { TEXT(comm) }, { TEXT(over) }, { FLAG(other_clients) }, { 0 },
+};
 #undef OWNER
 
 #define OWNER struct workload
@@ -118,6 +120,7 @@ static const struct field receiver_fields[] = {
 	{ FLAG(nodelay) },
 	{ FLAG(quickack) },
 	{ FLAG(nonblocking) },
+	{ FLAG(tunnel) },
 	{ FLAG(asleep) },
 	{ NUMBER(unread_bytes) },
 	{ NUMBER(rcvlowat) },
@@ -156,6 +159,7 @@ static const struct field start_fields[] = {
 	{ STRING(scope) },
 	{ STRING(filter) },
 	{ COUNT(min_us) },
+	{ FLAG(baseline) },
 	{ 0 },
 };
 #undef OWNER
@@ -398,6 +402,7 @@ static const struct field finding_fields[] = {
 	{ MERGED(process, process_fields) },
 	{ VALUE(SIZES, "pids", pids) },
 	{ FLAG(more_pids) },
+	{ TEXT(target) },
 	{ VIA },
 	{ KEY("peer"), MERGED(peer, peer_fields) },
 	{ VALUE(ENDPOINT, "service", service) },

@@ -200,20 +200,36 @@ const char *stack_place(const struct stack *stack, char text[PHRASE_SIZE])
 }
 
 /* With the caller, since one helper often makes the writes of many sites. */
-const char *stack_landmark(const struct stack *stack, char text[PHRASE_SIZE])
+const struct stack *stack_landmark_frames(const struct stack *stack, struct landmark *landmark)
 {
 	struct excerpt folded = stack_fold(stack);
 	size_t own = own_find(&folded, 0);
 
-	*text = '\0';
-	for (int i = 0; i < 2 && own < folded.count; i++, own = own_find(&folded, own + 1)) {
+	*landmark = (struct landmark){ .stack.frames = landmark->frames };
+	for (; landmark->stack.count < 2 && own < folded.count; own = own_find(&folded, own + 1)) {
+		struct frame *frame = &landmark->frames[landmark->stack.count];
+		char *text = landmark->functions[landmark->stack.count++];
+
+		*frame = *folded.frames[own];
 		/* A perf map has the line in the name. */
-		for (const char *at = folded.frames[own]->function; *at; at++)
+		for (const char *at = frame->function; *at; at++)
 			if (*at == ':' && isdigit((unsigned char)at[1]))
 				at += strspn(at + 1, "0123456789");
 			else if (!strchr(TIER_MARKS, *at))
 				ADD("%c", *at);
-		ADD(" %s;", folded.frames[own]->file);
+		frame->function = text;
+		frame->line = frame->inlined = 0;
 	}
+	return &landmark->stack;
+}
+
+const char *stack_landmark(const struct stack *stack, char text[PHRASE_SIZE])
+{
+	struct landmark landmark;
+
+	*text = '\0';
+	stack = stack_landmark_frames(stack, &landmark);
+	for (size_t i = 0; i < stack->count; i++)
+		ADD("%s %s;", stack->frames[i].function, stack->frames[i].file);
 	return text;
 }

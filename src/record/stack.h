@@ -29,7 +29,16 @@ bool stack_has_own(const struct stack *stack);
 /* "save_cart at cart.py:41, in checkout at views.py:88, through pymemcache" */
 const char *stack_place(const struct stack *stack, char text[PHRASE_SIZE]);
 
-/* The two innermost functions of the user's own, without their lines. "" if none has a name. */
+/* The two innermost functions of the user's own, without their lines. */
+struct landmark {
+	struct stack stack;
+	struct frame frames[2];
+	char functions[2][PHRASE_SIZE];
+};
+
+const struct stack *stack_landmark_frames(const struct stack *stack, struct landmark *landmark);
+
+/* The same as text to compare; "" if none has a name. */
 const char *stack_landmark(const struct stack *stack, char text[PHRASE_SIZE]);
 
 #endif

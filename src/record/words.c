@@ -1,5 +1,6 @@
 #include "record/words.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,7 +9,8 @@
 #include "record/round.h"
 #include "util/text.h"
 
-#define COMMAND_PIDS 8
+#define COMMAND_PIDS 48 /* as many as a phrase has room for */
+#define UNIT_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789@._-"
 #define ADD(text, ...) text_append(text, PHRASE_SIZE, __VA_ARGS__)
 
 const char *words_duration(uint64_t us, char text[DURATION_SIZE])
@@ -244,9 +246,17 @@ const char *words_delayed(const struct finding *finding, char text[PHRASE_SIZE])
 
 const char *words_via(const struct via *via, char text[PHRASE_SIZE])
 {
+	const char *shared = NULL;
+
 	*text = '\0';
-	for (size_t i = 0; via && i < via->count; i++)
-		ADD(text, "%s%s (%u)", i ? " > " : "", via->hops[i].comm, via->hops[i].pid);
+	for (const struct hop *hop = via ? via->hops : NULL; via && hop < via->hops + via->count;
+	     hop++) {
+		ADD(text, "%s%s%s%s", *text ? " > " : "", hop->comm, *hop->over ? ", over " : "",
+		    hop->over);
+		shared = shared ?: hop->other_clients ? hop->comm : NULL;
+	}
+	if (shared)
+		ADD(text, "; %s has other clients, so these calls may be theirs", shared);
 	return text;
 }
 
@@ -376,14 +386,25 @@ const char *words_objection(const struct finding *finding)
 }
 
 /* A process chooses its own name, so no name goes into a command that someone will paste. */
+const char *words_lasting_unit(const struct workload *workload)
+{
+	const char *unit = workload ? workload->unit : "";
+
+	/* A user can choose a unit's name too. A scope, or one of systemd-run, is not made again.
+	 */
+	return !strcmp(strrchr(unit, '.') ?: "", ".service") && isalnum((unsigned char)*unit) &&
+			       !unit[strspn(unit, UNIT_LETTERS)] && !text_starts(unit, "run-")
+		       ? unit
+		       : NULL;
+}
+
+/* A process chooses its own name, so no name goes into a command that someone will paste. */
 const char *words_command(const struct finding *finding, const char *command,
 			  char text[PHRASE_SIZE])
 {
-	snprintf(text, PHRASE_SIZE, "sudo nagleprobe %s", command);
-	if (finding->pids[COMMAND_PIDS])
-		ADD(text, " --port %u", finding->service.port);
-	for (size_t i = 0; !finding->pids[COMMAND_PIDS] && finding->pids[i]; i++)
-		ADD(text, "%s%u", i ? "," : " -p ", finding->pids[i]);
+	snprintf(text, PHRASE_SIZE, "sudo nagleprobe %s -p %s", command, finding->target);
+	for (size_t i = 0; !*finding->target && i < COMMAND_PIDS && finding->pids[i]; i++)
+		ADD(text, "%s%u", i ? "," : "", finding->pids[i]);
 	return text;
 }
 

@@ -34,7 +34,7 @@ const char *words_totals(const struct finding *finding, char text[PHRASE_SIZE]);
 /* "16 of 90 requests to :8000 waited for these: typically 350 ms, in up to 8 stalls", or "". */
 const char *words_delayed(const struct finding *finding, char text[PHRASE_SIZE]);
 
-/* "nginx (812) > php-fpm (4121)", or "" for NULL. */
+/* "nginx > php-fpm, over /run/php.sock", or "" for NULL. */
 const char *words_via(const struct via *via, char text[PHRASE_SIZE]);
 
 /* " in 28 of 30 stalls", or "" for all of them. */
@@ -64,6 +64,9 @@ const char *words_remote(const struct finding *finding, char text[PHRASE_SIZE]);
 
 /* Why TCP_NODELAY is not worth a trial on this finding; NULL if it is. */
 const char *words_objection(const struct finding *finding);
+
+/* Its unit, if that outlasts a restart and its name is safe in a command; or NULL. */
+const char *words_lasting_unit(const struct workload *workload);
 
 /* "sudo nagleprobe try -p 4121" */
 const char *words_command(const struct finding *finding, const char *command,

@@ -337,12 +337,14 @@ static enum outcome read_record(struct decoder *decoder, struct members *members
 {
 	struct record *record = &decoder->parcel->record;
 	json_object *time = member_take(members, "time");
+	enum outcome outcome;
 
-	if (!time)
-		return missing(decoder, "time");
-	if (!string_of(time) || !timestamp_parse(string_of(time), &record->time_us))
+	if (time && (!string_of(time) || !timestamp_parse(string_of(time), &record->time_us)))
 		return invalid(decoder, "time", time, "an RFC 3339 time");
-	return read_fields(decoder, record_fields[record->type], members, record);
+	outcome = read_fields(decoder, record_fields[record->type], members, record);
+	if (record->type == RECORD_START)
+		decoder->is_baseline = record->start.baseline;
+	return time || decoder->is_baseline ? outcome : missing(decoder, "time");
 }
 
 /* Looked at before all else in a start record, since a newer schema may have changed the rest. */

@@ -28,6 +28,7 @@ struct decoder {
 	struct parcel *parcel;
 	/* Hears of each thing that is passed over; `what` is "field", "record type" or a key. */
 	void (*unknown)(struct decoder *decoder, const char *what, const char *name);
+	bool is_baseline;		   /* the last start said so */
 	char problem[DECODE_PROBLEM_SIZE]; /* set with the last three statuses */
 };
 

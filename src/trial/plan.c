@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <unistd.h>
 
+#include "live/census.h"
 #include "record/words.h"
 #include "util/text.h"
 
@@ -98,6 +99,7 @@ void plan_make(struct plan *plan, struct findings *named, struct findings *unnam
 	}
 	for (size_t rank = 0, count = findings_rank(unnamed, half_us); rank < count; rank++) {
 		findings_get(unnamed, rank, &finding);
+		census_name(&finding);
 		finding_pass_on(plan, &finding);
 	}
 }

@@ -30,6 +30,7 @@ enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_STALLED };
 /* One line on standard error. Control characters in it are escaped. */
 void log_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void log_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#define log_note log_error /* which adds no word of its own */
 
 /* These exit with a message when memory runs out. xalloc() zeroes. */
 void *must(void *allocated) __attribute__((returns_nonnull));

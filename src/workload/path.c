@@ -99,3 +99,27 @@ void workload_parse_path(const struct np_cgroup_event *event, struct workload *w
 			take_unit(name, workload);
 	}
 }
+
+void workload_of_process(int pid, struct workload *workload)
+{
+	char line[4096], pod_uid[POD_UID_SIZE];
+	FILE *lines;
+
+	snprintf(line, sizeof(line), "/proc/%d/cgroup", pid);
+	lines = fopen(line, "re");
+	*workload = (struct workload){};
+	while (lines && !*workload->container_id && fgets(line, sizeof(line), lines)) {
+		struct np_cgroup_event path = {};
+		struct workload found;
+
+		line[strcspn(line, "\n")] = '\0';
+		for (char *name; path.depth < NP_CGROUP_DEPTH && (name = strrchr(line, '/'));
+		     *name = '\0')
+			snprintf(path.names[path.depth++], NP_CGROUP_NAME_LEN, "%s", name + 1);
+		workload_parse_path(&path, &found, pod_uid);
+		if (*found.container_id || !*workload->unit)
+			*workload = found;
+	}
+	if (lines)
+		fclose(lines);
+}

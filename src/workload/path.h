@@ -11,4 +11,7 @@
 void workload_parse_path(const struct np_cgroup_event *event, struct workload *workload,
 			 char pod_uid[POD_UID_SIZE]);
 
+/* The same from /proc, by the first hierarchy that tells most. */
+void workload_of_process(int pid, struct workload *workload);
+
 #endif

@@ -22,10 +22,10 @@ MACHINES = {
     "host/tracepoint": [*WORKLOADS, "minute", "footprint", "storm", "start", "captures"],
     "6.12/fentry": [*WORKLOADS, "minute", "footprint", "storm", "profile"],
     "6.12/tracepoint": [*WORKLOADS, "minute", "profile"],
-    "6.12/kprobe": ["pingpong", "nodelay", "redis", "iperf3", "stream", "minute"],
+    "6.12/kprobe": ["pingpong", "nodelay", "unix", "redis", "iperf3", "stream", "minute"],
 }
 PYTHON, STACK_TRACERS = {"python", "pysoon", "pystall"}, {"pid", "stack"}
-PINGPONG = {"pingpong", "nodelay"}
+PINGPONG, PAIRS = {"pingpong", "nodelay"}, {("rules", "churn"), ("other", "unix")}
 
 
 def parse_arguments():
@@ -46,7 +46,7 @@ def plan_for(machine, arguments, names):
     for tracer in arguments.tracer or TRACERS:
         brief = machine.is_guest and not arguments.workload and tracer not in ("empty", "serve")
         wanted = [name for name in names
-                  if name in PINGPONG or not brief or (tracer, name) == ("rules", "churn")]
+                  if name in PINGPONG or not brief or (tracer, name) in PAIRS]
         if not arguments.workload:
             wanted = [name for name in (names if tracer in STACK_TRACERS else wanted)
                       if (name in PYTHON) == (tracer in STACK_TRACERS) or name == "pingpong"]

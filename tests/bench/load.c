@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -89,6 +90,20 @@ static void begin_asking(struct run *run)
 	dial(run);
 }
 
+/* Over an accepted socket, which costs a tracer more than one of a pair. */
+static void begin_unix(struct run *run)
+{
+	struct sockaddr_un address = { AF_UNIX, "\0load" };
+	int listener = (int)check(socket(AF_UNIX, SOCK_STREAM, 0), "socket");
+
+	check(bind(listener, (struct sockaddr *)&address, sizeof(address)), "bind");
+	check(listen(listener, 1), "listen");
+	if (check(fork(), "fork") == 0)
+		answer_for_ever(listener);
+	run->client = (int)check(socket(AF_UNIX, SOCK_STREAM, 0), "socket");
+	check(connect(run->client, (struct sockaddr *)&address, sizeof(address)), "connect");
+}
+
 static void ask(struct run *run)
 {
 	check(write(run->client, bytes, REQUEST_BYTES), "write");
@@ -128,6 +143,7 @@ static void write_small(struct run *run)
 static const struct workload workloads[] = {
 	{ "pingpong", begin_asking, ask, false },
 	{ "nodelay", begin_asking, ask, true },
+	{ "unix", begin_unix, ask, false },
 	{ "churn", begin_asking, ask_anew, false },
 	{ "stream", begin_stream, write_small, false },
 };
@@ -194,5 +210,6 @@ int main(int argc, char **argv)
 	for (size_t i = 0; valid && i < sizeof(workloads) / sizeof(*workloads); i++)
 		if (!strcmp(argv[1], workloads[i].name))
 			return measure(&workloads[i], count, slices);
-	errx(2, "usage: load pingpong|nodelay|stream|churn COUNT SLICES (1 to %d)", MAX_SLICES);
+	errx(2, "usage: load pingpong|nodelay|unix|stream|churn COUNT SLICES (1 to %d)",
+	     MAX_SLICES);
 }

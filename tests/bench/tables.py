@@ -14,7 +14,8 @@ COLUMNS = {HOST: "Wall time, tracepoint", "6.12/tracepoint": "Instructions, trac
 # Tracer, workload, and the most time or the least throughput that it may have against bare.
 TARGETS = [("serve", "pingpong", 1.009), ("serve", "nodelay", 1.009), ("serve", "redis", 0.99),
            ("serve", "iperf3", 0.99), ("serve", "stream", 0.99), ("serve", "churn", 0.95),
-           ("other", "pingpong", 1.05), ("explain", "pingpong", "tcpdump"),
+           ("other", "pingpong", 1.05), ("other", "unix", 1.06),
+           ("explain", "pingpong", "tcpdump"),
            ("rules", "pingpong", 1.001), ("rules", "churn", 0.971)]
 MINUTE_TARGETS = [("a harmless stream", "pingpong", 1.009),
                   ("a program that stalls", "pingpong", 1.03),

@@ -51,6 +51,8 @@ WORKLOADS = {
                          as_throughput=False),
     "nodelay": Workload("Ping-pong, TCP_NODELAY", "round trip", load("nodelay"), 10000, 1000,
                         as_throughput=False),
+    "unix": Workload("Ping-pong, Unix socket", "round trip", load("unix"), 10000, 1000,
+                     as_throughput=False),
     "redis": Workload("Redis", "request", "redis-benchmark -t set -c 20 --csv -n {}", 8000, 20000,
                       redis_cost, "redis-server --bind 127.0.0.1 --save '' --hz 1"),
     "stream": Workload("Small writes", "write", load("stream"), 200000, 20000),

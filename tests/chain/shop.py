@@ -3,6 +3,8 @@
     shop.py cache
     shop.py threads|asyncio|pool [job]     `job` stalls in the background, for no request
     shop.py customers COUNT SECONDS CALLS...
+    shop.py local NAME                     listens on a Unix socket
+    shop.py visitor NAME COUNT             calls that from a bound socket
 
 A request is one byte: how many calls to make. Customers print that, and how long each took.
 """
@@ -24,8 +26,8 @@ def spawn(function, *arguments):
     return thread
 
 
-def serve(address, handle):
-    listener = socket.create_server(address)
+def serve(address, handle, family=socket.AF_INET):
+    listener = socket.create_server(address, family=family)
     print("ready", flush=True)
     while True:
         spawn(handle, listener.accept()[0])
@@ -99,10 +101,26 @@ def customer(seconds, calls):
         time.sleep(0.01)
 
 
+def visitor(name, count):
+    """From its eighth request on, it has stalls of its own too."""
+    link = socket.socket(socket.AF_UNIX)
+    link.bind("")
+    link.connect(f"\0{name}")
+    for number in range(count):
+        link.send(b"\1")
+        link.recv(1)
+        call_cache(number > 6)
+        print(number, flush=True)
+
+
 def main(kind, *rest):
     if kind == "customers":
         for _ in range(int(rest[0])):
             spawn(customer, float(rest[1]), list(map(int, rest[2:])))
+    elif kind == "local":
+        serve(f"\0{rest[0]}", in_its_thread, socket.AF_UNIX)
+    elif kind == "visitor":
+        visitor(rest[0], int(rest[1]))
     elif kind == "cache":
         serve(CACHE, cache)
     elif kind == "asyncio":

@@ -1,8 +1,10 @@
 """--baseline: what is new, known and gone."""
+import re
+
 import pytest
 
 from harness import Conversation, two_writes
-from recordings import at, findings, of_type, replay, report, run, save, stall
+from recordings import at, encode, findings, of_type, replay, report, run, save, stall
 
 pytestmark = pytest.mark.unit
 ACTIVITY = {"type": "activity", "time": at(9), "pid": 77, "comm": "php", "role": "client",
@@ -70,6 +72,40 @@ def test_a_bad_baseline_is_refused_and_nothing_is_overwritten(tmp_path):
     assert "can't read" in report("--baseline", tmp_path / "no", good, "-o", kept, status=1).stderr
     assert "overwrite" in report("--baseline", kept, good, "-o", kept, status=2).stderr
     assert kept.read_bytes() == good.read_bytes()
+
+
+def test_a_saved_baseline_has_only_what_tells_bugs_apart(tmp_path):
+    def saved(*records, **where):
+        report("--save-baseline", tmp_path / "saved", "-", stdin=encode(run(*records, **where)))
+        return (tmp_path / "saved").read_text()
+
+    bugs = [stall(1, **stack("save", 41)), stall(2, **stack("audit", 7)), stall(3, **OTHER)]
+    text = saved(*bugs, stall(4, comm="logger", impact="harmless"))
+    assert len(text.splitlines()) == 5 and not re.search('time"|pid|host|10\\.0|41', text)
+    assert text == saved(stall(1, **OTHER, remote="10.9.9.9:11211", impact="blocking"),
+                         stall(2, pid=5, **stack("audit", 9)), stall(3, **stack("save", 1)),
+                         stall(4, **stack("save", 2)), host="web-2")
+    for more, status in ([], 0), ([stall(4, **stack("pay", 3))], 3):
+        done = report("--baseline", tmp_path / "saved", "--min", "10ms", "--fail-on-stall", "-",
+                      stdin=encode(run(*bugs, *more)), status=status)
+        assert len(done.stderr.splitlines()) == 1 and "Before" not in done.stdout
+    assert re.match("nagleprobe: failed: 1 new stall in php .* at pay at cart.py:3", done.stderr)
+
+
+VIA = {"via": [{"pid": 1, "comm": "nginx"}, {"pid": 4121, "comm": "php"}]}
+
+
+@pytest.mark.parametrize("records, gate, status, says", [
+    ([], "", 0, "passed: no stalls, but no TCP write was seen"),
+    ([stall(1, impact="harmless")], "=all", 0, "passed: the only stalls were harmless"),
+    ([stall(1, **VIA)], "", 0, "passed: the only stalls were down the chain, in php; --fail"),
+    ([stall(1, **VIA)], "=all", 3, "failed: 1 stall in php"),
+    ([stall(1), stall(2, **OTHER)], "", 3, "; and 1 more finding"), ([], "=some", 2, "use all")])
+def test_a_gate_gives_its_reason_whatever_the_output(tmp_path, records, gate, status, says):
+    done = report("--json", "-o", tmp_path / "out", f"--fail-on-stall{gate}", "-",
+                  stdin=encode(run(*records)), status=status)
+    [line] = done.stderr.splitlines()
+    assert says in line
 
 
 @pytest.mark.parametrize("scope", ["command", "netns"])

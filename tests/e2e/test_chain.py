@@ -12,9 +12,9 @@ import pytest
 from harness import TREE, Conversation, read_records, rounds
 from harness.guest import CACHE
 from recordings import report
+from stock import FOLDER, held_line
 
 pytestmark = pytest.mark.machines("host")
-FOLDER = TREE / "tests/chain"
 SHOP = ["/usr/bin/python3", FOLDER / "shop.py"]
 
 
@@ -72,11 +72,6 @@ def assert_priced(trace, requests, port, error=0.1):
     assert sum(request["delayed_us"] for request in trace.of_type("request")) / 1000 == (
         pytest.approx(sum(slow) - usual * len(slow), rel=error))
     return finding
-
-
-def held_line(name):
-    lines = (FOLDER / name).read_text().splitlines()
-    return next(f"{name}:{number}" for number, line in enumerate(lines, 1) if "held write" in line)
 
 
 def test_nginx_leads_to_the_line_of_php_and_its_price(machine, netns):
@@ -215,3 +210,33 @@ def test_where_the_chain_leaves_the_host_is_said(machine, netns, is_here):
     text = report(machine.trace("--", *words).finish().path).stdout
     assert ("leave this host" in text) != is_here
     assert ("workload at 10.0.0.2:" if is_here else "bash > 10.99.0.2:5432") in text
+
+
+@pytest.mark.parametrize("strangers", [0, 1])
+def test_a_hop_that_has_other_clients_is_said_to(machine, netns, strangers):
+    start_shop(machine, netns, *SHOP, "threads")
+    if strangers:
+        machine.start(*netns.enter, *SHOP, "customers", 1, 60, 1).wait_until(
+            lambda: netns.shell("ss -Ht dport = 7000").stdout, "call")
+    trace = machine.trace("--", *netns.enter, *SHOP, "customers", 1, 0.6, 1 - strangers).finish()
+    [finding] = trace.of_type("finding")
+    assert finding["via"][1].get("other_clients", False) == strangers
+    assert ("may be theirs" in " ".join(report(trace.path).stdout.split())) == strangers
+
+
+@pytest.mark.machines("host", "6.12/fentry", "6.12/kprobe", "5.10/fentry", "arm64-6.1/kprobe")
+def test_a_unix_socket_is_followed_from_its_client_only(machine, netns):
+    start(machine, netns, *SHOP, "cache", port=7000)
+    apps = [machine.start(*netns.enter, *SHOP, "local", name) for name in ("shop", "other")]
+    for app in apps:
+        app.wait_for("^ready")
+    # One that is bound has an address too, as an accepted socket does.
+    bound = machine.start(*netns.enter, *SHOP, "visitor", "other", 10000)
+    bound.wait_for("^1$")
+    trace = machine.trace("--", *netns.enter, *SHOP, "visitor", "shop", 6).finish()
+    assert {stall["pid"] for stall in trace.stalls()} == {apps[0].pid}
+    assert [(hop["comm"], hop.get("over")) for hop in trace.of_type("finding")[0]["via"]] == [
+        ("python3", None), ("python3", "@shop")]
+    with machine.trace("-p", apps[1].pid) as trace:
+        trace.process.wait_until(lambda: len(trace.stalls()) > 8, "stalls")
+    assert {stall["pid"] for stall in trace.stalls()} == {apps[1].pid}

@@ -40,7 +40,7 @@ static const struct round steps = {
 
 static const struct peer peer = { PROCESS, "db-1", 43000, REASON_PROMPT_REPLY,
 				  true,	   true,   true,  true,
-				  100,	   150,	   70 };
+				  100,	   150,	   70,	  true };
 static struct parcel parcel;
 
 static char *to_json(const struct record *record)

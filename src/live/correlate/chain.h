@@ -8,6 +8,7 @@
 struct chain;
 
 void chain_add(struct chain **chain, const struct np_hop_event *event);
+void chain_share(struct chain *chain, uint32_t pid);
 void chain_free(struct chain **chain);
 
 /* Fills in the way to a process, and returns it. */

@@ -324,6 +324,10 @@ void correlator_add(struct correlator *correlator, const struct np_header *event
 		add_exchange(correlator, body);
 	else if (event->type == NP_EVENT_HOP)
 		add_hop(correlator, body);
+	else if (event->type == NP_EVENT_UNIX_HOP)
+		chain_add(&correlator->emitter.chain, body);
+	else if (event->type == NP_EVENT_SHARED)
+		chain_share(correlator->emitter.chain, event->seq);
 	else if (event->type == NP_EVENT_WAIT)
 		emit_wait(&correlator->emitter, body);
 }

@@ -66,6 +66,7 @@ static void peer_fill(const struct emitter *emitter, const struct incident *inci
 	emit_identify(emitter, &reader, &peer->process, workload);
 	peer->nodelay = incident->resume.flags & NP_RESUME_NODELAY;
 	peer->nonblocking = incident->resume.flags & NP_RESUME_NONBLOCKING;
+	peer->tunnel = incident->resume.flags & NP_RESUME_TUNNEL;
 	peer->asleep = incident->resume.flags & NP_RESUME_ASLEEP;
 	peer->unread_bytes = incident->resume.unread_bytes;
 	if (incident->resume.rcvlowat > MAX(peer->unread_bytes, 1))

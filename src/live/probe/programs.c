@@ -44,7 +44,9 @@ static bool targets_find(const struct object *object, char problem[PROBE_PROBLEM
 enum stage { CALIBRATES, MARKS, CLOSES, FOLLOWS, BEGINS, ENTERS, STAGES };
 
 /* clang-format off */
-enum purpose { ALWAYS, PIDS, STACK, SENTINELS, WAITS, OPTIONS, STAND_IN, TRIAL, EXPLAIN, SEGMENTS };
+enum purpose {
+	ALWAYS, PIDS, CALLS, STACK, SENTINELS, WAITS, OPTIONS, STAND_IN, TRIAL, EXPLAIN, SEGMENTS
+};
 
 #define IN_SPELLS 1   /* where there are sentinels, it is attached only then */
 #define SEES_WRITES 2 /* so a run that is skipped can hide a stall whole */
@@ -69,6 +71,7 @@ static const struct hook {
 	{ "np_departure6",  FOLLOWS,    SEGMENTS,  .loss = "outgoing IPv6 segments" },
 	{ "np_arrival",     FOLLOWS,    ALWAYS,    .traits = 0 },
 	{ "np_read",        FOLLOWS,    ALWAYS,    IN_SPELLS, .loss = "the receiver's process" },
+	{ "np_unix_read",   FOLLOWS,    CALLS,     .loss = "calls over Unix sockets" },
 	{ "np_xmit",        FOLLOWS,    ALWAYS,    .traits = IN_SPELLS },
 	{ "np_wakeup",      FOLLOWS,    ALWAYS,    IN_SPELLS, .loss = "corks that end on a timer" },
 	{ "np_option",      FOLLOWS,    OPTIONS,   .loss = "uses of TCP_QUICKACK" },
@@ -97,6 +100,7 @@ static bool is_needed(const struct object *object, const struct hook *hook, bool
 	const bool needs[] = {
 		[ALWAYS] = true,
 		[PIDS] = object->settings.kinds & NP_BY_PID,
+		[CALLS] = has->calls && object->settings.kinds == NP_BY_PID,
 		[STACK] = has->stack,
 		[SENTINELS] = has->sentinels,
 		[WAITS] = has->waits,

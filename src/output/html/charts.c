@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "output/html/text.h"
 #include "record/words.h"
@@ -45,6 +46,22 @@ void charts_init(struct charts *charts, int64_t first_us, int64_t last_us)
 	*charts = (struct charts){ .step_us = choose_step(last_us - first_us) };
 	charts->first_us = first_us - first_us % charts->step_us;
 	charts->time_count = (last_us - charts->first_us) / charts->step_us + 1;
+}
+
+/* A live run's end is not known ahead, so its bars are merged in pairs as it goes on. */
+void charts_extend(struct charts *charts, int64_t last_us)
+{
+	while (last_us - charts->first_us >= charts->step_us * TIME_BARS) {
+		for (size_t i = 1; i < TIME_BARS; i++) {
+			for (size_t kind = 0; kind < EVIDENCE_COUNT; kind++)
+				charts->times[i / 2].stalls[kind] += charts->times[i].stalls[kind];
+			charts->times[i] = (struct bar){};
+		}
+		charts->step_us *= 2;
+		charts->time_count = (charts->time_count + 1) / 2;
+	}
+	charts->time_count = MAX((int64_t)charts->time_count,
+				 (last_us - charts->first_us) / charts->step_us + 1);
 }
 
 static int64_t clamp(int64_t value, int64_t low, int64_t high)

@@ -22,6 +22,7 @@ struct charts {
 };
 
 void charts_init(struct charts *charts, int64_t first_us, int64_t last_us);
+void charts_extend(struct charts *charts, int64_t last_us);
 void charts_add(struct charts *charts, const struct record *record);
 void charts_print(FILE *out, const struct charts *charts);
 

@@ -285,9 +285,11 @@ static void html_put(struct sink *sink, const struct record *record)
 	bool has_room = record->type != RECORD_STALL && ftell(comparisons) < COMPARISONS_BYTES;
 
 	leads_add(&html->leads, record);
+	if (record->type != RECORD_START && record->time_us > html->last_us)
+		charts_extend(&html->charts, html->last_us = record->time_us);
 	if (record->type == RECORD_START) {
 		html->first_us = record->time_us;
-		html->last_us = record->start.until_us;
+		html->last_us = record->start.until_us ?: record->time_us;
 		charts_init(&html->charts, html->first_us, html->last_us);
 		put_start(html, &record->start);
 	} else if (record->type == RECORD_STALL) {

@@ -4,7 +4,6 @@
 
 #include "record/stream.h"
 
-/* The start record's `until_us` bounds the chart of stalls over time. */
 struct sink *html_sink_new(FILE *stream);
 
 #endif

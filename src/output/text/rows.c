@@ -49,13 +49,10 @@ static bool is_placed(const struct stack *stack)
 
 const char *row_place(const struct finding *finding, char line[SENTENCE_SIZE])
 {
-	const struct site *site = finding->sites;
+	const struct site *site = finding_main_site(finding);
 	char place[PHRASE_SIZE];
 
 	*line = '\0';
-	for (size_t i = finding->site_count; i--;)
-		if (finding->sites[i].status == STATUS_NEW)
-			site = &finding->sites[i];
 	if (finding->stack_note && !is_placed(site->stack))
 		return finding->stack_note;
 	if (finding->site_count)

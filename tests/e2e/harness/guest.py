@@ -23,6 +23,7 @@ class Kernel:
     package: str
     arch: str = "amd64"
     suite: str = "bookworm"
+    has_systemd: bool = False
 
 
 NEW_VIRTIOFSD = "/usr/libexec/virtiofsd"
@@ -33,6 +34,7 @@ KERNELS = {
     "6.12": Kernel("linux-image-6.12-cloud-amd64"),
     "6.12-rt": Kernel("linux-image-6.12-rt-amd64"),
     "arm64-6.1": Kernel("linux-image-cloud-arm64", "arm64"),
+    "systemd": Kernel("linux-image-6.12-cloud-amd64", has_systemd=True),
 }
 
 
@@ -106,7 +108,7 @@ class Guest(System):
                     "cgroup.memory=nokmem softlockup_panic=1 watchdog_thresh=30 "
                     "sysctl.kernel.panic_on_rcu_stall=1 rcupdate.rcu_cpu_stall_timeout=60 "
                     f"np_root={root} np_tree={TREE} np_kernel={self.image} np_shared={folder} "
-                    f"np_agent={self.build}/tests/agent")
+                    f"np_agent={self.build}/tests/agent np_systemd={kernel.has_systemd:d}")
         self._qemu = self._launch([
             *command, "-smp", "2", "-m", MEMORY, "-nodefaults", "-display", "none", "-no-reboot",
             "-serial", "stdio", "-kernel", self.image / "vmlinuz", "-append", settings,

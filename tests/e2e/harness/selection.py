@@ -9,8 +9,10 @@ from xdist.scheduler import LoadScopeScheduling
 from .system import TREE
 
 MACHINES = ["host/tracepoint", "6.12/fentry", "6.12/kprobe", "6.12/tracepoint", "arm64-6.1/kprobe",
-            "6.1/fentry", "6.1/kprobe", "5.10/fentry", "6.12-rt/fentry", "newest/fentry"]
-SELDOM = ["6.12/tracepoint", "6.1/fentry", "6.1/kprobe", "6.12-rt/fentry", "newest/fentry"]
+            "6.1/fentry", "6.1/kprobe", "5.10/fentry", "6.12-rt/fentry", "newest/fentry",
+            "systemd/fentry"]
+SELDOM = ["6.12/tracepoint", "6.1/fentry", "6.1/kprobe", "6.12-rt/fentry", "newest/fentry",
+          "systemd/fentry"]
 GROUPS = {"host": "host/*", "guests": "[!h]*", "x86": "[!a]*", "x86-guests": "[!ha]*"}
 RECORDED = [f"{name}/recorded" for name in MACHINES[:3]]
 BUSIEST = "6.12"
@@ -46,6 +48,8 @@ def live_machines(item):
         return []
     able = matching(marker.args if marker else ["*"] if core else
                     ["x86"] if option.machine else MACHINES[:2])
+    if not (marker and "systemd/fentry" in marker.args):
+        able = [name for name in able if name != "systemd/fentry"]
     for excluded in item.iter_markers("not_on"):
         able = [name for name in able if name not in matching(excluded.args)]
     if option.machine or option.all or option.release:

@@ -1,0 +1,19 @@
+/* The processes that run now: from what a user calls them to their PIDs, and back. */
+#ifndef NP_LIVE_CENSUS_H
+#define NP_LIVE_CENSUS_H
+
+#include "live/probe/config.h"
+#include "record/finding.h"
+
+#define CONTAINER_ID_LEAST 12
+
+/*
+ * Adds the processes of a name, a unit, a ":PORT" or a container's id, but for those that descend
+ * from another of them. Says what it found, or why it returns false.
+ */
+bool census_find(const char *word, struct scope *scope);
+
+/* Sets its `target`, if a unit, a container or a parent stands for its processes and no others. */
+void census_name(struct finding *finding);
+
+#endif
