@@ -34,10 +34,14 @@ TRACEPOINT(inet_sock_set_state) int BPF_PROG(np_state, struct sock *sk, int olds
 	return 0;
 }
 
+/* Newer kernels also trace a try that sent nothing, and give its error as a third argument. */
 TRACEPOINT(tcp_retransmit_skb) int BPF_PROG(np_retransmit, struct sock *sk, struct sk_buff *skb)
 {
 	struct tcp_sock *tp = tcp_of(sk);
 
+	if (bpf_core_field_exists(((struct trace_event_raw_tcp_retransmit_skb *)0)->err) &&
+	    (int)((volatile __u64 *)ctx)[2])
+		return 0;
 	if (HOOKS_ENABLED && tp)
 		on_retransmit(tp, skb);
 	return 0;

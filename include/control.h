@@ -59,7 +59,7 @@ struct np_features {
 	__u8 options;	/* what programs set with setsockopt() */
 	__u8 connects;	/* a connection is followed from its handshake */
 	__u8 calls;	/* whom the processes in scope call */
-	__u8 requests;	/* which request a stall holds up */
+	__u8 requests;	/* how long exchanges take, and which a stall holds up */
 };
 
 /* Fixed before loading, so the verifier removes the code of every feature that is off. */

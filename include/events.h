@@ -185,17 +185,18 @@ struct np_resume_event {
 	char sender[NP_COMM_LEN]; /* the same */
 };
 
-#define NP_RESUME_IN_SCOPE 0x01	     /* this end is traced, not only some traced end's peer */
-#define NP_RESUME_SENDER_TRACED 0x02 /* had the sender held data, it would be reported */
-#define NP_RESUME_SENDER_FREE 0x04   /* the sender is known to have held nothing */
-#define NP_RESUME_NODELAY 0x08	     /* TCP_NODELAY is set here, on the receiver */
-#define NP_RESUME_QUICKACK_ON 0x10   /* the program last set TCP_QUICKACK to non-zero */
-#define NP_RESUME_QUICKACK_OFF 0x20  /* ...or to zero */
-#define NP_RESUME_ASLEEP 0x40	     /* a task was waiting on the socket */
-#define NP_RESUME_NO_DATA 0x80	     /* sent at the firing: arrivals can't be seen in this state */
-#define NP_RESUME_SENDER_FULL 0x100  /* at the timer, the sender was waiting for buffer space */
-#define NP_RESUME_NONBLOCKING 0x200  /* the socket has O_NONBLOCK, as an event loop's do */
-#define NP_RESUME_TUNNEL 0x400	     /* its route goes through a TUN or TAP device */
+#define NP_RESUME_IN_SCOPE 0x01	      /* this end is traced, not only some traced end's peer */
+#define NP_RESUME_SENDER_TRACED 0x02  /* had the sender held data, it would be reported */
+#define NP_RESUME_SENDER_FREE 0x04    /* the sender is known to have held nothing */
+#define NP_RESUME_NODELAY 0x08	      /* TCP_NODELAY is set here, on the receiver */
+#define NP_RESUME_QUICKACK_ON 0x10    /* the program last set TCP_QUICKACK to non-zero */
+#define NP_RESUME_QUICKACK_OFF 0x20   /* ...or to zero */
+#define NP_RESUME_ASLEEP 0x40	      /* a task was waiting on the socket */
+#define NP_RESUME_NO_DATA 0x80	      /* sent at the firing: arrivals can't be seen in this state */
+#define NP_RESUME_SENDER_FULL 0x100   /* at the timer, the sender was waiting for buffer space */
+#define NP_RESUME_NONBLOCKING 0x200   /* the socket has O_NONBLOCK, as an event loop's do */
+#define NP_RESUME_TUNNEL 0x400	      /* its route goes through a TUN or TAP device */
+#define NP_RESUME_SENDER_QUEUED 0x800 /* at the timer, a window was keeping its bytes */
 
 /* The process that read the data of an NP_EVENT_RESUME. */
 struct np_reader_event {
@@ -266,6 +267,10 @@ struct np_traffic {
 	__u32 exchanges; /* runs of writes, with a read between them */
 	__u32 sndbuf;	 /* if the program set it, and has filled it */
 	__u64 sndbuf_limited_us;
+	__u64 answered; /* of the exchanges; the next two are of these */
+	__u64 total_ns;
+	__u64 held_ns;	 /* at either end, in holds of any length */
+	__u64 window_us; /* that either end waited for the other's window */
 };
 
 #define NP_TRAFFIC_SERVED 0x01 /* accepted further down a chain, and so only counted */
@@ -294,8 +299,8 @@ struct np_exchange_event {
 #define NP_EXCHANGE_CHANGED 0x01 /* the trial's TCP_NODELAY is on */
 #define NP_EXCHANGE_CLEARED 0x02 /* its program turned the option off after it connected */
 #define NP_EXCHANGE_STREAM 0x04	 /* none: NP_TRAFFIC_WRITES writes have gone by with no read */
-#define NP_EXCHANGE_SLOW 0x08	 /* to the first byte of its reply */
-#define NP_EXCHANGE_DELAYED 0x10 /* the same. It waited for its thread's last `head.seq` stalls */
+#define NP_EXCHANGE_SAMPLE 0x08	 /* it stands for `head.seq` like it */
+#define NP_EXCHANGE_DELAYED 0x10 /* it waited for its thread's last `head.seq` stalls */
 
 /* The first read by a process of a call from further up the chain. The tuple is the caller's. */
 struct np_hop_event {
@@ -322,7 +327,10 @@ struct np_wait_event {
 	__u64 waited_ns;
 	__u32 kind;
 	__u16 retransmits;
-	__u16 listener_full;
+	__u8 listener_full;
+	__u8 unanswered;	    /* a connect that was given up */
+	struct np_tuple peer_tuple; /* of a client on this host that the scope selects */
+	char peer[NP_COMM_LEN];
 };
 
 /* A cgroup's path, read while its process was alive. `head.seq` is its id. */

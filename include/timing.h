@@ -37,7 +37,7 @@
 #define NEAR_RTT_US           MS           /* under it, the path adds nothing that matters */
 #define SNDBUF_LIMITED_US     (100 * MS)   /* a shorter wait for the send buffer is no finding */
 #define CLOSED_WINDOW_US      (50 * MS)    /* a reader that keeps up can be away for less */
-#define SLOW_EXCHANGE_US      (10 * MS)    /* a quicker one is not worth an event */
+#define SLOW_EXCHANGE_US      (10 * MS)    /* quicker ones are only sampled */
 
 /* A capture has no socket to read, so it goes by how soon data follows a late ACK. */
 #define CAPTURED_LEAST_US     (15 * MS)    /* a shorter delay can't be told from a busy host */

@@ -165,6 +165,7 @@ struct sock {
 	struct sock_cgroup_data sk_cgrp_data;
 	struct timer_list tcp_retransmit_timer;
 	struct pid *sk_peer_pid;
+	int sk_err;
 };
 
 struct sockaddr_un {
@@ -262,6 +263,10 @@ struct tcp_sock {
 	__u64 bytes_retrans;
 	__u32 total_retrans;
 	_Bool is_mptcp;
+};
+
+struct trace_event_raw_tcp_retransmit_skb {
+	int err;
 };
 
 struct socket {

@@ -1,5 +1,5 @@
 /*
- * Ties a stall to the request that it holds up, and times slow exchanges.
+ * Ties a stall to the request that it holds up.
  *
  * Only a thread that does one thing at a time is sure: it has read a request, it sleeps on the
  * socket that stalls and on no other, nothing watches the request's socket meanwhile, as an event
@@ -12,13 +12,13 @@
 
 /* Written by its thread, or while that sleeps. One thread can push out another. */
 struct serving {
-	__u64 outer;  /* the accepted socket that it read last; 0 once answered */
+	__u64 outer;  /* the accepted socket that it read last */
 	__u64 latest; /* the socket that it used last */
-	__u64 came_us;
 	__u32 thread;
 	__u32 first_seq; /* of `outer`, whose address can pass to another */
-	__u32 write_seq;
-	__u32 stalls;
+	__u32 write_seq; /* after this thread's last read or write there */
+	__u32 stalls;	 /* since then */
+	__u32 rcv_nxt;	 /* there, at the end of the last of those */
 };
 
 MAP(servings, ARRAY, __u32, struct serving, SIZED_BY_USER);
@@ -26,45 +26,6 @@ MAP(servings, ARRAY, __u32, struct serving, SIZED_BY_USER);
 static __always_inline struct serving *serving_of(__u32 thread)
 {
 	return bpf_map_lookup_elem(&servings, &(__u32){ thread % NP_THREADS });
-}
-
-/* In the context of a process that uses the socket. */
-VERIFIED_ONCE int request_report(__u64 address, __u64 took_us, __u32 flags, __u32 stalls)
-{
-	struct socket_state *state = table_get(address);
-	struct np_exchange_event *event =
-		state ? event_open(sizeof(*event), NP_EVENT_EXCHANGE, state->fixed.id, stalls,
-				   bpf_ktime_get_ns())
-		      : NULL;
-
-	if (!event)
-		return 0;
-	event->tuple = state->fixed.tuple;
-	event->writer = state->sender.hold.writer;
-	event->writer.tid = current_tid();
-	event->took_ns = NS(took_us);
-	event->flags = flags;
-	event_send(event);
-	return 0;
-}
-
-static __always_inline bool may_be_slow(__s32 ticks)
-{
-	return ticks > 0 && (ticks + 1ULL) * config.tick_us > SLOW_EXCHANGE_US;
-}
-
-/* TCP's times of the last data are in jiffies. Its finer ones are better, if they agree. */
-static __always_inline void reply_time(struct tcp_sock *tp)
-{
-	__s32 ticks = ICSK(tp, icsk_ack.lrcvtime) - READ(tp, lsndtime);
-	__u64 coarse = (__u64)ticks * config.tick_us, fine;
-
-	if (!may_be_slow(ticks))
-		return;
-	fine = READ(tp, tcp_mstamp) - READ(tp, first_tx_mstamp);
-	request_report(address_of(tp),
-		       fine - coarse + config.tick_us < 2ULL * config.tick_us ? fine : coarse,
-		       NP_EXCHANGE_SLOW, 0);
 }
 
 PROCEDURE request_note_read(struct tcp_sock *tp, struct socket_state *state)
@@ -76,46 +37,41 @@ PROCEDURE request_note_read(struct tcp_sock *tp, struct socket_state *state)
 	if (!serving)
 		return 0;
 	if (!state->fixed.tuple.accepted) {
-		if (state->reads.write_seq != write_seq && state->writes.traffic.exchanges)
-			reply_time(tp);
 		state->reads.write_seq = write_seq;
 	} else if (serving->thread != thread || serving->outer != address ||
-		   serving->write_seq != write_seq) {
+		   serving->write_seq != write_seq || state->exchange.answered_ns) {
 		if (!state->writes.traffic.exchanges || state->writes.traffic.exchanges == 2)
 			state->reads.client_is_selected |= peer_find(state->fixed.id) != NULL;
 		*serving = (struct serving){ .outer = address,
-					     .came_us = READ(tp, tcp_mstamp),
 					     .thread = thread,
 					     .first_seq = state->fixed.id.recv,
 					     .write_seq = write_seq };
+	} else if (serving->stalls && seq_after(READ(tp, copied_seq), serving->rcv_nxt)) {
+		/* The answer needed bytes that came only after those stalls. */
+		serving->stalls = 0;
 	}
 	if (serving->thread == thread)
 		serving->latest = address;
 	return 0;
 }
 
-PROCEDURE request_note_write(struct tcp_sock *tp, struct socket_state *state, bool begins)
+/* A request has waited for the stalls before each write of its answer, and for no later one. */
+PROCEDURE request_note_write(struct tcp_sock *tp, struct socket_state *state)
 {
 	__u32 thread = bpf_get_current_pid_tgid();
 	struct serving *serving = serving_of(thread);
-	__u64 address = address_of(tp);
 
-	/* A server further down the chain is timed by its caller. */
-	if (begins && state->fixed.tuple.accepted && state->scope.claimed != NP_BY_CALL) {
-		__s32 ticks = (__u32)bpf_jiffies64() - ICSK(tp, icsk_ack.lrcvtime);
-
-		if (may_be_slow(ticks) && READ(tp, data_segs_in))
-			request_report(address, (__u64)ticks * config.tick_us, NP_EXCHANGE_SLOW, 0);
-	}
 	if (!serving || serving->thread != thread)
 		return 0;
-	serving->latest = address;
-	if (serving->outer != address)
+	serving->latest = address_of(tp);
+	if (serving->outer != serving->latest)
 		return 0;
-	serving->outer = 0;
-	if (serving->stalls && begins && serving->first_seq == state->fixed.id.recv)
-		request_report(address, bpf_ktime_get_ns() / 1000 - serving->came_us,
-			       NP_EXCHANGE_DELAYED, serving->stalls);
+	serving->write_seq = state->writes.end_seq;
+	if (serving->stalls && serving->first_seq == state->fixed.id.recv) {
+		state->exchange.stalls += serving->stalls;
+		state->exchange.thread = current_tid();
+	}
+	serving->stalls = 0;
 	return 0;
 }
 
@@ -125,11 +81,10 @@ static __always_inline void requests_read(struct tcp_sock *tp, struct socket_sta
 		request_note_read(tp, state);
 }
 
-static __always_inline void requests_write(struct tcp_sock *tp, struct socket_state *state, __u8 by,
-					   bool begins)
+static __always_inline void requests_write(struct tcp_sock *tp, struct socket_state *state, __u8 by)
 {
 	if (config.has.requests && by)
-		request_note_write(tp, state, begins);
+		request_note_write(tp, state);
 }
 
 /* As a stall of this thread's ends. By probed reads, since either socket may be gone. */
@@ -149,6 +104,7 @@ VERIFIED_ONCE int request_charge(__u64 address, __u32 thread)
 	    BPF_CORE_READ(outer, write_seq) != serving->write_seq)
 		return false;
 	serving->stalls++;
+	serving->rcv_nxt = BPF_CORE_READ(outer, rcv_nxt);
 	return true;
 }
 

@@ -1,15 +1,12 @@
-/* For `try`: times exchanges, and keeps the list of the sockets that it may change. */
+/* For `try`: reports each exchange, and keeps the list of the sockets that it may change. */
 #ifndef NP_BPF_FEATURES_TRIAL_H
 #define NP_BPF_FEATURES_TRIAL_H
 
 #include "kernel/waiting.h"
 #include "state/scope.h"
 
-/* A client's exchange runs from its first write to its last read; a server's the other way. */
 struct meter {
 	struct np_conn_id id;
-	__u64 began_ns;
-	__u64 answered_ns; /* 0 until the turn has changed */
 	__u32 segments_out;
 	__u32 write_seq;
 	__u32 writes;	       /* since the last read */
@@ -27,7 +24,7 @@ struct {
 } offers SEC(".maps");
 
 /* By probed reads: at the end of a trace, the socket may be gone. */
-VERIFIED_ONCE int exchange_report(__u64 address, __u64 ended_ns, __u32 flags)
+VERIFIED_ONCE int trial_report(__u64 address, __u64 ended_ns, __u32 flags)
 {
 	struct socket_state *state = table_get(address);
 	struct meter *meter = state ? bpf_map_lookup_elem(&meters, &state->fixed.index) : NULL;
@@ -49,7 +46,7 @@ VERIFIED_ONCE int exchange_report(__u64 address, __u64 ended_ns, __u32 flags)
 	if (offer && offer->is_set && (BPF_CORE_READ_BITFIELD_PROBED(tp, nonagle) & NAGLE_OFF))
 		event->flags |= NP_EXCHANGE_CHANGED;
 	if (!(flags & NP_EXCHANGE_STREAM)) {
-		event->took_ns = ended_ns - meter->began_ns;
+		event->took_ns = ended_ns - state->exchange.began_ns;
 		/* The server sees neither the request's way here nor the reply's way back. */
 		if (state->fixed.tuple.accepted)
 			event->took_ns += (BPF_CORE_READ(tp, rtt_min.s[0].v) + 1) * 1000ULL;
@@ -62,26 +59,6 @@ VERIFIED_ONCE int exchange_report(__u64 address, __u64 ended_ns, __u32 flags)
 	return 0;
 }
 
-static __always_inline void exchange_end(const struct socket_state *state)
-{
-	struct meter *meter = bpf_map_lookup_elem(&meters, &state->fixed.index);
-	__u64 ended_ns;
-
-	if (!meter || meter->id.send != state->fixed.id.send || !meter->answered_ns)
-		return;
-	ended_ns = MAX(meter->answered_ns, state->sender.released_ns);
-	meter->answered_ns = 0;
-	exchange_report(state->fixed.address, ended_ns, 0);
-}
-
-/* The hooks run late, so TCP's own stamps say better when the request left or came. */
-static __always_inline __u64 exchange_start_ns(struct tcp_sock *tp, bool is_write, __u64 now)
-{
-	if (is_write && has_unsent(tp))
-		return now;
-	return MIN(now, is_write ? READ(tp, tcp_wstamp_ns) : READ(tp, tcp_mstamp) * 1000);
-}
-
 /* Or was, until the trial changed it. */
 static __always_inline bool is_up_to_nagle(struct tcp_sock *tp, const struct socket_state *state)
 {
@@ -90,10 +67,9 @@ static __always_inline bool is_up_to_nagle(struct tcp_sock *tp, const struct soc
 }
 
 /* After each write and each read. */
-PROCEDURE exchange_step(struct tcp_sock *tp, struct socket_state *state, bool is_write)
+PROCEDURE trial_step(struct tcp_sock *tp, struct socket_state *state, bool is_write)
 {
 	struct meter *meter = bpf_map_lookup_elem(&meters, &state->fixed.index);
-	__u64 now = bpf_ktime_get_ns();
 
 	if (!meter)
 		return 0;
@@ -104,7 +80,7 @@ PROCEDURE exchange_step(struct tcp_sock *tp, struct socket_state *state, bool is
 		/* Or one load would serve for both sources, which the verifier refuses. */
 		barrier_var(write_seq);
 		meter->id = state->fixed.id;
-		meter->began_ns = meter->answered_ns = meter->writes = 0;
+		meter->writes = 0;
 		meter->segments_out = is_old ? READ(tp, data_segs_out) : 0;
 		meter->write_seq = is_old ? write_seq : state->fixed.id.send;
 	}
@@ -112,22 +88,13 @@ PROCEDURE exchange_step(struct tcp_sock *tp, struct socket_state *state, bool is
 		meter->offer.descriptor = (int)syscall_argument(REG_ARG0);
 	meter->writes = is_write ? meter->writes + 1 : 0;
 	if (meter->writes == NP_TRAFFIC_WRITES && is_up_to_nagle(tp, state))
-		exchange_report(address_of(tp), now, NP_EXCHANGE_STREAM);
-	if (is_write == !!state->fixed.tuple.accepted) {
-		meter->answered_ns = meter->began_ns ? now : 0;
-	} else if (meter->answered_ns || !meter->began_ns) {
-		exchange_end(state);
-		meter->began_ns = exchange_start_ns(tp, is_write, now);
-	}
+		trial_report(address_of(tp), bpf_ktime_get_ns(), NP_EXCHANGE_STREAM);
 	return 0;
 }
 
-static __always_inline void trial_write(struct tcp_sock *tp, struct socket_state *state, __u8 by)
+static __always_inline void trial_write(struct socket_state *state, __u8 by)
 {
-	if (!config.has.trial)
-		return;
-	exchange_step(tp, state, true);
-	if (!state->sender.holding)
+	if (config.has.trial && !state->sender.holding)
 		writer_refresh(state, by);
 }
 

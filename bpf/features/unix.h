@@ -74,7 +74,8 @@ static __always_inline int on_unix_read(struct sock *sk)
 
 	if (!HOOKS_ENABLED || !peer)
 		return 0;
-	caller_pid = shared.calibration.pid_level ? pid_number(peer) : READ(peer, numbers[0].nr);
+	caller_pid = shared.calibration.pid_level ? pid_number((void *)address_of(peer))
+						  : READ(peer, numbers[0].nr);
 	callers = mark_of(caller_pid);
 	own = target_byte(current_pid());
 	if (own && (callers ? !*own || (*own & ~NP_MARK_SHARED) > callers + 1

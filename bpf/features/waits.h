@@ -11,6 +11,7 @@
 #include "state/sender.h"
 
 #define BARE_HEADER_BYTES 20
+#define ETIMEDOUT 110
 
 static __always_inline __u64 socket_of_wait(__u64 key)
 {
@@ -80,10 +81,13 @@ VERIFIED_ONCE int wait_attribute(__u64 key)
 		wait->own |= NP_BY_PID;
 	peer = peer_find(wait->event.head.id);
 	id = id_of_peer(wait->event.head.id);
-	if (peer)
+	if (peer) {
 		wait->peer |= peer->scope.claimed;
-	else if (!wait->own)
+		wait->event.peer_tuple = peer->fixed.tuple;
+		__builtin_memcpy(wait->event.peer, peer->sender.hold.writer.comm, NP_COMM_LEN);
+	} else if (!wait->own) {
 		bpf_map_update_elem(&unclaimed_waits, &id, &address, BPF_ANY);
+	}
 	return 0;
 }
 
@@ -137,22 +141,28 @@ VERIFIED_ONCE int wait_judge(__u64 key, __u64 now)
 	if (!wait)
 		return false;
 	event = &wait->event;
+	/* A full listener drops a SYN, or else the end of the handshake and the first data. */
+	if (event->kind == NP_WAIT_CONNECT ||
+	    (event->kind == NP_WAIT_RETRANSMIT && !event->tuple.accepted &&
+	     event->head.seq == event->head.id.send))
+		event->listener_full = is_loopback(&event->tuple) &&
+				       listener_dropped_since((__u64)tp, event->tuple.remote_port,
+							      event->head.time_ns);
 	if (event->kind == NP_WAIT_RETRANSMIT) {
 		if (BPF_CORE_READ(tp, snd_una) == event->head.seq)
 			wait_count(key, now);
-		return event->waited_ns >= NS(NEGLIGIBLE_US) && loss_was_real(tp, wait);
+		/* A probe can be quicker than a delayed ACK, and not every peer reports a
+		 * duplicate. */
+		return event->waited_ns >=
+			       NS(wait->saw_gap ? NEGLIGIBLE_US : DELACK_US + LONGEST_TICK_US) &&
+		       loss_was_real(tp, wait);
 	}
 	/* Arrivals can't be seen once either end has closed, but the kernel's clock goes on. */
 	if (event->kind == NP_WAIT_ZERO_WINDOW && !wait->is_over)
 		now = event->head.time_ns + jiffies_ns(window_clock(tp) - wait->baseline);
 	if (event->kind == NP_WAIT_ZERO_WINDOW || !wait->is_over)
 		wait_count(key, now);
-	if (event->kind == NP_WAIT_ZERO_WINDOW)
-		return event->waited_ns >= NS(CLOSED_WINDOW_US);
-	event->listener_full =
-		is_loopback(&event->tuple) &&
-		listener_dropped_since((__u64)tp, event->tuple.remote_port, event->head.time_ns);
-	return true;
+	return event->kind == NP_WAIT_CONNECT || event->waited_ns >= NS(CLOSED_WINDOW_US);
 }
 
 /* Of two CPUs that end one wait, only the one that removes it reports it. */
@@ -197,7 +207,6 @@ VERIFIED_ONCE int wait_is_settled(__u64 key)
 	return false;
 }
 
-/* Repairs that the peer's own ACKs ask for take a round trip, and wait for nothing. */
 static __always_inline bool timer_is_resending(struct tcp_sock *tp)
 {
 	return ICSK(tp, icsk_retransmits) || (ICSK(tp, icsk_pending) == TIME_LOSS_PROBE &&
@@ -213,6 +222,9 @@ static __always_inline void on_retransmit(struct tcp_sock *tp, struct sk_buff *s
 	__u32 kind = tcp_state(tp) == TCP_SYN_SENT ? NP_WAIT_CONNECT : NP_WAIT_RETRANSMIT;
 	__u64 key = address_of(tp) + kind, now = bpf_ktime_get_ns();
 	struct wait *wait = wait_find(key);
+	struct socket_state *state = socket_find(address_of(tp));
+	bool saw_gap = state && state->arrivals.gap_ns &&
+		       state->arrivals.gap_seq == READ(tp, snd_una) && READ(tp, sacked_out);
 	bool has_data = SKB(skb, len);
 
 	if (wait && wait->event.head.seq != READ(tp, snd_una)) {
@@ -221,10 +233,13 @@ static __always_inline void on_retransmit(struct tcp_sock *tp, struct sk_buff *s
 	}
 	if (!wait && kind == NP_WAIT_CONNECT)
 		wait = wait_open(tp, kind, now - jiffies_ns(ICSK(tp, icsk_rto)));
+	else if (!wait && has_data && saw_gap)
+		wait = wait_open(tp, kind, state->arrivals.gap_ns);
 	else if (!wait && has_data && timer_is_resending(tp) && READ(tp, first_tx_mstamp))
 		wait = wait_open(tp, kind, NS(READ(tp, first_tx_mstamp)));
 	if (!wait)
 		return;
+	wait->saw_gap |= saw_gap;
 	if (!wait->event.retransmits++)
 		wait->baseline = READ(tp, dsack_dups);
 	wait_count(key, now);
@@ -234,11 +249,18 @@ static __always_inline void on_retransmit(struct tcp_sock *tp, struct sk_buff *s
 static __always_inline void connect_end(struct tcp_sock *tp, int to)
 {
 	__u64 key = address_of(tp) + NP_WAIT_CONNECT;
+	struct note *note =
+		config.kinds ? bpf_map_lookup_elem(&notes, &(__u64){ address_of(tp) }) : NULL;
 	struct wait *wait = wait_find(key);
+	__u64 now = bpf_ktime_get_ns();
+	int error = SK(tp, sk_err);
 
+	if (!wait && note && note->connector && now - note->connect_ns >= NS(NEGLIGIBLE_US))
+		wait = wait_open(tp, NP_WAIT_CONNECT, note->connect_ns);
 	if (!wait || wait->is_over)
 		return;
-	wait_count(key, bpf_ktime_get_ns());
+	wait_count(key, now);
+	wait->event.unanswered = to == TCP_CLOSE && (!error || error == ETIMEDOUT);
 	if (to == TCP_ESTABLISHED)
 		wait->event.head.id = connection_id(tp, false);
 	wait_attribute(key);

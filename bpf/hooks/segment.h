@@ -37,6 +37,7 @@ PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes
 	if (config.has.explain)
 		explained = explain_use(tp, state);
 	counts_arrival(tp, state);
+	exchanges_arrival(tp, state, skb);
 	/* An ACK can begin a hold only on a short tail, which spares a bulk stream. */
 	unsent = state && (state->sender.holding || has_short_tail(tp));
 	if (!resumes && !explained && !unsent &&
@@ -176,10 +177,11 @@ PROCEDURE read_examine(void *sk, __u8 by)
 	requests_read(tp, state, by);
 	if (slot_has_expiry(slot_of(address)))
 		receiver_read(tp, address);
-	state = FOLLOWS_ALL ? explain_use(tp, state) : NULL;
-	if (state && config.has.trial)
-		exchange_step(tp, state, false);
-	else
+	if (FOLLOWS_ALL)
+		state = explain_use(tp, state);
+	if (state)
+		exchanges_note(tp, state, by, false, 0);
+	if (config.has.explain)
 		explain_read(tp, state);
 	return 0;
 }

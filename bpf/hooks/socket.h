@@ -99,6 +99,7 @@ VERIFIED_ONCE int connector_note(__u64 address)
 	if (!note)
 		return 0;
 	note->connector = by;
+	note->connect_ns = bpf_ktime_get_ns();
 	note->pid = current_pid();
 	current_comm(note->comm);
 	return 0;

@@ -104,7 +104,8 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 		sndbuf_watch(tp, state, by);
 	begins = counts_write(tp, state, write);
 	explain_write(state, write->bytes);
-	trial_write(tp, state, by);
+	exchanges_note(tp, state, by, true, write->bytes);
+	trial_write(state, by);
 	if (unsent) {
 		state->writes.unheld = 0;
 		sender_wrote(tp, state, write);
@@ -115,7 +116,7 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 		call_announce(state);
 	if (begins)
 		call_answer(state);
-	requests_write(tp, state, by, begins);
+	requests_write(tp, state, by);
 	return 0;
 }
 

@@ -177,8 +177,12 @@ static __always_inline void receiver_timer(struct tcp_sock *tp, __u64 address,
 		return;
 	COUNT(timers);
 	if (peer) {
+		struct sock *sender = (void *)peer->fixed.address;
+
 		pace_count(&peer->pair.unprompted, 1);
-		expiry.flags = waits_for_sndbuf(peer->fixed.address) * NP_RESUME_SENDER_FULL;
+		expiry.flags =
+			waits_for_sndbuf(peer->fixed.address) * NP_RESUME_SENDER_FULL |
+			!!BPF_CORE_READ(sender, sk_write_queue.qlen) * NP_RESUME_SENDER_QUEUED;
 	}
 	/* A receiver that is slow to read has its timer fire again first. */
 	stored = bpf_map_lookup_elem(&expiries, &address);

@@ -3,9 +3,9 @@
 #define NP_BPF_STATE_REPORTS_H
 
 #include "features/calls.h"
+#include "features/exchanges.h"
 #include "features/requests.h"
 #include "features/stack.h"
-#include "features/trial.h"
 #include "kernel/segment.h"
 #include "kernel/waiting.h"
 
@@ -156,6 +156,9 @@ static __always_inline void hold_end(__u64 address, struct socket_state *state, 
 	} else if (hold_in_scope(state)) {
 		COUNT(holds);
 	}
+	if (config.has.requests && (__s64)(now - state->sender.hold.start_ns) > 0 &&
+	    hold_in_scope(state))
+		PAIR_ADD(state, held_ns, now - state->sender.hold.start_ns);
 	state->sender.released_ns = now;
 	state->sender.holding = false;
 }
@@ -207,10 +210,12 @@ static __always_inline void sender_finish(__u64 address, struct socket_state *st
 {
 	struct np_traffic_event *event;
 
-	if (config.has.trial && !state->sender.holding)
-		exchange_end(state);
-	if (state->sender.holding)
+	if (state->sender.holding) {
 		hold_end(address, state, released_by, now);
+		state->exchange.answered_ns *= !config.has.trial;
+	}
+	if (config.has.trial || config.has.requests)
+		exchange_end(state);
 	if (!(state->writes.traffic.writes | state->writes.traffic.sndbuf) ||
 	    !(hold_in_scope(state) | (state->scope.claimed & NP_BY_CALL)))
 		return;
@@ -222,6 +227,7 @@ static __always_inline void sender_finish(__u64 address, struct socket_state *st
 	event->traffic = state->writes.traffic;
 	event->traffic.stalled = state->pair.either_stalled && hold_in_scope(state);
 	event->traffic.sndbuf_limited_us = state->arrivals.limited_us;
+	event->traffic.window_us = state->pair.window_us;
 	if (config.has.calls)
 		event->traffic.flags = call_flags(state);
 	event_send(event);

@@ -19,6 +19,7 @@ MAP(unclaimed, LRU_HASH, struct np_conn_id, struct np_hold_event, SIZED_BY_USER)
 
 /* What a program did to a socket that may never get into the table. */
 struct note {
+	__u64 connect_ns;
 	__u8 quickack;	/* an NP_RESUME_QUICKACK_ flag */
 	__u8 cleared;	/* TCP_NODELAY, once connected */
 	__u8 connector; /* how the scope selects the process that connects, which the next two name

@@ -67,10 +67,23 @@ struct socket_reads {
 	__u8 client_is_selected; /* of an accepted socket */
 };
 
-/* Written by the hook of arrivals: how long the send buffer was the limit. */
+/* Written by the write hook and the read hook, in turn. */
+struct socket_exchange {
+	__u64 began_ns;
+	__u64 answered_ns; /* 0 until the turn has changed */
+	__u32 thread;	   /* that answered after waiting for this many stalls */
+	__u32 stalls;
+};
+
+/* Written by the hook of arrivals. */
 struct socket_arrivals {
-	__u64 limited_us;
-	__u32 limited_jiffies; /* up to which that has been counted */
+	__u64 limited_us;      /* by the send buffer */
+	__u32 limited_jiffies; /* up to which that has been counted, as is the next for the window
+				*/
+	__u32 window_jiffies;
+	__u64 write_ns; /* when a write that is still under way began, at this seq */
+	__u64 gap_ns;	/* when the first segment that the peer lacks was sent, and its seq */
+	__u32 write_seq, gap_seq;
 };
 
 /* Written as the diagram shows. `holding` is set last, and publishes the rest. */
@@ -100,6 +113,8 @@ struct socket_stall {
 
 /* Written by the hooks of either end. A race loses one count. */
 struct socket_pair {
+	__u64 held_ns; /* in the present exchange */
+	__u64 window_us;
 	__u16 prompted; /* times that this end sent on a delayed ACK, and without waiting for one */
 	__u16 unprompted;
 	__u8 is_heard; /* of a client: a process on this host reads the other end */
@@ -127,6 +142,7 @@ struct socket_state {
 	struct socket_stall stall;
 	struct socket_pair pair;
 	struct socket_reads reads;
+	struct socket_exchange exchange;
 	struct socket_arrivals arrivals;
 	struct socket_writes writes;
 	struct socket_sender sender;

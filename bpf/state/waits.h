@@ -10,6 +10,7 @@ struct wait {
 	__u32 baseline; /* at its start: the peer's reports of duplicates, or the window's clock */
 	__u8 own, peer; /* the NP_BY_ flags of the two ends */
 	__u8 is_over;
+	__u8 saw_gap; /* the peer asked for the segment */
 	__u8 was_seen_over;
 };
 

@@ -10,6 +10,7 @@
 struct delay_sums {
 	struct delay_sums *next;
 	struct spread lost;
+	uint64_t stalls;
 	uint32_t most_stalls;
 	struct request worst;
 	struct delays delays;
@@ -27,6 +28,7 @@ void delay_sums_add(struct delay_sums **sums, const struct request *request)
 	}
 	sum = *sums = *sums ?: xalloc(sizeof(*sum));
 	spread_add(&sum->lost, request->delayed_us, 1);
+	sum->stalls += request->stalls;
 	sum->most_stalls = MAX(sum->most_stalls, request->stalls);
 	if (request->delayed_us < sum->worst.delayed_us)
 		return;
@@ -34,6 +36,11 @@ void delay_sums_add(struct delay_sums **sums, const struct request *request)
 	sum->worst = *request;
 	sum->worst.process.workload = NULL;
 	sum->worst.delays = &sum->delays;
+}
+
+uint64_t delay_sums_stalls(const struct delay_sums *sums)
+{
+	return sums ? sums->stalls + delay_sums_stalls(sums->next) : 0;
 }
 
 void delay_sums_free(struct delay_sums *sums)

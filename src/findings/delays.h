@@ -9,6 +9,7 @@
 struct delay_sums;
 
 void delay_sums_add(struct delay_sums **sums, const struct request *request);
+uint64_t delay_sums_stalls(const struct delay_sums *sums);
 void delay_sums_free(struct delay_sums *sums);
 
 /* Of the port that lost most time, but for `of`. Returns its worst request, or NULL. */

@@ -13,6 +13,7 @@
 #include "findings/settings.h"
 #include "findings/tally.h"
 #include "record/names.h"
+#include "record/words.h"
 #include "util/util.h"
 
 #define MAX_FINDINGS 2048
@@ -43,6 +44,7 @@ struct entry {
 struct exchanges {
 	struct key key;
 	uint64_t count;
+	uint64_t connections;
 	uint64_t healthy; /* of those, on connections that never stalled */
 	UT_hash_handle hh;
 };
@@ -207,6 +209,7 @@ static void add_activity(struct findings *findings, const struct record *record)
 	if (!exchanges)
 		return;
 	exchanges->count += activity->exchanges;
+	exchanges->connections += activity->connections;
 	exchanges->healthy += activity->healthy ? activity->exchanges : 0;
 }
 
@@ -313,10 +316,13 @@ static uint64_t exchanges_of(const struct findings *findings, const struct findi
 	return finding->role == ROLE_SERVER ? MAX(own, peers) : own ?: peers;
 }
 
-/* All that its program served at that port, at any address. */
+/*
+ * All that its program served at that port, at any address. A handshake or a "100 Continue" is a
+ * turn too, so turns are known to be requests only if each had its own connection, or was delayed.
+ */
 static uint64_t requests_served(const struct findings *findings, const struct finding *finding)
 {
-	uint64_t count = 0;
+	uint64_t count = 0, connections = 0;
 	struct key key;
 
 	key_make(&key, finding->host, &finding->process,
@@ -324,9 +330,15 @@ static uint64_t requests_served(const struct findings *findings, const struct fi
 	for (const struct exchanges *each = findings->exchanges; each; each = each->hh.next) {
 		memcpy(key.service.address, each->key.service.address, sizeof(key.service.address));
 		/* NOLINTNEXTLINE(*-suspicious-memory-comparison): key_make() clears the padding */
-		count += memcmp(&key, &each->key, sizeof(key)) ? 0 : each->count;
+		if (!memcmp(&key, &each->key, sizeof(key))) {
+			count += each->count;
+			connections += each->connections;
+		}
 	}
-	return count >= finding->delayed.requests ? count : 0;
+	return count == finding->delayed.requests ||
+			       (count > finding->delayed.requests && count == connections)
+		       ? count
+		       : 0;
 }
 
 /* As with an id, by nothing that differs from run to run. A capture's lack of a name fits any. */
@@ -390,8 +402,12 @@ void findings_get(const struct findings *findings, size_t rank, struct finding *
 		finding->process = (struct process){};
 		finding->peer = (struct peer){};
 	}
+	snprintf(finding->target, HOST_SIZE, "%s",
+		 words_lasting_unit(finding->process.workload) ?: "");
 	finding->exchanges = exchanges_of(findings, finding);
-	if (finding->delayed.requests)
+	/* Stalls that were tied to no request may have held up others. A few are just the last. */
+	if (finding->delayed.requests &&
+	    delay_sums_stalls(entry->tally.delays) * 10 >= finding->stalls * 9)
 		finding->delayed.of = requests_served(findings, finding);
 	setting_choose(finding);
 	advice_choose(finding, has_harmful_twin(findings, entry));

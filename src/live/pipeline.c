@@ -68,6 +68,7 @@ struct pipeline *pipeline_new(struct probe *probe, const struct probe_config *co
 			    .function_probes = probe_backend(probe) != BACKEND_TRACEPOINT },
 		.min_us = config->min_us,
 		.explain = config->explain,
+		.times_services = features_derive(config).requests,
 		.sink = probe_has_sentinels(probe) ? &pipeline->front : sink,
 		.find_workload = find_workload,
 		.context = pipeline,

@@ -43,7 +43,7 @@ void comparison_of_trial(const struct trial *trial, struct comparison *compariso
 				 (double)halves[i]->segments / (double)halves[i]->exchanges);
 	if (!a->delayed.requests)
 		return;
-	row_add(comparison, "Requests served", KNOWN_COUNT, a->delayed.of, b->delayed.of);
+	row_add(comparison, "Answers given", KNOWN_COUNT, a->delayed.of, b->delayed.of);
 	row_add(comparison, "Requests delayed", COUNT, a->delayed.requests, b->delayed.requests);
 	row_add(comparison, "Median delay", TIME, a->delayed.median_us, b->delayed.median_us);
 }

@@ -265,7 +265,8 @@ struct activity {
 	struct endpoint service;
 	enum role role;
 	uint64_t exchanges; /* 0: it wrote, and nothing was counted */
-	bool healthy;	    /* these connections never stalled */
+	uint64_t connections;
+	bool healthy; /* these connections never stalled */
 };
 
 /* One turn of request and reply. The record's time is its start. */
@@ -278,6 +279,9 @@ struct exchange {
 	uint32_t flags; /* NP_EXCHANGE_ */
 };
 
+/* What the time with a service is split into: the kinds of other waits, and holds. */
+enum { PART_HELD = NP_WAIT_KINDS, PART_COUNT };
+
 /* The same for all the processes of one name, over the whole run. */
 struct service {
 	char comm[NAME_SIZE];
@@ -285,7 +289,10 @@ struct service {
 	enum role role;
 	char server[NAME_SIZE]; /* the process on this host that a client was followed to */
 	uint64_t exchanges;
-	uint64_t median_us; /* to the first byte of a reply; only where most were slow */
+	uint64_t median_us;
+	uint64_t total_us;  /* in exchanges and in connecting, and at least the next */
+	uint64_t waited_us; /* the sum of the parts */
+	uint64_t parts_us[PART_COUNT];
 	bool leaves_host;
 };
 
@@ -301,7 +308,7 @@ struct delays {
 struct request {
 	struct process process;
 	struct connection connection;
-	uint64_t took_us; /* to the first byte of its reply */
+	uint64_t took_us; /* to the last write of its reply */
 	struct endpoint service;
 	enum cause cause; /* of the first of those stalls */
 	uint32_t stalls;
@@ -317,13 +324,14 @@ struct other_wait {
 	uint64_t waited_us;
 	uint32_t retransmits;
 	bool listener_full;
+	bool unanswered; /* a connect that was given up */
 };
 
 /* The requests to one port of a process that a finding's stalls held up, and what one lost. */
 struct delayed {
 	uint32_t port;
 	uint64_t requests;
-	uint64_t of;
+	uint64_t of; /* only where it is known */
 	uint64_t median_us;
 	uint64_t max_us;
 	uint32_t max_stalls;

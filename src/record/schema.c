@@ -56,6 +56,11 @@ static bool has_port(const void *delayed)
 	return ((const struct delayed *)delayed)->port;
 }
 
+static bool has_total(const void *service)
+{
+	return ((const struct service *)service)->total_us;
+}
+
 static bool has_other_waits(const void *object)
 {
 	const struct summary *summary = object;
@@ -247,6 +252,7 @@ static const struct field activity_fields[] = {
 	{ VALUE(ENDPOINT, "service", service) },
 	{ NAME(role, role_names) },
 	{ NUMBER(exchanges) },
+	{ NUMBER(connections) },
 	{ FLAG(healthy) },
 	{ 0 },
 };
@@ -260,6 +266,12 @@ static const struct field service_fields[] = {
 	{ TEXT(server) },
 	{ NUMBER(exchanges) },
 	{ NUMBER(median_us) },
+	{ NUMBER(total_us) },
+	{ NUMBER(waited_us), .applies = has_total },
+	{ VALUE(UNSIGNED, "held_us", parts_us[PART_HELD]) },
+	{ VALUE(UNSIGNED, "retransmit_us", parts_us[NP_WAIT_RETRANSMIT]) },
+	{ VALUE(UNSIGNED, "zero_window_us", parts_us[NP_WAIT_ZERO_WINDOW]) },
+	{ VALUE(UNSIGNED, "connect_us", parts_us[NP_WAIT_CONNECT]) },
 	{ FLAG(leaves_host) },
 	{ 0 },
 };
@@ -291,6 +303,7 @@ static const struct field other_wait_fields[] = {
 	{ COUNT(waited_us), .required = true },
 	{ NUMBER(retransmits) },
 	{ FLAG(listener_full) },
+	{ FLAG(unanswered) },
 	{ 0 },
 };
 #undef OWNER

@@ -234,7 +234,7 @@ const char *words_delayed(const struct finding *finding, char text[PHRASE_SIZE])
 	*text = '\0';
 	if (!delayed->requests)
 		return text;
-	ADD(text, "%" PRIu64, delayed->requests);
+	ADD(text, "%s%" PRIu64, delayed->of ? "" : "At least ", delayed->requests);
 	if (delayed->of)
 		ADD(text, " of %" PRIu64, delayed->of);
 	ADD(text, " request%s to :%u waited for these: typically %s, in %s%u stall%s",

@@ -3,6 +3,7 @@
     shop.py cache
     shop.py threads|asyncio|pool [job]     `job` stalls in the background, for no request
     shop.py customers COUNT SECONDS CALLS...
+    shop.py script|asker STEPS             a server that repeats the steps; its client
     shop.py local NAME                     listens on a Unix socket
     shop.py visitor NAME COUNT             calls that from a bound socket
 
@@ -101,6 +102,21 @@ def customer(seconds, calls):
         time.sleep(0.01)
 
 
+def play(link, text):
+    """The steps are those of tests/workload, and `call COUNT`."""
+    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    code, depth = "", 0
+    for verb, *number in map(str.split, text.split(";")):
+        depth -= verb == "end"
+        code += " " * depth + {
+            "repeat": "for _ in range({}):", "end": "pass", "mark": "pass",
+            "call": "call_cache({})",
+            "write": "link.send(bytes({}))", "sleep": "time.sleep({} / 1000)",
+            "read": "assert link.recv({}, socket.MSG_WAITALL)"}[verb].format(*number) + "\n"
+        depth += verb == "repeat"
+    exec(code, globals(), {"link": link})
+
+
 def visitor(name, count):
     """From its eighth request on, it has stalls of its own too."""
     link = socket.socket(socket.AF_UNIX)
@@ -117,6 +133,10 @@ def main(kind, *rest):
     if kind == "customers":
         for _ in range(int(rest[0])):
             spawn(customer, float(rest[1]), list(map(int, rest[2:])))
+    elif kind == "script":
+        serve(APP, lambda peer: call_cache(1) or play(peer, f"repeat 9; {rest[0]}; end"))
+    elif kind == "asker":
+        play(socket.create_connection(APP), f"sleep 50; {rest[0]}")
     elif kind == "local":
         serve(f"\0{rest[0]}", in_its_thread, socket.AF_UNIX)
     elif kind == "visitor":

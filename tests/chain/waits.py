@@ -33,6 +33,8 @@ CASES = {
     "syn": (100, lambda: lose("tcp flags == syn")),
     "queue": (100, None), "window": (BULK, None), "slow": (100, None), "bulk": (BULK, None),
     "held": (100, lambda: lose("tcp dport 7000 ip length 102")), "needless": (100, None),
+    "synack": (100, lambda: lose("tcp sport 7000 tcp flags & syn == syn", 2)),
+    "split": (100, None), "sips": (BULK // 4, None),
 }
 
 
@@ -41,10 +43,17 @@ def has_overflowed():
         return dict(zip(next(table).split(), next(table).split()))["ListenOverflows"] != "0"
 
 
+def sip(peer, size):
+    """Closes the window many times, and never for long enough to be a record."""
+    while size and not time.sleep(0.02) and (data := peer.recv(size)):
+        size -= len(data)
+    return not size
+
+
 def server(case, size, harm):
     listener = socket.socket()
-    if case == "window":
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 17)
+    if case in ("window", "sips"):
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << (17 if case == "window" else 16))
     listener.bind(ADDRESS)
     listener.listen(0 if case == "queue" else 5)
     if harm:
@@ -57,11 +66,14 @@ def server(case, size, harm):
         listener.accept()
     peer = listener.accept()[0]
     time.sleep(0.4 if case == "window" else 0)
-    while peer.recv(size, socket.MSG_WAITALL):
+    while sip(peer, size) if case == "sips" else peer.recv(size, socket.MSG_WAITALL):
         time.sleep(0.1 if case == "slow" else 0)
         if case == "needless":
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
-        peer.send(b"ok")
+        if case == "split":
+            peer.send(b"o")
+            time.sleep(0.1)
+        peer.send(b"k" if case == "split" else b"ok")
         time.sleep(0.1 if case == "needless" else 0)
 
 
@@ -74,7 +86,7 @@ def client(case, size, _):
     for _ in range(5):
         for part in [request[:50], request[50:]] if case in ("held", "needless") else [request]:
             link.sendall(part)
-        link.recv(2)
+        link.recv(2, socket.MSG_WAITALL)
         spent.append(time.monotonic() - began)
         began = time.monotonic()
     [limited_us] = struct.unpack("176xQ", link.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 184))

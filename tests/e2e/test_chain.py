@@ -58,8 +58,9 @@ def browse(machine, netns, nginx, log):
 
 def assert_counted(trace, requests, port):
     [finding] = [each for each in trace.of_type("finding") if "delayed" in each]
-    assert [finding["delayed"][key] for key in ("port", "requests", "of")] == [
-        port, sum(calls > 0 for calls, _ in requests), len(requests)]
+    delayed = finding["delayed"]
+    assert (delayed["port"], delayed["requests"], delayed.get("of", len(requests))) == (
+        port, sum(calls > 0 for calls, _ in requests), len(requests))
     return finding
 
 
@@ -139,6 +140,31 @@ def test_no_request_is_charged_where_a_thread_does_several_things(machine, netns
     assert len(trace.stalls()) > 20 and not trace.of_type("request")
 
 
+CALL = "call 1"
+SHAPES = {  # the client's request, the server's answer, and how many stalls the client waits for
+    "streamed": ("write 1; read 2", f"read 1; write 1; {rounds(3, CALL)}; write 1", 3),
+    "afterwards": ("write 1; read 2; sleep 150", f"read 1; {CALL}; write 2; {CALL}", 1),
+    "upload": (rounds(2, "write 1; sleep 100") + "; write 1; read 2",
+               rounds(3, f"read 1; {CALL}") + "; write 2", 1),
+    "unanswered": (rounds(2, "write 1; sleep 100") + "; write 1; read 2",
+                   rounds(2, f"read 1; {CALL}") + "; read 1; write 2", 0),
+    "handshake": ("write 1; read 2; write 1; read 2",
+                  f"read 1; write 2; read 1; {CALL}; write 2", 1)}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_request_is_charged_only_what_its_client_waited_for(machine, netns, shape):
+    ask, answer, stalls = SHAPES[shape]
+    app = start_shop(machine, netns, *SHOP, "script", answer)
+    with machine.trace("-p", app.pid) as trace:
+        machine.run(*netns.enter, *SHOP, "asker", rounds(4, ask))
+    delayed = trace.of_type("finding")[0].get("delayed", {})
+    assert (delayed.get("requests", 0), delayed.get("max_stalls", 0)) == (4 * bool(stalls), stalls)
+    assert delayed.get("of", 4) == 4
+    assert ("At least 4 requests" in report(trace.path).stdout) == (shape not in (
+        "streamed", "unanswered"))
+
+
 def trial_records(machine, pid):
     run = machine.run(*machine.command("--json", "-d", "1s", "-p", pid, subcommand="try"))
     return run, read_records(run.stdout)
@@ -208,7 +234,7 @@ def test_where_the_chain_leaves_the_host_is_said(machine, netns, is_here):
         words = [*netns.enter, "bash", "-c",
                  "exec 3<>/dev/tcp/10.99.0.2/5432; printf 12345678 >&3; read -n2 <&3"]
     text = report(machine.trace("--", *words).finish().path).stdout
-    assert ("leave this host" in text) != is_here
+    assert ("another host" in text) != is_here
     assert ("workload at 10.0.0.2:" if is_here else "bash > 10.99.0.2:5432") in text
 
 

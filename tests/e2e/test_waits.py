@@ -9,8 +9,8 @@ from recordings import at, encode, of_type, replay, report, run
 PROGRAM = ["/usr/bin/python3", "-S", TREE / "tests/chain/waits.py"]
 KINDS = {"probe": "retransmit", "timeouts": "retransmit", "reply": "retransmit",
          "window": "zero_window", "syn": "connect", "queue": "connect"}
-SAYS = {"retransmit": "being lost", "zero_window": "not reading", "syn": "got no answer",
-        "queue": "queue was full"}
+SAYS = {"retransmit": "until sent again", "zero_window": "in closed windows",
+        "syn": "1 SYN got no answer", "queue": "backlog was full"}
 
 
 def start_server(machine, netns, case):
@@ -53,8 +53,7 @@ def check(machine, netns, case, scope="command"):
     assert (trace.summary["stalls"], trace.summary["other_waits"], trace.summary["other_waited_us"]
             ) == (0, len(waits), sum(wait["waited_us"] for wait in waits))
     text = " ".join(report(trace.path).stdout.split())
-    assert "Nagle held nothing up" in text and SAYS.get(case, SAYS.get(KINDS[case])) in text
-    assert "rules out" not in text
+    assert SAYS.get(case, SAYS.get(KINDS[case])) in text
 
 
 @pytest.mark.machines("host")
@@ -103,16 +102,92 @@ def test_no_wait_is_made_of_a_needless_probe_a_stream_or_a_stall(machine, netns,
 
 
 @pytest.mark.machines("host")
-@pytest.mark.parametrize("scope, says", [("command", "at the peer or on the path"),
-                                         ("server", "before this server began to answer")])
-def test_a_slow_server_is_named_with_what_was_ruled_out(machine, netns, scope, says):
-    trace, _, usual, _ = play(machine, netns, "slow", scope)
+@pytest.mark.parametrize("case, scope, row", [
+    ("slow", "command", "python3 > python3 at"), ("split", "command", "python3 > python3 at"),
+    ("split", "server", "clients > python3 at"), ("sips", "command", "python3 > python3 at")])
+def test_an_exchange_is_timed_to_its_last_byte_and_called_nothing(machine, netns, case, scope, row):
+    trace, _, usual, limited = play(machine, netns, case, scope)
     [service] = trace.of_type("service")
     assert service["median_us"] == pytest.approx(usual, rel=0.1)
+    assert service.get("zero_window_us", 0) == pytest.approx(limited, rel=0.1)
     assert (service["service"], service["exchanges"]) == ("127.0.0.1:7000", 5)
-    text = " ".join(report(trace.path).stdout.split())
-    assert says in text and "Over 5 exchanges, that rules out" in text
-    assert trace.summary["other_waits"] == 0
+    text = report(trace.path).stdout
+    assert re.search(rf"^{row} 127.0.0.1:7000 +5 ", text, re.M)
+    assert not re.search("slow|rules|lost", text)
+    assert ("in closed windows" in text) == (case == "sips")
+
+
+@pytest.mark.machines("host")
+def test_a_lost_answer_to_a_syn_is_not_put_down_to_the_listener(machine, netns):
+    trace, *_ = play(machine, netns, "synack")
+    assert [(wait["kind"], "listener_full" in wait) for wait in trace.of_type("other_wait")] == [
+        ("connect", False)]
+
+
+def trace_script(machine, netns, script):
+    trace = machine.trace("--", *netns.enter, "/usr/bin/python3", "-Sc", f"""if True:
+        import socket, subprocess, threading, time
+        listener = socket.create_server(("127.0.0.1", 7000), backlog=1)
+        def connect(timeout=None):
+            link = socket.create_connection(("127.0.0.1", 7000), timeout)
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return link
+        {script}""").finish()
+    return trace, " ".join(report(trace.path).stdout.split())
+
+
+@pytest.mark.machines("host")
+def test_a_connect_that_is_given_up_counts_with_its_address(machine, netns):
+    netns.drop("tcp dport 7000")
+    trace, text = trace_script(machine, netns, """
+        began = time.monotonic()
+        try:
+            connect(0.3)
+        except TimeoutError:
+            print(time.monotonic() - began)""")
+    [service] = trace.of_type("service")
+    assert service["total_us"] == service["connect_us"] == pytest.approx(
+        float(trace.process.stdout) * 1e6, rel=0.1)
+    assert re.search("python3 > 127.0.0.1:7000 .* connecting; 1 SYN got no answer", text)
+
+
+@pytest.mark.machines("host")
+def test_a_message_that_only_the_next_one_repairs_has_waited(machine, netns):
+    netns.drop("tcp dport 7000 ip length 352 numgen inc mod 9 == 1")
+    trace, _ = trace_script(machine, netns, """
+        link, peer = connect(), listener.accept()[0]
+        for number in range(3):
+            link.send(bytes(300))
+            began = began if number == 2 else time.monotonic()
+            time.sleep(0.12 * (number < 2))
+        peer.recv(900, socket.MSG_WAITALL)
+        print(time.monotonic() - began)""")
+    [wait] = trace.of_type("other_wait")
+    assert (wait["kind"], wait["waited_us"]) == (
+        "retransmit", pytest.approx(float(trace.process.stdout) * 1e6, rel=0.1))
+
+
+@pytest.mark.machines("host")
+def test_data_that_a_full_listener_dropped_is_put_down_to_it(machine, netns):
+    _, text = trace_script(machine, netns, """
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 10)
+        late, others = connect(), [(link := connect(), link.send(b"a")) for _ in range(2)]
+        late.send(b"a")
+        time.sleep(0.1)
+        print([listener.accept() for _ in range(3)])""")
+    assert "ListenOverflows" in netns.shell("nstat -s").stdout and "backlog was full" in text
+
+
+@pytest.mark.machines("host")
+def test_a_segment_in_a_shapers_queue_was_not_sent_again(machine, netns):
+    trace, text = trace_script(machine, netns, """
+        link, peer = connect(), listener.accept()[0]
+        subprocess.run("tc qdisc add dev lo root tbf rate 12kbit burst 1600 limit 99999".split())
+        for _ in range(2):
+            link.send(bytes(1000))
+            peer.recv(1000)""")
+    assert "dropped 0" in netns.shell("tc -s qdisc").stdout
+    assert trace.summary["duration_us"] > 300000 and not re.search("lost|sent again", text)
 
 
 def wait(number, **changes):
@@ -126,16 +201,17 @@ def test_a_recording_sums_waits_by_service_and_counts_each_once():
     waits = [*map(wait, range(0, 6, 2)),
              *(wait(7, remote=f"10.0.0.9:{port}") for port in range(1, 9))]
     text = report("--fail-on-stall", "-", stdin=encode(run(*waits))).stdout
-    assert "10.0.3.7:5432: 3 retransmissions, 624.0 ms in all" in text and "and 4 more" in text
+    assert re.search("10.0.3.7:5432 .* 624.0 ms until", text) and "and 1 more" in text
     assert "\x1b" not in text
     page = report("--html", "-", "-", stdin=encode(run(*waits))).stdout
-    assert "&lt;b&gt;" in page and re.search("3 retransmissions, 624.0 ms", page)
+    assert "&lt;b&gt;" in page and "624.0 ms until sent again" in page and 'class="waited"' in page
     twice = replay("--port", "5432", "-", stdin=encode(run(*waits) + run(*waits)))
     assert len(of_type(twice, "other_wait")) == twice[-1]["other_waits"] == 3
 
 
 @pytest.mark.unit
-def test_a_run_that_did_not_watch_for_them_rules_none_out():
-    records = run()
-    records[-1].update(writes=9)
-    assert "rules out" not in report("-", stdin=encode(records)).stdout
+def test_a_recording_without_totals_shows_what_it_has():
+    service = {"type": "service", "time": at(9), "comm": "php", "service": "10.0.3.7:5432",
+               "role": "client", "server": "postgres", "exchanges": 32, "median_us": 201000}
+    assert re.search(r"php > postgres at 10.0.3.7:5432 +32 +201.0 ms +-\n",
+                     report("-", stdin=encode(run(service))).stdout)

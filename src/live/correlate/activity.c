@@ -16,6 +16,7 @@ struct activities {
 		uint8_t stalled;
 	} key;
 	struct np_traffic_event sum;
+	uint64_t connections;
 	UT_hash_handle hh;
 };
 
@@ -23,7 +24,7 @@ void activities_add(struct activities **table, const struct emitter *emitter,
 		    const struct np_traffic_event *event)
 {
 	const struct np_tuple *tuple = &event->tuple;
-	struct activities fresh = { .sum = *event }, *entry;
+	struct activities fresh = { .sum = *event, .connections = 1 }, *entry;
 
 	memcpy(fresh.key.address, tuple->accepted ? tuple->local : tuple->remote,
 	       sizeof(fresh.key.address));
@@ -34,6 +35,7 @@ void activities_add(struct activities **table, const struct emitter *emitter,
 	HASH_FIND(hh, *table, &fresh.key, sizeof(fresh.key), entry);
 	if (entry && entry->sum.traffic.exchanges < UINT32_MAX - event->traffic.exchanges) {
 		entry->sum.traffic.exchanges += event->traffic.exchanges;
+		entry->connections++;
 		entry->sum.head.time_ns = event->head.time_ns;
 		return;
 	}
@@ -45,5 +47,6 @@ void activities_add(struct activities **table, const struct emitter *emitter,
 
 void activities_flush(struct activities **table, const struct emitter *emitter)
 {
-	HASH_DRAIN(*table, entry, if (emitter) emit_activity(emitter, &entry->sum));
+	HASH_DRAIN(*table, entry,
+		   if (emitter) emit_activity(emitter, &entry->sum, entry->connections));
 }

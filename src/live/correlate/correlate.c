@@ -292,8 +292,8 @@ static void add_exchange(struct correlator *correlator, const struct np_exchange
 {
 	if (event->flags & NP_EXCHANGE_DELAYED)
 		pending_add(correlator, PENDING_REQUEST, event->head.time_ns, 0)->request = *event;
-	else if (event->flags & NP_EXCHANGE_SLOW)
-		services_add_slow(&correlator->services, event);
+	else if (event->flags & NP_EXCHANGE_SAMPLE)
+		services_add_sample(&correlator->services, event);
 	else
 		emit_exchange(&correlator->emitter, event);
 }
@@ -302,6 +302,15 @@ static void add_hop(struct correlator *correlator, const struct np_hop_event *ev
 {
 	chain_add(&correlator->emitter.chain, event);
 	services_add_hop(&correlator->services, event);
+}
+
+/* A handshake that only took its round trip is part of a service's time, but no record. */
+static void add_wait(struct correlator *correlator, const struct np_wait_event *event)
+{
+	if (correlator->emitter.config.times_services)
+		services_add_wait(&correlator->services, event);
+	if (event->kind != NP_WAIT_CONNECT || event->retransmits || event->unanswered)
+		emit_wait(&correlator->emitter, event);
 }
 
 void correlator_add(struct correlator *correlator, const struct np_header *event)
@@ -329,7 +338,7 @@ void correlator_add(struct correlator *correlator, const struct np_header *event
 	else if (event->type == NP_EVENT_SHARED)
 		chain_share(correlator->emitter.chain, event->seq);
 	else if (event->type == NP_EVENT_WAIT)
-		emit_wait(&correlator->emitter, body);
+		add_wait(correlator, body);
 }
 
 void correlator_add_stack(struct correlator *correlator, const struct np_header *event,

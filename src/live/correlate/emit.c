@@ -177,7 +177,7 @@ static enum record_type suspect_type(const struct emitter *emitter,
 	if (!verdict_sender_waited(event) || event->ack_delay_us < emitter->config.min_us)
 		return RECORD_COUNT;
 	if (event->flags & NP_RESUME_SENDER_FREE)
-		return RECORD_ACK_WAIT;
+		return event->flags & NP_RESUME_SENDER_QUEUED ? RECORD_COUNT : RECORD_ACK_WAIT;
 	/* Nagle waits only for the ACK of a short segment. */
 	if ((event->flags & (NP_RESUME_IN_SCOPE | NP_RESUME_SENDER_TRACED)) == NP_RESUME_IN_SCOPE &&
 	    (event->ack.flags & NP_ACK_SHORT))
@@ -244,7 +244,8 @@ void emit_traffic(const struct emitter *emitter, const struct np_traffic_event *
 		       &record.traffic.writer);
 }
 
-void emit_activity(const struct emitter *emitter, const struct np_traffic_event *event)
+void emit_activity(const struct emitter *emitter, const struct np_traffic_event *event,
+		   uint64_t connections)
 {
 	struct connection connection = connection_of(&event->tuple, event->head.id);
 	struct record record = { .type = RECORD_ACTIVITY };
@@ -254,6 +255,7 @@ void emit_activity(const struct emitter *emitter, const struct np_traffic_event 
 		(struct activity){ .service = *connection_service(&connection),
 				   .role = connection.role,
 				   .exchanges = event->traffic.exchanges,
+				   .connections = event->traffic.exchanges ? connections : 0,
 				   .healthy = event->traffic.exchanges && !event->traffic.stalled };
 	emit_identify(emitter, &event->writer, &record.activity.process, &workload);
 	record.activity.process.tid = 0;
@@ -286,7 +288,8 @@ void emit_wait(const struct emitter *emitter, const struct np_wait_event *event)
 				     .kind = event->kind,
 				     .waited_us = event->waited_ns / 1000,
 				     .retransmits = event->retransmits,
-				     .listener_full = event->listener_full };
+				     .listener_full = event->listener_full,
+				     .unanswered = event->unanswered };
 	emit_identify(emitter, &event->process, &record.other_wait.process, &workload);
 	emit_by_way_of(emitter, &record, event->head.time_ns, event->tuple.by_call,
 		       &record.other_wait.process);

@@ -13,6 +13,7 @@ struct correlator_config {
 	struct kernel_traits kernel;
 	uint64_t min_us;
 	bool explain;
+	bool times_services;
 	struct sink *sink;
 	/* May be NULL. */
 	bool (*find_workload)(void *context, const uint32_t cgroup[NP_HIERARCHIES],
@@ -78,6 +79,7 @@ void emit_identify(const struct emitter *emitter, const struct np_process *raw,
 struct connection connection_of(const struct np_tuple *tuple, struct np_conn_id id);
 
 /* `event` is that of one of the connections, with the exchanges of them all. */
-void emit_activity(const struct emitter *emitter, const struct np_traffic_event *event);
+void emit_activity(const struct emitter *emitter, const struct np_traffic_event *event,
+		   uint64_t connections);
 
 #endif

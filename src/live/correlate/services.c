@@ -2,12 +2,13 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "util/spread.h"
 #include "util/text.h"
 #include "util/util.h"
 
-#define MOST_SERVICES 1024
+#define MOST_SERVICES 4096
 
 struct services {
 	struct service_key {
@@ -16,9 +17,10 @@ struct services {
 		uint16_t accepted;
 	} key;
 	char server[NP_COMM_LEN];
-	uint64_t exchanges, latest_ns;
+	uint64_t exchanges, answered, total_ns, latest_ns;
+	uint64_t parts_ns[PART_COUNT];
 	bool leaves;
-	struct spread slow;
+	struct spread slow, quick; /* all of the first, and a sample of the second */
 	UT_hash_handle hh;
 };
 
@@ -45,22 +47,41 @@ static struct services *entry_use(struct services **table, const struct np_heade
 void services_add_traffic(struct services **table, const struct np_traffic_event *event)
 {
 	struct services *entry =
-		event->traffic.exchanges && !(event->traffic.flags & NP_TRAFFIC_SERVED)
+		event->traffic.exchanges && !(event->traffic.flags & NP_TRAFFIC_MIRROR)
 			? entry_use(table, &event->head, &event->tuple, event->writer.comm)
 			: NULL;
 
 	if (entry) {
 		entry->exchanges += event->traffic.exchanges;
+		entry->answered += event->traffic.answered;
+		entry->total_ns += event->traffic.total_ns;
+		entry->parts_ns[PART_HELD] += event->traffic.held_ns;
+		entry->parts_ns[NP_WAIT_ZERO_WINDOW] += NS(event->traffic.window_us);
 		entry->leaves |= event->traffic.flags & NP_TRAFFIC_LEAVES;
 	}
 }
 
-void services_add_slow(struct services **table, const struct np_exchange_event *event)
+void services_add_sample(struct services **table, const struct np_exchange_event *event)
 {
 	struct services *entry = entry_use(table, &event->head, &event->tuple, event->writer.comm);
 
-	if (entry && event->took_ns >= NS(SLOW_EXCHANGE_US))
-		spread_add(&entry->slow, event->took_ns / 1000, 1);
+	if (entry)
+		spread_add(event->took_ns >= NS(SLOW_EXCHANGE_US) ? &entry->slow : &entry->quick,
+			   MAX(event->took_ns / 1000, 1), event->head.seq);
+}
+
+/* A server's wait is its client's, where the trace has that. Windows are in the sockets' totals. */
+void services_add_wait(struct services **table, const struct np_wait_event *event)
+{
+	bool is_peers = event->tuple.accepted && *event->peer;
+	struct services *entry = event->kind == NP_WAIT_ZERO_WINDOW
+					 ? NULL
+					 : entry_use(table, &event->head,
+						     is_peers ? &event->peer_tuple : &event->tuple,
+						     is_peers ? event->peer : event->process.comm);
+
+	if (entry)
+		entry->parts_ns[event->kind] += event->waited_ns;
 }
 
 void services_add_hop(struct services **table, const struct np_hop_event *event)
@@ -71,14 +92,22 @@ void services_add_hop(struct services **table, const struct np_hop_event *event)
 		memcpy(entry->server, event->callee, NP_COMM_LEN);
 }
 
-/* The quick ones were only counted, and all lie below the slow. */
 static uint64_t median_of(const struct services *entry)
 {
-	uint64_t slow = entry->slow.count, middle = entry->exchanges / 2 + 1;
+	uint64_t quick = entry->answered - MIN(entry->slow.count, entry->answered);
+	uint64_t middle = (entry->answered + 1) / 2;
 
-	if (slow < middle || slow > entry->exchanges)
+	if (!entry->answered)
 		return 0;
-	return spread_percentile(&entry->slow, (100 * (slow - middle + 1) + slow - 1) / slow);
+	if (middle > quick)
+		return spread_percentile(&entry->slow,
+					 100 * (middle - quick - 1) / entry->slow.count + 1);
+	/* The sample can miss a quiet service beside a busy one. */
+	return spread_percentile(&entry->quick, 100 * (middle - 1) / quick + 1)
+		       ?: (entry->total_ns / 1000 -
+			   MIN(entry->slow.total, entry->total_ns / 1000)) /
+					  quick +
+				  1;
 }
 
 static void entry_send(const struct services *entry, const struct emitter *emitter,
@@ -92,7 +121,12 @@ static void entry_send(const struct services *entry, const struct emitter *emitt
 
 	text_from_bytes(entry->key.comm, NP_COMM_LEN - 1, service.comm, NAME_SIZE);
 	text_from_bytes(entry->server, NP_COMM_LEN - 1, service.server, NAME_SIZE);
-	if (service.median_us || service.leaves_host || *service.server)
+	for (int part = 0; part < PART_COUNT; part++)
+		service.waited_us += service.parts_us[part] = entry->parts_ns[part] / 1000;
+	if (counts_are_whole)
+		service.total_us = MAX(entry->total_ns / 1000 + service.parts_us[NP_WAIT_CONNECT],
+				       service.waited_us);
+	if (entry->exchanges || service.parts_us[NP_WAIT_CONNECT] || *service.server)
 		emit_record(emitter, &(struct record){ RECORD_SERVICE, .service = service },
 			    entry->latest_ns);
 }
@@ -101,5 +135,5 @@ void services_flush(struct services **table, const struct emitter *emitter, bool
 {
 	for (const struct services *entry = *table; entry && emitter; entry = entry->hh.next)
 		entry_send(entry, emitter, counts_are_whole);
-	HASH_DRAIN(*table, entry, spread_clear(&entry->slow));
+	HASH_DRAIN(*table, entry, spread_clear(&entry->slow); spread_clear(&entry->quick));
 }

@@ -8,7 +8,8 @@
 struct services;
 
 void services_add_traffic(struct services **table, const struct np_traffic_event *event);
-void services_add_slow(struct services **table, const struct np_exchange_event *event);
+void services_add_wait(struct services **table, const struct np_wait_event *event);
+void services_add_sample(struct services **table, const struct np_exchange_event *event);
 void services_add_hop(struct services **table, const struct np_hop_event *event);
 
 /* Sends those that have something to tell, unless `emitter` is NULL, and empties the table. */

@@ -51,11 +51,23 @@ static void print_evidence(FILE *out, const struct finding *finding)
 		fputs("<span class=\"tag\">not a stall</span>", out);
 }
 
-static void print_fix(FILE *out, const struct sentences *said)
+static void print_fix(FILE *out, const struct finding *finding, const struct sentences *said)
 {
-	html_print(out, "<div class=\"fix\"><h4>Fix</h4><p><b>$</b></p>", said->fix);
+	const struct stack *stack = finding_main_site(finding)->stack;
+	char text[PHRASE_SIZE];
+
+	fputs("<div class=\"fix\">", out);
+	if (stack_has_own(stack))
+		html_print(out, "<h4>Where</h4><pre><code>$</code></pre>",
+			   stack_place(stack, text));
+	html_print(out, "<h4>Fix</h4><p><b>$</b></p>", said->fix);
 	if (said->one_liner[0] && strcmp(said->one_liner, said->fix) != 0)
 		html_print(out, "<pre><code>$</code></pre>", said->one_liner);
+	if (!words_objection(finding))
+		html_print(out, "<h4>$</h4><pre><code>$</code></pre>",
+			   finding->impact == IMPACT_BLOCKING ? "For now" : "Measure",
+			   words_command(finding,
+					 finding->impact == IMPACT_BLOCKING ? "fix" : "try", text));
 	fputs("</div>\n", out);
 }
 
@@ -113,8 +125,8 @@ static void print_facts(FILE *out, const struct finding *finding)
 	struct sentences said;
 
 	sentences_write(finding, &said);
-	print_fix(out, &said);
-	fputs("<dl>\n", out);
+	print_fix(out, finding, &said);
+	fputs("<details class=\"more\"><summary>Why, and the evidence</summary><dl>\n", out);
 	print_fact(out, "Via", words_via(finding->via, text));
 	print_fact(out, "Cost", words_delayed(finding, text));
 	print_fact(out, "Impact", said.impact);
@@ -206,7 +218,7 @@ void finding_print_card(FILE *out, const struct finding *finding, size_t rank)
 	fputs("</p></div></header>\n<div class=\"columns\"><div>\n", out);
 	print_facts(out, finding);
 	print_sites(out, finding);
-	fputs("</div>\n", out);
+	fputs("</details></div>\n", out);
 	if (finding->round_count && finding->impact != IMPACT_HARMLESS) {
 		fputs("<div>\n", out);
 		if (finding->worst_request)

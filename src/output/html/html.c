@@ -3,14 +3,16 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "output/calls.h"
 #include "output/html/assets.h"
 #include "output/html/charts.h"
 #include "output/html/comparison.h"
 #include "output/html/finding.h"
 #include "output/html/text.h"
-#include "output/leads.h"
 #include "record/comparison.h"
+#include "record/names.h"
 #include "util/util.h"
 #include "version.h"
 
@@ -29,6 +31,7 @@ enum slot {
 	SLOT_NOTICES,
 	SLOT_COMPARISONS,
 	SLOT_TOP,
+	SLOT_CALLS,
 	SLOT_ROWS,
 	SLOT_REST,
 	SLOT_CHARTS,
@@ -47,7 +50,7 @@ static const char *const slot_names[SLOT_COUNT] = {
 	[SLOT_CHARTS] = "charts",     [SLOT_CARDS] = "cards",
 	[SLOT_SOURCE] = "source",     [SLOT_PERIOD] = "period",
 	[SLOT_VERSION] = "version",   [SLOT_COMPARISONS] = "comparisons",
-	[SLOT_TOP] = "top",
+	[SLOT_TOP] = "top",	      [SLOT_CALLS] = "calls",
 };
 
 /* Records come in another order than the page reads, so each part is gathered on its own. */
@@ -60,7 +63,7 @@ struct html_sink {
 	size_t findings, shown;
 	uint64_t unshown_stalls, unshown_us;
 	struct charts charts;
-	struct leads *leads;
+	struct calls *calls;
 	FILE *out[SLOT_COUNT];
 	char *text[SLOT_COUNT];
 	size_t length[SLOT_COUNT];
@@ -193,7 +196,7 @@ static void print_notices(const struct html_sink *html, const struct summary *su
 
 static void print_all_clear(const struct html_sink *html, const struct summary *summary)
 {
-	char duration[DURATION_SIZE], ruled_out[SENTENCE_SIZE];
+	char duration[DURATION_SIZE];
 
 	fputs(summary_is_blind(summary) ? "Nothing to judge" : "No stalls",
 	      html->out[SLOT_HEADLINE]);
@@ -205,16 +208,38 @@ static void print_all_clear(const struct html_sink *html, const struct summary *
 	}
 	html_print(html->out[SLOT_VERDICT],
 		   "<p class=\"lead\">Nagle's algorithm and corking held back no data$$ on the "
-		   "connections that this report covers.$</p>\n",
+		   "connections that this report covers.</p>\n",
 		   html->min_us ? " for as long as " : "",
-		   html->min_us ? words_duration(html->min_us, duration) : "",
-		   leads_ruled_out(summary, ruled_out));
+		   html->min_us ? words_duration(html->min_us, duration) : "");
 }
 
-static void print_lead(void *out, bool is_item, const char *text)
+/* Returns whether it names a wait. */
+static bool print_calls(FILE *out, struct calls **calls)
 {
-	html_print(out, is_item ? "<p class=\"story\">$</p>\n" : "<p class=\"lead\"><b>$</b></p>\n",
-		   text);
+	struct call_row rows[CALL_ROWS];
+	size_t count = calls_rank(calls, rows);
+	bool has_waits = false;
+
+	for (const struct call_row *row = rows; row < rows + MIN(count, CALL_ROWS); row++) {
+		double whole = (double)MAX(rows->total_us, 1);
+
+		html_print(out, "<tr><th scope=\"row\">$", row->who);
+		fprintf(out, "<span class=\"split\" style=\"width:%.1f%%\">",
+			MIN(100 * (double)row->total_us / whole, 100));
+		for (int part = PART_COUNT; part--;)
+			if (row->parts_us[part])
+				fprintf(out, "<i class=\"%s\" style=\"width:%.1f%%\"></i>",
+					part == PART_HELD ? "held" : wait_names[part],
+					100 * (double)row->parts_us[part] / (double)row->total_us);
+		html_print(out,
+			   "</span></th><td class=\"number\" data-label=\"Exchanges\">$</td>"
+			   "<td class=\"number\" data-label=\"Median\">$</td>"
+			   "<td class=\"number\" data-label=\"In all\">$</td><td "
+			   "class=\"cause\">$</td></tr>\n",
+			   row->exchanges, row->median, row->total, row->of_which);
+		has_waits |= *row->of_which;
+	}
+	return has_waits;
 }
 
 static void print_period(const struct html_sink *html)
@@ -256,8 +281,12 @@ static void fill_template(struct html_sink *html)
 
 static void put_summary(struct html_sink *html, const struct summary *summary)
 {
+	bool has_waits = print_calls(html->out[SLOT_CALLS], &html->calls);
+
 	fputs(html_style, html->out[SLOT_STYLE]);
-	fputs(summary->stalls > summary->harmless_stalls ? "stalled" : "clear",
+	fputs(summary->stalls > summary->harmless_stalls ? "stalled"
+	      : has_waits				 ? "waited"
+							 : "clear",
 	      html->out[SLOT_MOOD]);
 	fputs(NAGLEPROBE_VERSION, html->out[SLOT_VERSION]);
 	if (!html->findings)
@@ -266,8 +295,8 @@ static void put_summary(struct html_sink *html, const struct summary *summary)
 		rewind(html->out[SLOT_ROWS]);
 	if (summary->stalls)
 		charts_print(html->out[SLOT_CHARTS], &html->charts);
-	leads_tell(&html->leads, summary, print_lead, html->out[SLOT_VERDICT]);
-	print_tiles(html, summary);
+	if (summary->stalls)
+		print_tiles(html, summary);
 	print_notices(html, summary);
 	print_period(html);
 	for (int slot = 0; slot < SLOT_COUNT; slot++)
@@ -284,7 +313,7 @@ static void html_put(struct sink *sink, const struct record *record)
 	char text[SENTENCE_SIZE];
 	bool has_room = record->type != RECORD_STALL && ftell(comparisons) < COMPARISONS_BYTES;
 
-	leads_add(&html->leads, record);
+	calls_add(&html->calls, record);
 	if (record->type != RECORD_START && record->time_us > html->last_us)
 		charts_extend(&html->charts, html->last_us = record->time_us);
 	if (record->type == RECORD_START) {
@@ -318,7 +347,7 @@ static void html_free(struct sink *sink)
 		fclose(html->out[slot]);
 		free(html->text[slot]);
 	}
-	leads_free(&html->leads);
+	calls_free(&html->calls);
 	free(html);
 }
 

@@ -31,6 +31,6 @@ void request_print(FILE *out, const struct request *request)
 	}
 	html_print(out,
 		   "<text class=\"time\" y=\"38\">request</text><text class=\"time end\" "
-		   "x=\"100%\" y=\"38\">reply, at $</text></svg></figure>\n",
+		   "x=\"100%\" y=\"38\">answered, at $</text></svg></figure>\n",
 		   took);
 }

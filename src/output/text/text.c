@@ -7,7 +7,7 @@
 #include <sys/param.h>
 #include <time.h>
 
-#include "output/leads.h"
+#include "output/calls.h"
 #include "output/text/table.h"
 #include "output/text/wrap.h"
 #include "record/comparison.h"
@@ -15,26 +15,24 @@
 #include "util/util.h"
 
 #define NARROWEST 60
+#define WIDEST_CALL 46
 
 struct text_sink {
 	struct file_sink file;
 	struct text_style style;
 	int width;
 	size_t findings_printed; /* and the summary */
-	bool has_findings, is_capture;
-	uint64_t min_us;
+	bool is_capture;
 	char scope[PHRASE_SIZE];
 	char filter[PHRASE_SIZE];
 	struct text_table table;
-	struct leads *leads;
-	bool has_leads;
+	struct calls *calls;
 };
 
 static void print_start(struct text_sink *text, const struct start *start)
 {
 	char line[SENTENCE_SIZE] = "";
 
-	text->min_us = MAX(text->min_us, start->min_us);
 	snprintf(text->filter, sizeof(text->filter), "%s", start->filter ? start->filter : "");
 	text->is_capture = start->backend && !strcmp(start->backend, CAPTURE_BACKEND);
 	if (!text->style.live)
@@ -52,29 +50,21 @@ static void print_start(struct text_sink *text, const struct start *start)
 /* "Not Nagle" is worth only as much as what was watched. */
 static void say_no_stall(const struct text_sink *text, const struct summary *summary, char *line)
 {
-	char duration[DURATION_SIZE], min[DURATION_SIZE], ruled_out[SENTENCE_SIZE];
+	char duration[DURATION_SIZE];
 
-	SAY("No stalls. Watched %s for %s: ", *text->scope ? text->scope : "what was recorded",
-	    words_duration(summary->duration_us, duration));
+	SAY("No stalls in %s", words_duration(summary->duration_us, duration));
 	if (summary->writes || text->style.live)
-		SAY("%" PRIu64 " TCP write%s, ", summary->writes, words_plural(summary->writes));
-	SAY("%" PRIu64 " hold%s", summary->holds, words_plural(summary->holds));
-	if (summary->holds && text->style.live)
-		SAY(" shorter than %s", words_duration(text->min_us, min));
-	SAY(", %" PRIu64 " delayed-ACK timer%s.", summary->timers, words_plural(summary->timers));
-	if (!text->has_findings)
-		SAY("%s", leads_ruled_out(summary, ruled_out));
+		SAY(", over %" PRIu64 " TCP write%s", summary->writes,
+		    words_plural(summary->writes));
+	SAY("%s%s.", *text->scope ? " of " : "", text->scope);
 	if (summary->unmatched_comm) {
 		SAY(" No process named '%s' used TCP, and none is running.",
 		    summary->unmatched_comm);
 		if (summary->near_comms)
 			SAY(" Near names: %s.", summary->near_comms);
-	} else if (text->has_findings || summary->other_waits) {
-		SAY(" See above for what else was found.");
-	} else if (text->style.live && !summary->writes && !summary->holds && !summary->timers) {
+	} else if (text->style.live && !summary->writes && !summary->holds && !summary->timers &&
+		   !text->calls) {
 		SAY(" With no traffic this proves nothing: trace while the slow requests run.");
-	} else if (text->style.live && summary->holds && text->min_us) {
-		SAY(" To see those holds, lower --min.");
 	}
 }
 
@@ -136,7 +126,7 @@ static void print_summary(struct text_sink *text, const struct summary *summary)
 	if (summary->cut_short)
 		SAY(" The %s was cut short, and can't show all that was missed.",
 		    text->is_capture ? "capture" : "recording");
-	else if (!summary->lost && !text->is_capture)
+	else if (!summary->lost && !text->is_capture && summary->stalls)
 		SAY(" No events lost.");
 	if (summary->compared)
 		SAY(" %s", comparison_totals(summary, totals));
@@ -164,22 +154,43 @@ static void print_rule(struct text_sink *text, const struct rule_report *rule)
 	text_print_paragraph(text->file.stream, line, text->width);
 }
 
-static void print_lead(void *context, bool is_item, const char *line)
+static void print_calls(struct text_sink *text)
 {
-	struct text_sink *text = context;
+	struct call_row rows[1 + CALL_ROWS] = { { "CALLS", "EXCHANGES", "MEDIAN", "IN ALL",
+						  .of_which = "OF WHICH" } };
+	size_t count = calls_rank(&text->calls, rows + 1);
+	const struct call_row *end = rows + 1 + MIN(count, CALL_ROWS);
+	FILE *out = text->file.stream;
+	char who[4 * PHRASE_SIZE];
+	int width = 0;
 
-	if (!text->has_leads)
-		print_gap(text);
-	text->has_leads = true;
-	fputs(is_item ? "  " : "", text->file.stream);
-	wrap_print(text->file.stream, line, 2 * is_item, 4, text->width);
+	if (!count)
+		return;
+	print_gap(text);
+	for (const struct call_row *row = rows; row < end; row++)
+		width = MAX(width, MIN((int)strlen(row->who), MIN(WIDEST_CALL, text->width - 50)));
+	for (const struct call_row *row = rows; row < end; row++) {
+		int column;
+
+		if ((int)strlen(text_for_terminal(row->who, who, sizeof(who))) > width) {
+			wrap_print(out, row->who, 0, 4, text->width);
+			*who = '\0';
+		}
+		column = fprintf(out, "%-*s %9s %9s %9s%s", width, who, row->exchanges, row->median,
+				 row->total, *row->of_which ? "  " : "\n");
+		if (*row->of_which)
+			wrap_print(out, row->of_which, column, column, text->width);
+	}
+	if (count > CALL_ROWS)
+		fprintf(out, "and %zu more, which --json has\n", count - CALL_ROWS);
 }
 
 static void text_put(struct sink *sink, const struct record *record)
 {
 	struct text_sink *text = container_of(sink, struct text_sink, file.sink);
 
-	leads_add(&text->leads, record);
+	if (!text->style.trial)
+		calls_add(&text->calls, record);
 	if (record->type == RECORD_START) {
 		print_start(text, &record->start);
 	} else if (record->type == RECORD_FINDING) {
@@ -190,13 +201,12 @@ static void text_put(struct sink *sink, const struct record *record)
 					   text->style.proofs * TEXT_PROOF |
 					   text->style.trial * TEXT_ONLY_FIX,
 				   text->width);
-		text->has_findings |= record->finding->status != STATUS_GONE;
 	} else if (record->type == RECORD_TRIAL) {
 		text_print_trial(text->file.stream, &record->trial, text->width);
 	} else if (record->type == RECORD_RULE) {
 		print_rule(text, &record->rule);
 	} else if (record->type == RECORD_SUMMARY) {
-		leads_tell(&text->leads, &record->summary, print_lead, text);
+		print_calls(text);
 		print_gap(text);
 		print_summary(text, &record->summary);
 	} else if (text->style.lines) {
@@ -207,7 +217,7 @@ static void text_put(struct sink *sink, const struct record *record)
 
 static void text_free(struct sink *sink)
 {
-	leads_free(&container_of(sink, struct text_sink, file.sink)->leads);
+	calls_free(&container_of(sink, struct text_sink, file.sink)->calls);
 	free(sink);
 }
 
