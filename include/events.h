@@ -161,6 +161,9 @@ struct np_hold_event {
 	__u32 min_rtt_us; /* 0 when not yet sampled */
 	__u16 released_by;
 	__u16 earlier_stalls; /* since the peer last sent data */
+	/* Of a task that never slept during the hold: its time on a processor. */
+	__u32 writer_ran_us, reader_ran_us;
+	__u64 overhears; /* the writer reads from the peer's address on a one-way connection */
 };
 
 /*
@@ -213,8 +216,11 @@ struct np_reader_event {
 struct np_sequel_event {
 	struct np_header head;
 	__u32 kinds;
-	__u32 flags; /* NP_HOLD_ASLEEP and NP_HOLD_LOSS, as of now */
+	__u32 flags; /* NP_HOLD_ASLEEP and NP_HOLD_LOSS, as of now; and the next */
 };
+
+#define NP_SEQUEL_IN_LOOP                                                                          \
+	0x100 /* the socket does not block, and its writer has not slept all along */
 
 enum np_step_kind {
 	NP_STEP_SEEN,	 /* a snapshot that goes with no event */

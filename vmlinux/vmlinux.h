@@ -371,7 +371,15 @@ struct pid {
 	struct upid numbers[1];
 };
 
+struct sched_entity {
+	__u64 sum_exec_runtime;
+};
+
 struct task_struct {
+	unsigned int __state;
+	long state; /* before 5.14 */
+	struct sched_entity se;
+	unsigned long nvcsw;
 	struct thread_struct thread;
 	void *stack;
 	struct mm_struct *mm;

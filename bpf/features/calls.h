@@ -80,12 +80,9 @@ VERIFIED_ONCE int call_hear(__u32 send, __u32 recv)
 }
 
 /* At every read on the host. */
-static __always_inline void call_listen(void *sk)
+static __always_inline void call_listen(struct tcp_sock *tp, __u32 first)
 {
-	struct tcp_sock *tp = config.has.calls ? tcp_of(sk) : NULL;
-	__u32 first = tp ? READ(tp, rcv_nxt) - (__u32)READ(tp, bytes_received) : 0;
-
-	if (tp && calls[first % CALL_SLOTS] == first && SK(tp, sk_lock.owned))
+	if (config.has.calls && calls[first % CALL_SLOTS] == first && SK(tp, sk_lock.owned))
 		call_hear(connection_id(tp, true).send, first);
 }
 

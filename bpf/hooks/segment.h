@@ -188,11 +188,15 @@ PROCEDURE read_examine(void *sk, __u8 by)
 
 static __always_inline void on_read(void *sk)
 {
+	struct tcp_sock *tp = HOOKS_ENABLED ? tcp_of(sk) : NULL;
+	__u32 first_seq;
 	__u8 by;
 
-	if (!HOOKS_ENABLED)
+	if (!tp)
 		return;
-	call_listen(sk);
+	first_seq = READ(tp, rcv_nxt) - (__u32)READ(tp, bytes_received);
+	reader_note(tp, first_seq);
+	call_listen(tp, first_seq);
 	by = current_selected();
 	if (by || slot_has_expiry(slot_of(address_of(sk))) || FOLLOWS_ALL)
 		read_examine(sk, by);

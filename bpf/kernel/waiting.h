@@ -5,6 +5,7 @@
 #include "kernel/compat.h"
 
 #define O_NONBLOCK 04000
+#define TASK_ASLEEP 3		 /* interruptibly or not */
 #define KERNEL_STACK_BYTES 65536 /* at most */
 
 static __always_inline __u64 queue_of(__u64 address)
@@ -77,6 +78,47 @@ static __always_inline struct task_struct *sole_sleeper_of(__u64 address)
 static __always_inline bool has_sleeper(__u64 address)
 {
 	return waiter_of(address);
+}
+
+/* A task at some moment. With no task, it is not known. */
+struct task_mark {
+	__u64 task;
+	__u64 ran_ns;
+	__u32 sleeps;
+	__u32 is_asleep;
+};
+
+PROCEDURE task_mark(struct task_mark *mark, __u64 address)
+{
+	struct task_struct *task = (void *)address;
+	__u32 state = bpf_core_field_exists(task->__state) ? BPF_CORE_READ(task, __state)
+							   : BPF_CORE_READ(task, state);
+
+	mark->task = address;
+	mark->is_asleep = state & TASK_ASLEEP;
+	mark->ran_ns = BPF_CORE_READ(task, se.sum_exec_runtime);
+	mark->sleeps = BPF_CORE_READ(task, nvcsw);
+	return 0;
+}
+
+/* Its time on a processor since then, to a tick; or 0 unless it has wanted one all along. */
+static __always_inline __u32 task_ran_us(const struct task_mark *then)
+{
+	struct task_mark now;
+
+	task_mark(&now, then->task);
+	return now.task && !then->is_asleep && now.sleeps == then->sleeps
+		       ? (now.ran_ns - then->ran_ns) / 1000 + 1
+		       : 0;
+}
+
+/* It went to sleep once since then, and still sleeps. */
+static __always_inline bool task_is_away(const struct task_mark *then)
+{
+	struct task_mark now;
+
+	task_mark(&now, then->task);
+	return !now.task || (now.is_asleep && now.sleeps - then->sleeps <= 1);
 }
 
 static __always_inline bool is_nonblocking(__u64 address)

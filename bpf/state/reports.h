@@ -7,7 +7,7 @@
 #include "features/requests.h"
 #include "features/stack.h"
 #include "kernel/segment.h"
-#include "kernel/waiting.h"
+#include "state/readers.h"
 
 #define AWAITED_SLOTS 4096
 #define STALL_STEPS 32
@@ -32,6 +32,10 @@ static __always_inline void hold_describe(struct np_hold_event *event,
 	event->earlier_stalls = state->stall.earlier;
 	event->min_rtt_us = rtt == ~0U ? 0 : rtt;
 	event->released_by = released_by;
+	event->writer_ran_us = task_ran_us(&state->sender.writer);
+	event->reader_ran_us = task_ran_us(&state->sender.reader);
+	event->overhears =
+		is_recent(*overheard_from(state->writes.task >> 32, &state->fixed.tuple));
 }
 
 static __always_inline void unclaimed_keep(struct socket_state *state, __u32 released_by, __u64 now)
@@ -190,6 +194,8 @@ PROCEDURE sequel_report(struct tcp_sock *tp, struct socket_state *state, __u32 k
 	event->flags = has_sleeper(address_of(tp)) * NP_HOLD_ASLEEP |
 		       (READ(tp, total_retrans) != state->stall.retransmits || loss_showing(tp)) *
 			       NP_HOLD_LOSS;
+	if (is_nonblocking(address_of(tp)) && !task_is_away(&state->sender.writer))
+		event->flags |= NP_SEQUEL_IN_LOOP;
 	event_send(event);
 	return 0;
 }

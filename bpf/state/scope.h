@@ -370,6 +370,7 @@ static __always_inline void writer_refresh(struct socket_state *state, __u8 by)
 	if (task == state->writes.task && jiffies == state->writes.jiffies)
 		return;
 	state->writes.task = task;
+	state->writes.task_address = bpf_get_current_task();
 	state->writes.jiffies = jiffies;
 	process_read(&state->sender.hold.writer);
 }

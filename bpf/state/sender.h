@@ -86,6 +86,8 @@ static __noinline bool hold_begin(struct tcp_sock *tp, struct socket_state *stat
 	hold->writes = state->writes.call_bytes >= view->write_seq - view->nxt;
 	hold->held_by = held_by;
 	hold->flags = 0;
+	task_mark(&state->sender.writer, state->writes.task_address);
+	task_mark(&state->sender.reader, reader_of(state));
 	state->sender.una = view->una;
 	state->sender.retransmits = READ(tp, total_retrans);
 	state->sender.arrival_ns = 0;

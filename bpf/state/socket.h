@@ -20,7 +20,7 @@
 #ifndef NP_BPF_STATE_SOCKET_H
 #define NP_BPF_STATE_SOCKET_H
 
-#include "kernel/compat.h"
+#include "kernel/waiting.h"
 
 /* Written by the hook that adds the socket. A locked hook may correct the id and the side. */
 struct socket_fixed {
@@ -45,6 +45,7 @@ struct socket_scope {
 /* Written by the write hook. */
 struct socket_writes {
 	__u64 task; /* the last writer, whose name was read at `jiffies` */
+	__u64 task_address;
 	__u32 jiffies;
 	__u32 end_seq;	      /* write_seq after the last write */
 	__u32 call_bytes;     /* of the last call so far; 0 if it was not seen */
@@ -97,6 +98,7 @@ struct socket_sender {
 	__u64 deferred_ns;
 	__u64 arrival_ns; /* the last segment that came during the hold */
 	__u64 released_ns;
+	struct task_mark writer, reader; /* as the hold began */
 	struct np_hold hold;
 };
 

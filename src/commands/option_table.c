@@ -174,7 +174,7 @@ const struct option_entry option_table[] = {
 
 	{ TRIAL, .help = "The trial:" },
 	{ TRIAL, "--duration", 'd', "TIME",
-	  "Measure this long before, and as long after (default 5s)",
+	  "Measure this long without the option, and as long with it (default 5s)",
 	  SETS(duration, session.stop.duration_us) },
 	{ TRY, "--keep", 0, NULL, "Leave TCP_NODELAY set, until the sockets close",
 	  SETS(flag, keep) },

@@ -34,7 +34,7 @@ const struct subcommand try_command = {
 	.bit = TRY,
 	.operands = "SCOPE [-- COMMAND...]",
 	.doc = "Measure, set TCP_NODELAY from outside on the sockets that it could cure, measure "
-	       "again, and put them back.\v"
+	       "again, put them back, and measure once more.\v"
 	       "It needs ptrace access to the process. The sockets are put back however nagleprobe "
 	       "ends.\n\n"
 	       "Example:\n  sudo nagleprobe try -p 4121",

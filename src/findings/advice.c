@@ -49,7 +49,11 @@ static enum advice advice_for(const struct finding *finding, bool contested)
 		return ADVICE_TRACE_TUNNEL;
 	if (usual != ADVICE_NODELAY)
 		return usual;
-	if (finding->basis == BASIS_WRITER_WENT_ON)
+	if (finding->late_nodelay || finding->released_by == NP_RELEASED_NODELAY)
+		return ADVICE_NODELAY_EARLIER;
+	/* A capture or an old recording lacks the facts, and its program may be out of a trial's
+	 * reach. */
+	if (finding->impact == IMPACT_UNKNOWN && finding->basis != BASIS_NONE && !finding->frames)
 		return ADVICE_MEASURE_FIRST;
 	if (finding->only_by_setting)
 		return ADVICE_CONFIGURE;

@@ -45,6 +45,7 @@ struct exchanges {
 	struct key key;
 	uint64_t count;
 	uint64_t connections;
+	bool late_nodelay;
 	uint64_t healthy; /* of those, on connections that never stalled */
 	UT_hash_handle hh;
 };
@@ -210,6 +211,7 @@ static void add_activity(struct findings *findings, const struct record *record)
 		return;
 	exchanges->count += activity->exchanges;
 	exchanges->connections += activity->connections;
+	exchanges->late_nodelay |= activity->nodelay && !activity->healthy;
 	exchanges->healthy += activity->healthy ? activity->exchanges : 0;
 }
 
@@ -301,6 +303,16 @@ static uint64_t exchanges_at(const struct findings *findings, const struct findi
 	exchanges = exchanges_find(findings, &key);
 	own = exchanges ? exchanges->count - (finding->stalls ? exchanges->healthy : 0) : 0;
 	return own >= finding->stalled_exchanges ? own : 0;
+}
+
+static bool got_nodelay_later(const struct findings *findings, const struct finding *finding)
+{
+	const struct exchanges *exchanges;
+	struct key key;
+
+	key_make(&key, finding->host, &finding->process, &finding->service, finding->role);
+	exchanges = exchanges_find(findings, &key);
+	return exchanges && exchanges->late_nodelay;
 }
 
 /* Under -p the target may be the peer, whose end is the one that is counted from the start. */
@@ -409,6 +421,7 @@ void findings_get(const struct findings *findings, size_t rank, struct finding *
 	if (finding->delayed.requests &&
 	    delay_sums_stalls(entry->tally.delays) * 10 >= finding->stalls * 9)
 		finding->delayed.of = requests_served(findings, finding);
+	finding->late_nodelay = got_nodelay_later(findings, finding);
 	setting_choose(finding);
 	advice_choose(finding, has_harmful_twin(findings, entry));
 }

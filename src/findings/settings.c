@@ -18,17 +18,25 @@ enum sign {
 };
 
 #define RDKAFKA "librdkafka: socket.nagle.disable=true"
-#define PUMA "Puma: add ?low_latency=true to the tcp:// bind"
-#define UVICORN "uvicorn with --workers: --loop uvloop"
+#define PUMA                                                                                       \
+	"Puma: add ?low_latency=true to the tcp:// bind; under socket activation, NoDelay=true "   \
+	"in the socket's unit"
+#define UVICORN                                                                                    \
+	"uvicorn with --workers: install uvloop, which it then uses unless --loop says otherwise"
 #define JDK_SERVER "The JDK's HTTP server: -Dsun.net.httpserver.nodelay=true"
 #define WEBSOCKET "Java-WebSocket: setTcpNoDelay(true) on the client or server, before it connects"
 #define MINA "Apache MINA SSHD: CoreModuleProperties.TCP_NODELAY.set(clientOrServer, true)"
 #define MQTT "MQTT.js: client.on('connect', () => client.stream.setNoDelay(true))"
 #define PHP_CONTEXT "stream_context_create(['socket' => ['tcp_nodelay' => true]])"
 #define PYTHON_OPTION "setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)"
+#define NGINX(line) "nginx, if these requests have a body: " line
+#define DOTNET ".NET: socket.NoDelay = true"
 #define SSHD                                                                                       \
-	"For a tunnel, give ssh a command such as 'sleep infinity' in place of -N: sshd sets "     \
+	"For a tunnel, give ssh a command such as 'sleep infinity' in place of -N: before 10.1, "  \
+	"sshd sets "                                                                               \
 	"TCP_NODELAY only once a session starts"
+
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
 /*
  * The first that fits is used, so the code that owns a socket comes before what it calls, and a
@@ -39,6 +47,7 @@ static const struct setting {
 	enum role role; /* a server's handler may itself be a client of something else */
 	const char *name;
 	const char *line;
+	const char *peer; /* the program that it must be talking to, or NULL */
 } settings[] = {
 	{ THREAD, ROLE_CLIENT, "rdk:", RDKAFKA },
 	{ FRAME, ROLE_CLIENT, "librdkafka", RDKAFKA },
@@ -115,9 +124,12 @@ static const struct setting {
 	{ MORE, EITHER, "haproxy", "HAProxy in HTTP mode: option http-no-delay" },
 	{ PROGRAM, ROLE_SERVER, "mosquitto", "Mosquitto: set_tcp_nodelay true" },
 	{ PROGRAM, ROLE_SERVER, "nginx", "nginx, if it was turned off: tcp_nodelay on;" },
+	{ SEALED, ROLE_CLIENT, "nginx", NGINX("fastcgi_request_buffering off;"), "php" },
+	{ SEALED, ROLE_CLIENT, "nginx", NGINX("uwsgi_request_buffering off;"), "uwsgi" },
 	{ SEALED, ROLE_CLIENT, "nginx",
-	  "nginx, if these requests have a body: proxy_request_buffering off; While it buffers "
-	  "the body, it never sets TCP_NODELAY towards the upstream" },
+	  NGINX("proxy_request_buffering off; (or fastcgi_, uwsgi_ or scgi_, as in its _pass "
+		"line)") },
+	{ SEALED, EITHER, "openvpn", "OpenVPN, at both ends: socket-flags TCP_NODELAY" },
 	{ PROGRAM, ROLE_SERVER, "redis-server",
 	  "Redis, towards a replica: repl-disable-tcp-nodelay no" },
 	{ PROGRAM, EITHER, "socat", "socat: add ,nodelay to both addresses" },
@@ -130,10 +142,13 @@ static const struct setting {
 	  "HTTPS, http-nodelay: yes" },
 	{ PROGRAM, ROLE_SERVER, "uvicorn", UVICORN },
 
-	{ PROGRAM, ROLE_CLIENT, "python", "Python, on your own socket: sock." PYTHON_OPTION },
-	{ PROGRAM, ROLE_SERVER, "python",
-	  "Python: conn." PYTHON_OPTION ". In an http.server handler only, "
-	  "disable_nagle_algorithm = True. For " UVICORN },
+	{ FRAME, EITHER, "libSystem.Native", DOTNET },
+	{ THREAD, EITHER, ".NET ", DOTNET },
+	{ PROGRAM, EITHER, "dotnet", DOTNET },
+	{ PROGRAM, EITHER, "beam.smp", "Erlang or Elixir: the socket option {nodelay, true}" },
+	{ PROGRAM, EITHER, "R",
+	  "R: options(socketOptions = \"no-delay\"), before the socket is made" },
+	{ PROGRAM, EITHER, "python", "Python, on your own socket: sock." PYTHON_OPTION },
 	{ PROGRAM, EITHER, "node", "Node, on your own socket: socket.setNoDelay(true)" },
 	{ PROGRAM, EITHER, "java", "Java, on your own socket: socket.setTcpNoDelay(true)" },
 	{ PROGRAM, EITHER, "ruby",
@@ -143,9 +158,7 @@ static const struct setting {
 	  "Perl, on your own socket: setsockopt($socket, Socket::IPPROTO_TCP, Socket::TCP_NODELAY, "
 	  "1)" },
 	{ PROGRAM, ROLE_SERVER, "php", "PHP: give stream_socket_server " PHP_CONTEXT },
-	{ PROGRAM, ROLE_CLIENT, "php",
-	  "PHP: not fsockopen, but stream_socket_client with " PHP_CONTEXT
-	  ". For Memcached, Memcached::OPT_TCP_NODELAY" },
+	{ PROGRAM, ROLE_CLIENT, "php", "PHP: give stream_socket_client " PHP_CONTEXT },
 };
 
 static bool is_named(const char *name, const char *program)
@@ -174,6 +187,8 @@ static bool fits(const struct setting *setting, const struct finding *finding)
 	if ((setting->role != EITHER && setting->role != finding->role) ||
 	    cause_table[finding->cause].group !=
 		    (setting->sign == MORE ? CAUSE_MSG_MORE : CAUSE_DELAYED_ACK))
+		return false;
+	if (setting->peer && !is_named(finding->peer.process.comm, setting->peer))
 		return false;
 	if (setting->sign == FRAME)
 		return has_frame(finding->stack, setting->name);

@@ -47,19 +47,21 @@ static bool is_trial_of(const struct record *record, const struct finding *findi
 		       sizeof(finding->service.address));
 }
 
-static void finding_send(struct stage *stage, const struct finding *finding, int64_t time_us)
+static void finding_send(struct stage *stage, struct finding *finding, int64_t time_us)
 {
+	struct record *trial = stage->trials, *end = trial + stage->trial_count;
+
+	while (trial < end && !is_trial_of(trial, finding))
+		trial++;
+	if (trial < end && trial->trial.withdraws)
+		finding->advice = ADVICE_LEAVE_NAGLE_ON;
 	sink_pass(&stage->sink, &(struct record){ .type = RECORD_FINDING,
 						  .time_us = time_us,
 						  .host = finding->host,
 						  .finding = finding });
-	for (struct record *each = stage->trials; each < stage->trials + stage->trial_count;
-	     each++) {
-		if (is_trial_of(each, finding)) {
-			sink_pass(&stage->sink, each);
-			*each->trial.finding = '\0';
-			return;
-		}
+	if (trial < end) {
+		sink_pass(&stage->sink, trial);
+		*trial->trial.finding = '\0';
 	}
 }
 

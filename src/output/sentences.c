@@ -45,7 +45,8 @@ static void say_calls(const struct finding *finding, struct sentences *said)
 	    : previous ? ", then more"
 		       : "more");
 	if (calls->writes > listed)
-		SAY(said->calls, ", and %u more times", calls->writes - listed);
+		SAY(said->calls, ", and %u more time%s", calls->writes - listed,
+		    words_plural(calls->writes - listed));
 	if (finding->role == ROLE_CLIENT && finding->basis == BASIS_BOTH_WAITED)
 		SAY(said->calls, ", then waits for a reply");
 	SAY(said->calls, ".");
@@ -142,21 +143,24 @@ static void say_why(const struct finding *finding, struct sentences *said)
 static void say_gist(const struct finding *finding, struct sentences *said)
 {
 	static const char *const reasons[REASON_COUNT] = {
-		[REASON_PROMPT_REPLY] = ", as it last replied promptly",
 		[REASON_QUICKACK_OPTION] = ", as it set TCP_QUICKACK to 0",
 		[REASON_CREDITS_SPENT] = ", as its quick ACKs are spent",
 		[REASON_WINDOW] = ", as its buffer is half full",
 	};
 	static const char *const gists[STALL_CAUSES] = {
-		[CAUSE_DELAYED_ACK] = "{receiver} delays its ACK",
+		[CAUSE_DELAYED_ACK] = "Nagle holds the second write until the first is "
+				      "acknowledged, and {receiver} waits {delay} to do that",
 		[CAUSE_LATE_REPLY] = "the ACK comes only when {receiver} reads or replies",
 		[CAUSE_ROUND_TRIP] = "the ACK takes as long as the path, {rtt}",
 		[CAUSE_LOSS] = "a lost packet holds up the ACK",
 	};
+	bool is_observed = finding->observed * 2 > finding->cause_stalls;
 
-	SAY(said->gist, "%s (%s%s): ", cause_table[finding->cause].title,
-	    evidence_names[finding->observed * 2 > finding->cause_stalls],
-	    finding->frames ? " from a capture" : "");
+	if (finding->cause != CAUSE_DELAYED_ACK)
+		SAY(said->gist, "%s (%s%s): ", cause_table[finding->cause].title,
+		    evidence_names[is_observed], finding->frames ? " from a capture" : "");
+	else if (!is_observed)
+		SAY(said->gist, "Inferred%s: ", finding->frames ? " from a capture" : "");
 	if (gists[finding->cause])
 		template_add(said->gist, gists[finding->cause], finding);
 	else
@@ -176,8 +180,6 @@ static void say_cost(const struct finding *finding, struct sentences *said)
 	if (finding->impact_stalls < finding->stalls)
 		SAY(said->cost, " The other %" PRIu64 " blocked.",
 		    finding->stalls - finding->impact_stalls);
-	if (cause_table[finding->cause].group == CAUSE_DELAYED_ACK && !finding->frames)
-		SAY(said->cost, " 'nagleprobe try' settles it.");
 }
 
 static void say_explanation(const struct finding *finding, struct sentences *said)
@@ -244,7 +246,8 @@ static void say_route(const struct finding *finding, struct sentences *said)
 static void say_advice(const struct finding *finding, struct sentences *said)
 {
 	template_add(said->fix, advice_table[finding->advice].fix, finding);
-	if (finding->impact == IMPACT_HARMLESS)
+	if (finding->impact == IMPACT_HARMLESS || finding->advice == ADVICE_LEAVE_NAGLE_ON ||
+	    finding->advice == ADVICE_NODELAY_EARLIER)
 		return;
 	SAY(said->one_liner, "%s", finding->setting ?: "");
 	say_route(finding, said);

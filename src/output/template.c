@@ -46,6 +46,11 @@ static void say_fact(char *out, const char *name, const struct finding *finding)
 		SAY(out, "%s", words_remote(finding, text));
 	else if (IS("setting"))
 		SAY(out, "%s", finding->setting);
+	else if (IS("answer"))
+		SAY(out, "%s", finding->role == ROLE_SERVER ? "the next request" : "its answer");
+	else if (IS("delay"))
+		SAY(out, "%s",
+		    words_duration(finding->peer.ack_delay_us ?: finding->median_us, text));
 	else if (IS("port"))
 		SAY(out, "%u", finding->service.port);
 	else if (IS("rtt"))

@@ -17,8 +17,11 @@
 	X(NODELAY, "nodelay", "In {writer}: set TCP_NODELAY.", "") \
 	X(CONFIGURE, "configure", "{setting}", "") \
 	X(MEASURE_FIRST, "measure_first", \
-	  "Only if something waits for these bytes, set TCP_NODELAY in {writer}. It sends them " \
-	  "sooner, in more packets.", "") \
+	  "Measure first, with 'nagleprobe try': TCP_NODELAY in {writer} may gain nothing, or " \
+	  "even slow it.", "") \
+	X(NODELAY_EARLIER, "nodelay_earlier", \
+	  "In {writer}: set TCP_NODELAY earlier, before the first write. These sockets got it " \
+	  "only after they had stalled.", "") \
 	X(QUICKACK_EVERY_READ, "quickack_every_read", "In {writer}: set TCP_NODELAY.", \
 	  "Or have {peer} set TCP_QUICKACK before every read. It has set the option, but a " \
 	  "prompt reply of its own has since undone that.") \

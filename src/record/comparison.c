@@ -34,6 +34,8 @@ void comparison_of_trial(const struct trial *trial, struct comparison *compariso
 	row_add(comparison, "Exchanges", COUNT, a->exchanges, b->exchanges);
 	row_add(comparison, "Stalls", COUNT, a->stalls, b->stalls);
 	row_add(comparison, "Median exchange", TIME, a->median_us, b->median_us);
+	if (trial->again.median_us)
+		row_add(comparison, "  once put back", TIME, trial->again.median_us, 0);
 	row_add(comparison, "p99 exchange", TIME, a->p99_us, b->p99_us);
 	row_add(comparison, "Segments sent", COUNT, a->segments, b->segments);
 	each = row_add(comparison, "Segments in each", KNOWN_COUNT, 0, 0);
@@ -64,14 +66,30 @@ void comparison_of_finding(const struct finding *finding, struct comparison *com
 	row_add(comparison, "p99 stall", TIME, before->p99_us, finding->p99_us);
 }
 
+/* For as many bytes, since the two halves can have exchanges of other sizes. */
+static void savings_add(const struct trial *trial, char text[SENTENCE_SIZE])
+{
+	double saved = 1 - (double)trial->before.segments * (double)trial->after.bytes /
+				   ((double)trial->after.segments * (double)trial->before.bytes);
+
+	if (saved >= 0.01)
+		text_append(text, SENTENCE_SIZE, " Nagle saves %.0f%% of the segments here.",
+			    100 * saved);
+	else
+		text_append(text, SENTENCE_SIZE, " Nagle saves no segments here.");
+}
+
 const char *comparison_verdict(const struct trial *trial, char text[SENTENCE_SIZE])
 {
-	static const char *const titles[TRIAL_VERDICTS] = { "Inconclusive", "Cured", "No gain" };
+	static const char *const titles[TRIAL_VERDICTS] = { "Inconclusive", "Cured", "No gain",
+							    "Worse" };
 	bool has_reason = trial->because && *trial->because;
 
 	*text = '\0';
 	text_append(text, SENTENCE_SIZE, "%s%s%s.", titles[trial->verdict], has_reason ? ": " : "",
 		    has_reason ? trial->because : "");
+	if (trial->withdraws && trial->before.bytes && trial->after.segments)
+		savings_add(trial, text);
 	if (trial->sockets)
 		text_append(text, SENTENCE_SIZE, " TCP_NODELAY was set on %" PRIu64 " socket%s, %s",
 			    trial->sockets, words_plural(trial->sockets),

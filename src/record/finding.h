@@ -94,6 +94,7 @@ struct finding {
 	/* The most common end of a hold, and the most common write pattern. */
 	enum np_released_by released_by;
 	struct write_pattern pattern;
+	bool late_nodelay;	   /* sockets that stalled went on to get the option */
 	bool back_to_back;	   /* for most of the time, so that the writes could be joined */
 	struct np_traffic traffic; /* of the causes that count writes */
 

@@ -12,7 +12,7 @@ enum impact { IMPACT_NONE, IMPACT_BLOCKING, IMPACT_UNKNOWN, IMPACT_HARMLESS, IMP
 	X(SAID_BLOCKING, NULL, BLOCKING, "the recording says so.") \
 	X(SAID_HARMLESS, NULL, HARMLESS, "the recording says so.") \
 	X(BOTH_WAITED, "both_waited", BLOCKING, \
-	  "{receiver} waited for the bytes, and {name} for its answer.") \
+	  "{receiver} waited for the bytes, and {name} for {answer}.") \
 	X(READER_WAITED, "reader_waited", BLOCKING, \
 	  "{receiver} was waiting to read the bytes, which ended what {name} had to send it.") \
 	X(ANSWERED, "answered", BLOCKING, \
@@ -25,9 +25,13 @@ enum impact { IMPACT_NONE, IMPACT_BLOCKING, IMPACT_UNKNOWN, IMPACT_HARMLESS, IMP
 	  "{receiver} had not read the earlier bytes: it was busy, or it looks before it reads.") \
 	X(LATE_RELEASE, "late_release", UNKNOWN, \
 	  "{name} ended the hold itself, but well after its last write.") \
+	X(PACKED, "packed", UNKNOWN, \
+	  "{receiver} was busy, and Nagle packed many writes meanwhile, which can be a gain.") \
 	X(UNDECIDED, "undecided", UNKNOWN, "nothing showed whether anyone was waiting.") \
 	X(OWN_RELEASE, "own_release", HARMLESS, \
 	  "{name} asked for the hold, and ended it with its last write.") \
+	X(NO_PROCESSOR, "no_processor", HARMLESS, \
+	  "the host was short of processors, and that is what the bytes waited for.") \
 	X(STREAM, "stream", HARMLESS, \
 	  "Nagle is packing a one-way stream, and {name} goes on writing.")
 /* clang-format on */

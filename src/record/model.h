@@ -216,7 +216,12 @@ struct stall {
 	bool writer_asleep; /* on its socket: when the reply came, or else at the release */
 	bool after_stream; /* the writer wrote all through the connection's stall before this one */
 	uint32_t idle_us;  /* from the last held write to the release; under Nagle, at least */
-	uint32_t earlier_stalls; /* since the peer last sent data */
+	uint32_t earlier_stalls;	       /* since the peer last sent data */
+	uint32_t writer_ran_us, reader_ran_us; /* on a processor, if it never slept meanwhile */
+	bool reads_elsewhere; /* from the peer's address, on a connection that it hardly writes to
+			       */
+	bool writer_in_loop; /* at the reply: the socket does not block, and its writer was not away
+			      */
 	enum sequel followed_by;
 	uint32_t followed_us; /* from the release */
 	enum impact impact;
@@ -266,6 +271,7 @@ struct activity {
 	enum role role;
 	uint64_t exchanges; /* 0: it wrote, and nothing was counted */
 	uint64_t connections;
+	bool nodelay; /* at the last write of one of them */
 	bool healthy; /* these connections never stalled */
 };
 
@@ -337,7 +343,7 @@ struct delayed {
 	uint32_t max_stalls;
 };
 
-enum trial_verdict { TRIAL_INCONCLUSIVE, TRIAL_CURED, TRIAL_NO_GAIN, TRIAL_VERDICTS };
+enum trial_verdict { TRIAL_INCONCLUSIVE, TRIAL_CURED, TRIAL_NO_GAIN, TRIAL_WORSE, TRIAL_VERDICTS };
 
 /* What a finding's connections did in one half of a trial. 0 is a value. */
 struct trial_half {
@@ -347,6 +353,7 @@ struct trial_half {
 	uint64_t p99_us;
 	uint64_t segments;
 	uint64_t duration_us;
+	uint64_t bytes;
 	struct delayed delayed;
 };
 
@@ -354,10 +361,11 @@ struct trial {
 	char finding[FINDING_ID_SIZE];
 	char comm[NAME_SIZE];
 	struct endpoint service;
-	uint64_t sockets; /* that were changed */
-	struct trial_half before, after;
+	uint64_t sockets;			/* that were changed */
+	struct trial_half before, after, again; /* the last once the option was put back */
 	enum trial_verdict verdict;
 	const char *because;
+	bool withdraws; /* the fix of its finding */
 	bool restored;
 	bool kept;	   /* on purpose */
 	uint64_t in_doubt; /* of the sockets: left on, as their program has seen the option */

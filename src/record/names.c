@@ -69,7 +69,7 @@ const char *const step_names[STEP_COUNT] = {
 };
 
 const char *const wait_names[NP_WAIT_KINDS] = { "retransmit", "zero_window", "connect" };
-const char *const verdict_names[TRIAL_VERDICTS] = { "inconclusive", "cured", "no_gain" };
+const char *const verdict_names[TRIAL_VERDICTS] = { "inconclusive", "cured", "no_gain", "worse" };
 const char *const status_names[STATUS_COUNT] = { NULL, "new", "known", "gone" };
 
 const char *const record_names[RECORD_COUNT] = {

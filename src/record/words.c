@@ -372,6 +372,8 @@ const char *words_objection(const struct finding *finding)
 		return "it stands for many programs; narrow the scope";
 	if (finding->impact == IMPACT_HARMLESS)
 		return "its holds are harmless";
+	if (finding->advice == ADVICE_LEAVE_NAGLE_ON)
+		return "a trial has shown that it gains nothing";
 	if (finding->cause == CAUSE_CORK)
 		return "TCP_CORK holds the bytes, and overrides TCP_NODELAY";
 	if (finding->cause == CAUSE_MSG_MORE)

@@ -188,9 +188,9 @@ void helper_finish(struct helper *helper, bool keep, struct trial *trials[], siz
 		child_release(&helper->child);
 	child_finish(&helper->child);
 	for (size_t i = 0; i < count; i++) {
-		trials[i]->sockets = helper->account->changed[i];
-		trials[i]->kept = helper->account->kept && trials[i]->sockets;
-		trials[i]->restored = !trials[i]->kept;
+		trials[i]->sockets = helper->account->changed[i] ?: trials[i]->sockets;
+		trials[i]->kept = helper->account->kept && helper->account->changed[i];
+		trials[i]->restored &= !trials[i]->kept;
 	}
 	if (!helper->account->kept) {
 		restore_all(helper);

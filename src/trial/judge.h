@@ -16,6 +16,9 @@ enum standing { STANDING_NEW, STANDING_HEALTHY, STANDING_CURABLE, STANDING_SPARE
 
 enum standing standing_of(const struct conduct *conduct);
 
+/* As it is, with the option, and with the option put back. */
+enum { BEFORE, AFTER, AGAIN, HALVES };
+
 /* Zeroed, it is empty. */
 struct half {
 	struct spread times;
@@ -32,6 +35,6 @@ struct half {
 void half_add(struct half *half, uint64_t took_us, uint32_t segments, uint32_t bytes);
 
 /* Fills in the figures and the verdict of a trial whose `sockets` is set. */
-void trial_judge(const struct half *before, const struct half *after, struct trial *trial);
+void trial_judge(const struct half halves[HALVES], bool sees_clients, struct trial *trial);
 
 #endif

@@ -58,6 +58,8 @@ static uint64_t key_of(const struct process *process, const struct connection *c
 /* What spans the change, or outlasts it, belongs to neither half, and gets -1. */
 static int half_of(const struct subjects *subjects, int64_t began_us, uint64_t took_us)
 {
+	if (subjects->again_us && began_us >= subjects->again_us)
+		return AGAIN;
 	if (subjects->ended_us && began_us + (int64_t)took_us > subjects->ended_us)
 		return -1;
 	if (!subjects->changed_us || began_us + (int64_t)took_us <= subjects->changed_us)
@@ -121,7 +123,7 @@ void subjects_add_request(struct subjects *subjects, int64_t began_us,
 	int half = half_of(subjects, began_us, request->took_us);
 	struct delayed delayed;
 
-	if (!subject || half < 0)
+	if (!subject || half < 0 || half == AGAIN)
 		return;
 	delay_sums_add(&subject->delays[half], request);
 	if (delay_sums_report(subject->delays[0], &delayed))
@@ -136,13 +138,20 @@ void subjects_add_exchange(struct subjects *subjects, int64_t began_us,
 	int half = half_of(subjects, began_us, exchange->took_us);
 	bool is_changed = exchange->flags & NP_EXCHANGE_CHANGED;
 	struct subject *server =
-		exchange->connection.role == ROLE_SERVER && exchange->took_us && half >= 0
+		exchange->connection.role == ROLE_SERVER && exchange->took_us && half >= 0 &&
+				half != AGAIN
 			? subject_use(subjects, served_key(&exchange->process,
 							   exchange->connection.local.port))
 			: NULL;
+	struct np_conn_id far = id_of_peer(exchange->connection.id);
+	const struct seen_socket *served =
+		exchange->connection.role == ROLE_CLIENT ? socket_find(subjects, &far) : NULL;
 
 	if (server)
 		server->served[half]++;
+	if (served && (served->stalls[BEFORE] || served->is_judged) && half >= 0 &&
+	    exchange->took_us)
+		half_add(&served->subject->clients[half], exchange->took_us, 0, 0);
 	if (!socket)
 		return;
 	socket->subject->clears |= exchange->flags & NP_EXCHANGE_CLEARED;
@@ -153,7 +162,7 @@ void subjects_add_exchange(struct subjects *subjects, int64_t began_us,
 							     socket->standing != STANDING_NEW;
 		return;
 	}
-	if (half < 0)
+	if (half < 0 || (half == AGAIN && is_changed))
 		return;
 	/* An exchange is told of at the start of the next, which may be after the restoring. */
 	socket->has_option = is_changed || (subjects->ended_us && socket->has_option);
@@ -179,6 +188,12 @@ void subjects_add_stall(struct subjects *subjects, int64_t began_us, const struc
 	/* The trial itself ends a socket's first hold, and the exchange has that time. */
 	if (!socket || half < 0 || (half && stall->released_by == NP_RELEASED_NODELAY))
 		return;
+	if (half == AGAIN) {
+		socket->subject->halves[AGAIN].stalls++;
+		socket->subject->halves[AGAIN].stalled_us += stall->held_us;
+		socket_judge(subjects, socket);
+		return;
+	}
 	if (stall->impact == IMPACT_HARMLESS && !half)
 		socket->conduct.stalled_us[IMPACT_HARMLESS] += stall->held_us;
 	if (stall->impact == IMPACT_HARMLESS ||
@@ -221,7 +236,9 @@ bool subjects_try(struct subjects *subjects, const struct finding *finding)
 	subject->index = (int)subjects->tried_count;
 	subject->role = finding->role;
 	subjects->tried[subjects->tried_count++] = subject;
-	subject->trial = (struct trial){ .service = finding->service, .restored = true };
+	subject->trial = (struct trial){ .service = finding->service,
+					 .before.stalls = finding->stalls,
+					 .restored = true };
 	memcpy(subject->trial.finding, finding->id, FINDING_ID_SIZE);
 	memcpy(subject->trial.comm, finding->process.comm, NAME_SIZE);
 	return true;
@@ -272,26 +289,48 @@ static void delays_report(struct subjects *subjects, struct subject *subject)
 	}
 }
 
-void subjects_judge(struct subjects *subjects, int64_t began_us)
+/* A reply that leaves sooner is no gain to a client that was busy, so its clock counts if it is
+ * seen. */
+static bool clients_take(struct subject *subject)
+{
+	for (int half = 0; half < HALVES; half++)
+		if (subject->clients[half].times.count * 2 <= subject->halves[half].times.count)
+			return subject->role == ROLE_CLIENT;
+	for (int half = 0; half < HALVES; half++) {
+		spread_clear(&subject->halves[half].times);
+		subject->halves[half].times = subject->clients[half].times;
+		subject->halves[half].squares = subject->clients[half].squares;
+		subject->clients[half] = (struct half){};
+	}
+	return true;
+}
+
+void subjects_judge(struct subjects *subjects, int64_t began_us, int64_t now_us)
 {
 	for (const struct seen_socket *socket = subjects->sockets; socket; socket = socket->hh.next)
 		socket_sum(socket);
 	for (size_t i = 0; i < subjects->tried_count; i++) {
 		struct subject *subject = subjects->tried[i];
+		uint64_t findings_stalls = subject->trial.before.stalls;
 
-		subject->halves[0].duration_us = subjects->changed_us - began_us;
-		subject->halves[1].duration_us = subjects->ended_us - subjects->changed_us;
-		trial_judge(&subject->halves[0], &subject->halves[1], &subject->trial);
+		subject->halves[BEFORE].duration_us = subjects->changed_us - began_us;
+		subject->halves[AFTER].duration_us = subjects->ended_us - subjects->changed_us;
+		subject->halves[AGAIN].duration_us =
+			subjects->again_us ? now_us - subjects->again_us : 0;
+		trial_judge(subject->halves, clients_take(subject), &subject->trial);
+		subject->trial.before.stalls = findings_stalls;
 		delays_report(subjects, subject);
 	}
 }
 
 static void subject_clear(struct subject *subject)
 {
-	for (int half = 0; half < 2; half++) {
+	for (int half = 0; half < HALVES; half++) {
 		spread_clear(&subject->halves[half].times);
-		delay_sums_free(subject->delays[half]);
+		spread_clear(&subject->clients[half].times);
 	}
+	delay_sums_free(subject->delays[BEFORE]);
+	delay_sums_free(subject->delays[AFTER]);
 }
 
 void subjects_clear(struct subjects *subjects)

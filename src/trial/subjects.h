@@ -10,7 +10,8 @@
 
 struct subject {
 	uint64_t key;
-	struct half halves[2]; /* of the connections that stall, or are new and were changed */
+	struct half halves[HALVES]; /* of the connections that stall, or are new and were changed */
+	struct half clients[HALVES]; /* of a server: the other ends of those, where they are seen */
 	struct trial trial;
 	struct delay_sums *delays[2];
 	uint64_t served[2];
@@ -30,6 +31,7 @@ struct subjects {
 	size_t waiting_turns;
 	int64_t changed_us; /* when the second half began; 0 until then */
 	int64_t ended_us;   /* 0 until the option is put back */
+	int64_t again_us;   /* 0 until that is done */
 	size_t tried_count;
 	struct subject *tried[MOST_TRIALS];
 };
@@ -54,7 +56,7 @@ int subjects_choose(const struct subjects *subjects, const struct process *proce
 		    const struct connection *connection);
 
 /* Gives each trial its figures and its verdict. */
-void subjects_judge(struct subjects *subjects, int64_t began_us);
+void subjects_judge(struct subjects *subjects, int64_t began_us, int64_t now_us);
 
 void subjects_clear(struct subjects *subjects);
 

@@ -15,6 +15,7 @@
 
 #define TICK_US 100000
 #define GRACE_US 2000000 /* past the end of the second half, for a tracer that is held up */
+#define KEEPING HALVES	 /* under --keep: the sockets get the option once more */
 #define say(run, ...) plan_say(&(run)->plan, __VA_ARGS__)
 
 struct run {
@@ -22,13 +23,14 @@ struct run {
 	struct sink sink;
 	struct session *session;
 	uint64_t half_us;
-	bool failed, is_whole;
+	bool failed, is_whole, is_judged;
 	struct findings *named, *unnamed;
 	struct plan plan;
 	struct helper *helper;
 	struct event *tick, *helper_end;
 	int64_t began_us;
-	uint64_t half_began_ns;
+	int phase; /* one of the halves, or KEEPING */
+	uint64_t phase_began_ns;
 	uint64_t stalls; /* in this half */
 };
 
@@ -91,12 +93,12 @@ static void change_end(struct run *run, bool is_whole)
 
 	if (!run->helper)
 		return;
-	run->is_whole = is_whole;
-	subjects->ended_us = wall_clock_us();
+	if (run->phase == AFTER)
+		subjects->ended_us = wall_clock_us();
 	for (size_t i = 0; i < subjects->tried_count; i++)
 		trials[i] = &subjects->tried[i]->trial;
 	event_free(run->helper_end);
-	helper_finish(run->helper, run->plan.options.keep && is_whole, trials,
+	helper_finish(run->helper, run->phase == KEEPING && is_whole, trials,
 		      subjects->tried_count);
 	run->helper = NULL;
 	for (size_t i = 0; i < subjects->tried_count; i++) {
@@ -118,12 +120,30 @@ static void on_helper_end(evutil_socket_t fd, short what, void *context)
 	session_stop(run->session);
 }
 
+static uint64_t phase_us(const struct run *run)
+{
+	return run->phase < AGAIN ? run->half_us : run->half_us / 2;
+}
+
+static bool helper_begin(struct run *run)
+{
+	struct helper_plan orders = { offer_choose, offer_left, run, run->plan.pids,
+				      phase_us(run) + GRACE_US };
+
+	run->helper = helper_start(session_probe(run->session), &orders);
+	run->failed |= !run->helper;
+	if (!run->helper)
+		return false;
+	run->helper_end = event_new(session_events(run->session), helper_fd(run->helper), EV_READ,
+				    on_helper_end, run);
+	event_add(run->helper_end, NULL);
+	return true;
+}
+
 /* Returns false if there is to be no second half. */
 static bool change_begin(struct run *run)
 {
 	struct plan *plan = &run->plan;
-	struct helper_plan orders = { offer_choose, offer_left, run, plan->pids,
-				      run->half_us + GRACE_US };
 	char time[DURATION_SIZE];
 
 	plan_make(plan, run->named, run->unnamed, run->half_us);
@@ -139,40 +159,67 @@ static bool change_begin(struct run *run)
 		run->failed = !access_report(access_take((pid_t)*pid), (pid_t)*pid);
 	if (run->failed || plan->options.dry_run)
 		return false;
-	say(run, "Each socket gets it at its next hold. Measuring for %s, and then %s.",
-	    words_duration(run->half_us, time),
-	    plan->options.keep ? "keeping it" : "putting it back");
-	run->helper = helper_start(session_probe(run->session), &orders);
-	run->failed = !run->helper;
-	if (!run->helper)
-		return false;
-	plan->subjects.changed_us = wall_clock_us();
-	run->half_began_ns = clock_ns(CLOCK_MONOTONIC);
+	say(run,
+	    "Each socket gets it at its next hold. Measuring for %s, and then again with it put "
+	    "back%s.",
+	    words_duration(run->half_us, time), plan->options.keep ? ", before keeping it" : "");
+	if (helper_begin(run))
+		plan->subjects.changed_us = wall_clock_us();
+	return run->helper;
+}
+
+static void judge(struct run *run)
+{
+	if (!run->is_judged)
+		subjects_judge(&run->plan.subjects, run->began_us, wall_clock_us());
+	run->is_judged = true;
+}
+
+/* What the trial has spoken against is not kept. */
+static bool keeping_begin(struct run *run)
+{
+	struct subjects *subjects = &run->plan.subjects;
+
+	judge(run);
+	for (size_t i = 0; i < subjects->tried_count; i++)
+		if (subjects->tried[i]->trial.withdraws || subjects->tried[i]->clears)
+			subjects->tried[i]->index = -1;
+	return helper_begin(run);
+}
+
+/* Returns false after the last. */
+static bool phase_next(struct run *run)
+{
+	change_end(run, true);
 	run->stalls = 0;
-	run->helper_end = event_new(session_events(run->session), helper_fd(run->helper), EV_READ,
-				    on_helper_end, run);
-	event_add(run->helper_end, NULL);
-	return true;
+	if (++run->phase == AFTER)
+		return change_begin(run);
+	if (run->phase == AGAIN)
+		return (run->plan.subjects.again_us = wall_clock_us());
+	run->is_whole = true;
+	return run->phase == KEEPING && run->plan.options.keep && keeping_begin(run);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
 {
+	static const char *const titles[] = { "As it is", "With TCP_NODELAY", "Put back",
+					      "Setting it again" };
 	struct run *run = context;
-	uint64_t spent_us = (clock_ns(CLOCK_MONOTONIC) - run->half_began_ns) / 1000;
+	uint64_t spent_us = (clock_ns(CLOCK_MONOTONIC) - run->phase_began_ns) / 1000;
 
 	(void)fd, (void)what;
-	if (spent_us < run->half_us) {
+	if (spent_us < phase_us(run)) {
 		evtimer_add(run->tick,
 			    &(struct timeval){
-				    .tv_usec = (long)MIN(TICK_US, run->half_us - spent_us) });
+				    .tv_usec = (long)MIN(TICK_US, phase_us(run) - spent_us) });
 		if (isatty(STDERR_FILENO))
 			fprintf(stderr, "\r\033[K%s: %.1f of %.1f s, %" PRIu64 " stalls",
-				run->helper ? "With TCP_NODELAY" : "As it is",
-				(double)spent_us / 1e6, (double)run->half_us / 1e6, run->stalls);
-	} else if (!run->helper && change_begin(run)) {
+				titles[run->phase], (double)spent_us / 1e6,
+				(double)phase_us(run) / 1e6, run->stalls);
+	} else if (phase_next(run)) {
+		run->phase_began_ns = clock_ns(CLOCK_MONOTONIC);
 		event_active(run->tick, EV_TIMEOUT, 0);
 	} else {
-		change_end(run, true);
 		session_stop(run->session);
 	}
 }
@@ -183,7 +230,7 @@ static void trials_send(struct run *run, int64_t time_us)
 
 	if (!plan->subjects.changed_us)
 		return;
-	subjects_judge(&plan->subjects, run->began_us);
+	judge(run);
 	for (size_t i = 0; i < plan->subjects.tried_count; i++) {
 		const struct subject *subject = plan->subjects.tried[i];
 
@@ -204,7 +251,7 @@ static void run_begin(struct run *run, const struct record *start)
 	char time[DURATION_SIZE];
 
 	run->began_us = start->time_us;
-	run->half_began_ns = clock_ns(CLOCK_MONOTONIC);
+	run->phase_began_ns = clock_ns(CLOCK_MONOTONIC);
 	event_active(run->tick, EV_TIMEOUT, 0);
 	say(run, "Measuring %s as it is, for %s. Ctrl-C to stop.", start->start.scope,
 	    words_duration(run->half_us, time));
@@ -227,7 +274,7 @@ static void run_put(struct sink *sink, const struct record *record)
 		run_begin(run, record);
 	} else if (record->type == RECORD_STALL && is_named) {
 		subjects_add_stall(subjects, record->time_us, &record->stall);
-		run->stalls++;
+		run->stalls += record->stall.impact != IMPACT_HARMLESS;
 	} else if (record->type == RECORD_REQUEST && is_named) {
 		subjects_add_request(subjects, record->time_us, &record->request);
 	} else if (record->type == RECORD_SUMMARY) {
@@ -238,6 +285,10 @@ static void run_put(struct sink *sink, const struct record *record)
 			fputs("\r\033[K", stderr);
 		trials_send(run, record->time_us);
 	}
+	/* The findings are of the program as it is, and so have the counts that the plan gave. */
+	if (subjects->changed_us &&
+	    (record->type == RECORD_STALL || record->type == RECORD_REQUEST))
+		return;
 	findings_add(is_named ? run->named : run->unnamed, record);
 	sink_pass(&run->sink, record);
 }

@@ -163,7 +163,29 @@ def test_requests_whose_replies_come_by_another_connection_are_no_stream(machine
     trace, log = machine.trace_play(talk)
     assert log.median_ms(talk.port) - machine.play(cured).median_ms(cured.port) > GAIN_MS
     assert {stall["impact"] for stall in trace.stalls()} == {"unknown"}
-    assert "'nagleprobe try' settles it" in trace.findings(talk.port)[0]["cost"]
+    assert trace.findings(talk.port)[0]["fix"].startswith("Measure first, with 'nagleprobe try'")
+
+
+@pytest.mark.recorded
+def test_a_dense_stream_whose_writer_hears_from_that_peer_is_not_harmless(machine, netns):
+    talk = Conversation(
+        "each 2; open; end; repeat 10; on 0; repeat 60; write 50; sleep 1; end; on 1; read 1; end",
+        "each 2; open; end; set nodelay 1; repeat 10; on 0; repeat 20; set quickack 0; read 50; "
+        "end; on 1; write 1; on 0; repeat 40; set quickack 0; read 50; end; end")
+    trace, _ = machine.trace_play(talk, netns=netns)
+    assert {stall["impact"] for stall in trace.stalls()[-5:]} == {"unknown"}
+
+
+@pytest.mark.recorded
+def test_a_socket_that_gets_the_option_later_is_told_to_set_it_earlier(machine, netns):
+    def talk(first):
+        return Conversation(f"{first}; write 1; read 1; {rounds(1, 'write 4; write 8; read 2')}; "
+                            "set nodelay 1; write 1", "read 1; write 1; read 12; write 2; drain")
+
+    late, early = talk(""), talk("set nodelay 1")
+    trace, log = machine.trace_play(late, early, netns=netns)
+    assert [each["advice"] for each in trace.of_type("finding")] == ["nodelay_earlier"]
+    assert log.median_ms(late.port) > log.median_ms(early.port) + 30
 
 
 @pytest.mark.recorded
@@ -201,6 +223,9 @@ def judge(machine, count):
         gain_ms = (min(client_ms(each, talk) for each in (log, logs[0]))
                    - min(client_ms(each, fixed) for each in logs[1:]))
         verdicts[seed] = worst, gain_ms >= GAIN_MS
+        if gain_ms <= -GAIN_MS:
+            assert {each["advice"] for each in trace.findings(talk.port) if each["stalls"]} <= {
+                "measure_first", "leave_nagle_on", "leave_as_is"}, seed
     counts = collections.Counter(verdicts.values())
     print(counts, {seed: verdict for seed, verdict in verdicts.items()
                    if verdict in (("harmless", True), ("blocking", False))})

@@ -15,7 +15,6 @@ KNOWN_BY_A_TRACE = [
     ("kafka-producer", "socket.nagle.disable=true", ""),
     ("library perl", "setsockopt($socket, Socket::IPPROTO_TCP, Socket::TCP_NODELAY, 1)", ""),
     ("library php_server", "stream_socket_server", "server.php"),
-    ("library request_handler", "In an http.server handler only", None),
     ("library puma", "low_latency=true", "hijack.ru"),
     ("library request_handler", "setup(), self.request.setsockopt", "handle at case_library.py"),
     ("library node_tls", "Node with TLS", "client.js:14"),
@@ -72,6 +71,17 @@ def test_the_setting_is_given_and_cures(machine, netns, case, part, where):
 def test_a_librarys_frame_overrules_its_language(frame, role, part):
     [finding] = findings(replay("-", stdin=encode(run(stall(1, role=role, stack=[frame])))))
     assert part in finding["one_liner"]
+
+
+@pytest.mark.unit
+@pytest.mark.parametrize("comm, peer, part", [
+    ("nginx", "php-fpm8.2", ": fastcgi_request_buffering off;"), ("dotnet", "", "NoDelay = true"),
+    ("beam.smp", "", "{nodelay, true}"), ("R", "", "no-delay"), ("openvpn", "", "socket-flags"),
+    ("php", "", "stream_socket_client"), ("python3", "", "sock.setsockopt")])
+def test_one_setting_is_printed(comm, peer, part):
+    text = report("-", stdin=encode(run(stall(1, comm=comm, peer={"comm": peer})))).stdout
+    assert part in " ".join(text.split()) and "Writes" in text
+    assert not re.search("set TCP_NODELAY|uvicorn|fsockopen|Memcached", text)
 
 
 @pytest.mark.machines("host")

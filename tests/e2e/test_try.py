@@ -316,3 +316,18 @@ def test_a_peer_is_not_changed_and_the_command_that_names_it_is_given(machine, n
     crowd, run, noted = try_crowd(machine, netns, "peer", "--keep")
     assert not trials(run) and not noted["listener"] and noted["slow"] > 10
     assert f"nagleprobe try -p {crowd.wait_for('^server (.*)')[1]} --keep" in run.stderr
+
+
+@HOST
+def test_a_server_is_judged_by_its_clients_clock_where_that_is_seen(machine, netns):
+    """Its client works on the first part of each reply for longer than the second is held."""
+    crowd = machine.start(*netns.enter, "/usr/bin/python3", "-IS", TREE / "tests/trial/crowds.py",
+                          "busy")
+    crowd.wait_for("^ready")
+    alone, both = (" ".join(machine.run(*machine.command("-d", "1s", "-p", pid, subcommand="try"))
+                            .stdout.split())
+                   for pid in (crowd.wait_for("^server (.*)")[1], crowd.pid))
+    assert "replies left that much sooner" in alone and "faster" not in alone
+    assert re.search("Fix Nothing to change.*No gain.*Nagle saves no segments", both), both
+    assert "disable_nagle" not in both and "setsockopt" not in both
+    assert len(set(re.search(r": (\d+) stalls.* Stalls (\d+) ", both).groups())) == 1

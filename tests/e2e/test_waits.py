@@ -201,7 +201,7 @@ def test_a_recording_sums_waits_by_service_and_counts_each_once():
     waits = [*map(wait, range(0, 6, 2)),
              *(wait(7, remote=f"10.0.0.9:{port}") for port in range(1, 9))]
     text = report("--fail-on-stall", "-", stdin=encode(run(*waits))).stdout
-    assert re.search("10.0.3.7:5432 .* 624.0 ms until", text) and "and 1 more" in text
+    assert re.search(r"10.0.3.7:5432\s+- +- +- +624.0 ms until", text) and "and 1 more" in text
     assert "\x1b" not in text
     page = report("--html", "-", "-", stdin=encode(run(*waits))).stdout
     assert "&lt;b&gt;" in page and "624.0 ms until sent again" in page and 'class="waited"' in page

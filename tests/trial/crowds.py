@@ -34,7 +34,7 @@ def answer(peer):
                 pass
             break
         time.sleep(0.001 if request == b"a lookup" else 0.01)
-        for piece in [b"o", b"k"] if KIND == "peer" else [b"ok"]:
+        for piece in [b"o", b"k"] if KIND in ("peer", "busy") else [b"ok"]:
             peer.send(piece)
     peer.close()
 
@@ -52,7 +52,9 @@ def ask(pieces, resets=False):
         began = time.monotonic()
         for piece in pieces:
             link.send(piece)
-        link.recv(2, socket.MSG_WAITALL)
+        link.recv(1)
+        time.sleep(0.06 * (KIND == "busy"))
+        link.recv(1)
         noted[0] += time.monotonic() - began > 0.04
 
 
@@ -66,7 +68,8 @@ def stream():
 
 SPLIT, WHOLE = [b"head", b"body"], [b"a lookup"]
 CLIENTS = {"healthy": [(ask, SPLIT), (ask, WHOLE)], "resets": [(ask, SPLIT), (ask, SPLIT, True)],
-           "streams": [(ask, SPLIT), (stream,)], "peer": [(ask, WHOLE)]}
+           "streams": [(ask, SPLIT), (stream,)], "peer": [(ask, WHOLE)],
+           "busy": [(ask, WHOLE)]}
 print("server", spawn("db", serve), flush=True)
 print("clients", ",".join(str(spawn("app", *client)) for client in CLIENTS[KIND]), flush=True)
 signal.signal(signal.SIGUSR1, lambda *_: print("noted", json.dumps({

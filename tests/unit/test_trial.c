@@ -17,12 +17,14 @@ static struct {
 	struct findings *named, *unnamed;
 	char *said;
 	size_t said_size;
+	uint64_t again_us; /* of an exchange once the option is put back */
 } run;
 
 static int run_begin(void **state)
 {
 	(void)state;
 	run.plan = (struct plan){ .options.said = open_memstream(&run.said, &run.said_size) };
+	run.again_us = STALL_US + MS;
 	run.named = findings_new();
 	run.unnamed = findings_new();
 	return 0;
@@ -89,9 +91,13 @@ static int choice_for(uint32_t link)
 
 static const struct trial *judged(void)
 {
-	run.plan.subjects.ended_us = 2 * CHANGE_US;
+	run.plan.subjects.ended_us = run.plan.subjects.again_us = 2 * CHANGE_US;
+	for (int i = 0; i < 10; i++)
+		subjects_add_exchange(
+			&run.plan.subjects, 2 * CHANGE_US + 1,
+			&(struct exchange){ shop, link_of(1), run.again_us, 2, 12, 0 });
 	run.plan.subjects.tried[0]->trial.sockets = 1;
-	subjects_judge(&run.plan.subjects, 0);
+	subjects_judge(&run.plan.subjects, 0, 5 * CHANGE_US / 2);
 	return &run.plan.subjects.tried[0]->trial;
 }
 
@@ -177,6 +183,25 @@ static void stalls_that_end_with_no_time_won_are_no_gain(void **state)
 	assert_int_equal(judged()->verdict, TRIAL_NO_GAIN);
 }
 
+static void a_program_that_sped_up_by_itself_is_not_cured(void **state)
+{
+	(void)state;
+	stalling_add(1, 20);
+	change();
+	exchanges_add(1, 200, run.again_us = MS, NP_EXCHANGE_CHANGED);
+	assert_int_equal(judged()->verdict, TRIAL_NO_GAIN);
+	assert_true(run.plan.subjects.tried[0]->trial.withdraws);
+}
+
+static void slower_exchanges_are_worse_unless_they_stay_so(void **state)
+{
+	run.again_us = *state ? 3 * STALL_US : STALL_US;
+	stalling_add(1, 20);
+	change();
+	exchanges_add(1, 7, 3 * STALL_US, NP_EXCHANGE_CHANGED);
+	assert_int_equal(judged()->verdict, *state ? TRIAL_INCONCLUSIVE : TRIAL_WORSE);
+}
+
 static void traffic_that_stops_shows_nothing(void **state)
 {
 	(void)state;
@@ -219,6 +244,10 @@ int main(void)
 		TEST(a_stream_that_began_meanwhile_leaves_the_cure_open),
 		TEST(stalls_that_go_on_are_no_gain),
 		TEST(stalls_that_end_with_no_time_won_are_no_gain),
+		TEST(a_program_that_sped_up_by_itself_is_not_cured),
+		TEST(slower_exchanges_are_worse_unless_they_stay_so),
+		cmocka_unit_test_prestate_setup_teardown(
+			slower_exchanges_are_worse_unless_they_stay_so, run_begin, run_end, &run),
 		TEST(traffic_that_stops_shows_nothing),
 		TEST(a_cork_and_a_peer_are_not_touched),
 		TEST(only_what_is_known_to_block_is_kept),

@@ -251,6 +251,7 @@ static void add_sequel(struct correlator *correlator, const struct np_sequel_eve
 	if (event->kinds & NP_SEQUEL_DATA) {
 		sequels->data_ns = event->head.time_ns;
 		sequels->asleep = event->flags & NP_HOLD_ASLEEP;
+		sequels->in_loop = event->flags & NP_SEQUEL_IN_LOOP;
 	}
 	if ((event->kinds & NP_SEQUEL_ACK) && !sequels->ack_ns) {
 		sequels->ack_ns = event->head.time_ns;

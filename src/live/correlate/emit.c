@@ -108,6 +108,7 @@ static void sequels_fill(const struct np_hold_event *event, const struct sequels
 	if (stall->followed_by == SEQUEL_REPLY) {
 		stall->reply_us = stall->followed_us;
 		stall->writer_asleep = after->asleep;
+		stall->writer_in_loop = after->in_loop;
 	}
 	stall->one_way = (event->hold.flags & NP_HOLD_ONE_WAY) && !after->data_ns;
 	stall->earlier_stalls = event->earlier_stalls;
@@ -144,6 +145,9 @@ void emit_stall(const struct emitter *emitter, struct incident *incident, struct
 		.ahead_us = hold->ahead_bytes ? us_until(hold->blocker_sent_ns, hold->start_ns) : 0,
 		.stack = stack && stack->count ? stack : NULL,
 		.stack_note = stack ? stack->note : NULL,
+		.writer_ran_us = event->writer_ran_us,
+		.reader_ran_us = event->reader_ran_us,
+		.reads_elsewhere = event->overhears,
 		.upper_bound = hold->flags & NP_HOLD_UNSEEN,
 		.unnamed = hold->flags & NP_HOLD_UNNAMED,
 		.round = incident->round,
@@ -256,6 +260,7 @@ void emit_activity(const struct emitter *emitter, const struct np_traffic_event 
 				   .role = connection.role,
 				   .exchanges = event->traffic.exchanges,
 				   .connections = event->traffic.exchanges ? connections : 0,
+				   .nodelay = event->traffic.nodelay,
 				   .healthy = event->traffic.exchanges && !event->traffic.stalled };
 	emit_identify(emitter, &event->writer, &record.activity.process, &workload);
 	record.activity.process.tid = 0;

@@ -16,7 +16,8 @@ struct sequels {
 	uint64_t close_ns;
 	uint64_t ack_ns;
 	bool asleep; /* the writer, when the peer's data came */
-	bool loss;   /* by the time that the held bytes were acknowledged */
+	bool in_loop;
+	bool loss; /* by the time that the held bytes were acknowledged */
 };
 
 struct verdict {

@@ -41,6 +41,7 @@ static void maps_size(const struct object *object)
 	SIZE(events, object->config->buffer_bytes);
 	SIZE(sockets, sockets), SIZE(states, sockets), SIZE(free_indexes, sockets);
 	SIZE(expiries, MAX(sockets, has->sentinels ? SENTINEL_EXPIRIES : SMALL_MAP));
+	SIZE(readers, MAX(sockets, SMALL_MAP));
 	if (object->settings.kinds)
 		SIZE(claims, sockets);
 	if (object->settings.kinds & NP_BY_PID)

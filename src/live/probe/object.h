@@ -13,7 +13,7 @@
 	X(events) X(counters) X(bss) X(sockets) X(states) X(free_indexes) X(expiries) X(claims) \
 	X(targets) X(unclaimed) X(cgroups_named) X(notes) X(presences) X(notebooks) X(samples) \
 	X(runtimes) X(meters) X(offered) X(offers) X(known_streams) X(servings) X(waits) \
-	X(unclaimed_waits) X(listeners)
+	X(unclaimed_waits) X(listeners) X(readers)
 /* clang-format on */
 #define MAP_MEMBER(name) struct bpf_map *name;
 

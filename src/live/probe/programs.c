@@ -237,6 +237,13 @@ static bool is_late(const struct object *object, const struct bpf_program *progr
 	       !object->settings.has.trial;
 }
 
+/* A trial that can't see the program's own setsockopt() would put back what the program had set. */
+static bool is_needed_by_trial(const struct object *object, const struct hook *hook)
+{
+	return object->settings.has.trial &&
+	       (hook->purpose == OPTIONS || hook->purpose == STAND_IN);
+}
+
 /* Those for spells are attached too, which shows that they can be. */
 bool programs_attach(struct object *object, char problem[PROBE_PROBLEM_SIZE])
 {
@@ -248,7 +255,7 @@ bool programs_attach(struct object *object, char problem[PROBE_PROBLEM_SIZE])
 				object->settings.has.sentinels && (each->hook->traits & IN_SPELLS);
 			if (each->hook->then && !each->hook->then(object, problem))
 				return false;
-		} else if (each->hook->loss) {
+		} else if (each->hook->loss && !is_needed_by_trial(object, each->hook)) {
 			note_missing(object, each);
 		} else {
 			return attach_refused(object, each->program, errno, problem);

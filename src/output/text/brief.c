@@ -8,6 +8,7 @@
 #include "output/text/rows.h"
 #include "output/text/text.h"
 #include "output/text/wrap.h"
+#include "record/stack.h"
 #include "util/util.h"
 
 static const char *say_before(const struct finding *finding, char line[SENTENCE_SIZE])
@@ -35,7 +36,8 @@ void brief_print(FILE *stream, const struct finding *finding, const struct sente
 		 unsigned int extras, int room, int width)
 {
 	char texts[8][SENTENCE_SIZE];
-	bool has_setting = *row_setting(said), has_stacks = extras & TEXT_STACKS;
+	bool has_stacks = extras & TEXT_STACKS, is_unsure = finding->advice == ADVICE_MEASURE_FIRST;
+	bool has_setting = *row_setting(said);
 	struct {
 		int rank;
 		const char *label, *text;
@@ -45,18 +47,15 @@ void brief_print(FILE *stream, const struct finding *finding, const struct sente
 		{ finding->impact == IMPACT_UNKNOWN ? 2 : 6, "Impact", said->impact },
 		{ 1, "Where", has_stacks ? "" : row_place(finding, texts[0]) },
 		{ 5, finding->frames ? "Capture" : "Runs in", row_host(finding, texts[1]) },
-		{ 8, "Pattern", said->calls },
+		{ stack_has_own(finding->stack) ? 8 : 2, "Pattern", said->calls },
 		{ 3, "Why", *said->gist ? said->gist : said->pattern },
-		{ has_setting && finding->advice != ADVICE_MEASURE_FIRST ? 7 : 0, "Fix",
-		  said->fix },
-		{ 0, "Fix", row_setting(said) },
+		{ 0, "Fix", has_setting && !is_unsure ? row_setting(said) : said->fix },
+		{ is_unsure ? 0 : 7, "Prove", row_command(finding, extras, "try", texts[4]) },
+		{ 4, "If cured", is_unsure ? row_setting(said) : "" },
 		{ 4, "Filter", say_filter(said, texts[2]) },
 		{ 4, "Before", say_before(finding, texts[3]) },
-		{ finding->impact == IMPACT_UNKNOWN ? 2 : 7, "Prove",
-		  row_command(finding, extras, "try", texts[4]) },
-		{ 0, "For now", row_command(finding, extras, "fix", texts[5]) },
+		{ 0, "For now", is_unsure ? "" : row_command(finding, extras, "fix", texts[5]) },
 	};
-	const char *label = "";
 
 	for (int rank = 0; rank < (int)ARRAY_SIZE(fields); rank++) {
 		for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
@@ -71,9 +70,6 @@ void brief_print(FILE *stream, const struct finding *finding, const struct sente
 				room -= lines;
 		}
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
-		row_print(stream, strcmp(label, fields[i].label) ? fields[i].label : "",
-			  fields[i].text, width);
-		label = *fields[i].text ? fields[i].label : label;
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		row_print(stream, fields[i].label, fields[i].text, width);
 }

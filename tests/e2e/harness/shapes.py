@@ -39,8 +39,15 @@ def fan_out(writes, size, chance):
     return f"each 2; {writes}; end; each 2; read 2; end", f"each 2; read {size}; write 2; end"
 
 
+def saturated_batching_peer(writes, size, chance):
+    count = chance.choice([8, 16])
+    return (f"repeat {count}; write {size}; end; read {2 * count}",
+            f"set nodelay 1; sleep {chance.choice([8, 20])}; read {size}; write 2; "
+            f"read {size * (count - 1)}; write {2 * (count - 1)}")
+
+
 SHAPES = [plain, looking_reader, two_channels, busy_event_loop, slow_server,
-          pipeline_to_a_serial_server, fan_out]
+          pipeline_to_a_serial_server, fan_out, saturated_batching_peer]
 
 
 def shaped(shape, seed, count=ROUNDS, **options):
