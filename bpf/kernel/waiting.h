@@ -88,37 +88,42 @@ struct task_mark {
 	__u32 is_asleep;
 };
 
+static __always_inline bool task_is_asleep(struct task_struct *task)
+{
+	return TASK_ASLEEP & (bpf_core_field_exists(task->__state) ? BPF_CORE_READ(task, __state)
+								   : BPF_CORE_READ(task, state));
+}
+
 PROCEDURE task_mark(struct task_mark *mark, __u64 address)
 {
 	struct task_struct *task = (void *)address;
-	__u32 state = bpf_core_field_exists(task->__state) ? BPF_CORE_READ(task, __state)
-							   : BPF_CORE_READ(task, state);
 
 	mark->task = address;
-	mark->is_asleep = state & TASK_ASLEEP;
+	mark->is_asleep = task_is_asleep(task);
 	mark->ran_ns = BPF_CORE_READ(task, se.sum_exec_runtime);
 	mark->sleeps = BPF_CORE_READ(task, nvcsw);
 	return 0;
 }
 
 /* Its time on a processor since then, to a tick; or 0 unless it has wanted one all along. */
-static __always_inline __u32 task_ran_us(const struct task_mark *then)
+static __noinline __u32 task_ran_us(const struct task_mark *then)
 {
-	struct task_mark now;
+	struct task_struct *task = (void *)then->task;
+	__u64 ran_ns = BPF_CORE_READ(task, se.sum_exec_runtime);
+	__u32 sleeps = BPF_CORE_READ(task, nvcsw);
 
-	task_mark(&now, then->task);
-	return now.task && !then->is_asleep && now.sleeps == then->sleeps
-		       ? (now.ran_ns - then->ran_ns) / 1000 + 1
+	return task && !then->is_asleep && sleeps == then->sleeps
+		       ? (ran_ns - then->ran_ns) / 1000 + 1
 		       : 0;
 }
 
 /* It went to sleep once since then, and still sleeps. */
 static __always_inline bool task_is_away(const struct task_mark *then)
 {
-	struct task_mark now;
+	struct task_struct *task = (void *)then->task;
+	__u32 sleeps = BPF_CORE_READ(task, nvcsw);
 
-	task_mark(&now, then->task);
-	return !now.task || (now.is_asleep && now.sleeps - then->sleeps <= 1);
+	return !task || (task_is_asleep(task) && sleeps - then->sleeps <= 1);
 }
 
 static __always_inline bool is_nonblocking(__u64 address)
