@@ -106,7 +106,7 @@ PROCEDURE task_mark(struct task_mark *mark, __u64 address)
 }
 
 /* Its time on a processor since then, to a tick; or 0 unless it has wanted one all along. */
-static __noinline __u32 task_ran_us(const struct task_mark *then)
+static inline __noinline __u32 task_ran_us(const struct task_mark *then)
 {
 	struct task_struct *task = (void *)then->task;
 	__u64 ran_ns = BPF_CORE_READ(task, se.sum_exec_runtime);
