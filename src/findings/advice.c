@@ -42,7 +42,7 @@ static enum advice advice_for(const struct finding *finding, bool contested)
 	if (!finding->service.port)
 		return ADVICE_NONE;
 	if (finding->impact == IMPACT_HARMLESS)
-		return !contested && (finding->basis == BASIS_STREAM || !finding->stalls)
+		return !contested && (finding->basis == BASIS_STREAM || finding->traffic.writes)
 			       ? ADVICE_LEAVE_NAGLE_ON
 			       : ADVICE_LEAVE_AS_IS;
 	if (usual == ADVICE_TRACE_SENDER && finding->peer.tunnel)
