@@ -85,7 +85,7 @@ PROCEDURE arrival_watch(void *sk, struct sk_buff *skb)
 
 	slot->calm_jiffies = slot_has_expiry(slot) ? 0 : bpf_jiffies64();
 	sentinel_arrival(sk, skb);
-	return arrival_sort(sk, skb);
+	return 0;
 }
 
 /*
@@ -101,17 +101,15 @@ static __always_inline void on_arrival(void *sk, struct sk_buff *skb)
 		return;
 	if (config.has.waits && has_unsent(FUNCTION_PROBES ? sk : tcp_of(sk)))
 		window_watch(sk, skb);
-	if (!config.has.sentinels) {
-		arrival_sort(sk, skb);
-		return;
-	}
-	if (!has_unsent(FUNCTION_PROBES ? sk : tcp_of(sk))) {
+	if (config.has.sentinels && !has_unsent(FUNCTION_PROBES ? sk : tcp_of(sk))) {
 		jiffies = bpf_jiffies64();
 		slot = slot_of(address_of(sk));
 		if (!(__u32)((slot->calm_jiffies ^ jiffies) | slot->sockets))
 			return;
 	}
-	arrival_watch(sk, skb);
+	if (config.has.sentinels)
+		arrival_watch(sk, skb);
+	arrival_sort(sk, skb);
 }
 
 /* A segment is leaving: the ACK state shows it already, the sequence numbers not yet. */

@@ -4,7 +4,7 @@
 
 #include "record/words.h"
 
-#define COMPARISON_ROWS 9
+#define COMPARISON_ROWS 10
 
 struct comparison {
 	const char *heads[2];

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness import TREE
+from harness.tapes import Replayer
 
 # The counts below need programs that answer well within 40 ms, which emulated ones don't.
 pytestmark = pytest.mark.machines("host")
@@ -30,6 +31,8 @@ SETTINGS = {"ruby-haproxy": "Socket::TCP_NODELAY", "mosquitto-commands": "set_tc
             "uvicorn-workers": "install uvloop", "socat-relay": ",nodelay", "unbound-tls": "Unbound",
             "nginx-sendfile": "tcp_nodelay on", "java-httpserver": "httpserver.nodelay=true",
             "py-http-keepalive": "disable_nagle_algorithm", "node-redis-split": "setNoDelay"}
+KNOWN_BY_STACK = ["php-memcached-miss", "php-memcached-noreply", "uvicorn-workers",
+                  "py-http-keepalive"]
 DECOYS = ["decoy-server-sleep", "decoy-small-sndbuf"]
 
 
@@ -55,7 +58,8 @@ def check_stalls(machine, netns, case):
     assert [(finding["comm"], finding["impact"]) for finding in measured["findings"]] == [
         (comm, "blocking")] * per_round
     for finding in measured["findings"]:
-        assert SETTINGS.get(case, "") in finding.get("one_liner", "")
+        if not isinstance(machine, Replayer) or case not in KNOWN_BY_STACK:  # a tape has none
+            assert SETTINGS.get(case, "") in finding.get("one_liner", "")
         assert not re.search("noreply|wrong end|urgent|SO_SNDBUF", json.dumps(finding))
 
 

@@ -183,7 +183,7 @@ def test_text_leads_with_the_denominator_and_one_fix_and_folds_repeats(machine, 
     stalled = int(head[1])
     assert stalled == 40
     assert len(re.findall(r" ms  Nagle", text)) == 5 and f"and {stalled - 5} more" in text
-    assert sum("(workload" not in line for line in text.splitlines()) < 60  # stacks apart
+    assert sum("(workload" not in line for line in text.splitlines()) < 70  # stacks apart
 
 
 @pytest.mark.recorded

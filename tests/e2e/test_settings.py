@@ -80,7 +80,7 @@ def test_a_librarys_frame_overrules_its_language(frame, role, part):
     ("php", "", "stream_socket_client"), ("python3", "", "sock.setsockopt")])
 def test_one_setting_is_printed(comm, peer, part):
     text = report("-", stdin=encode(run(stall(1, comm=comm, peer={"comm": peer})))).stdout
-    assert part in " ".join(text.split()) and "Writes" in text
+    assert part in " ".join(text.split()) and "Pattern" in text
     assert not re.search("set TCP_NODELAY|uvicorn|fsockopen|Memcached", text)
 
 

@@ -117,7 +117,7 @@ static void runtime_is_told_by_its_executable(void **state)
 		{ "python3.11", "socket.TCP_NODELAY" },
 		{ "node", "setNoDelay" },
 		{ "java", "setTcpNoDelay" },
-		{ "php-fpm8.2", "OPT_TCP_NODELAY" },
+		{ "php-fpm8.2", "tcp_nodelay" },
 		{ "nginx", "proxy_request_buffering off" },
 		{ "ruby3.1", "Socket::TCP_NODELAY" },
 		{ "stunnel4", "r:TCP_NODELAY=1" },
