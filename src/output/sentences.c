@@ -148,8 +148,8 @@ static void say_gist(const struct finding *finding, struct sentences *said)
 		[REASON_WINDOW] = ", as its buffer is half full",
 	};
 	static const char *const gists[STALL_CAUSES] = {
-		[CAUSE_DELAYED_ACK] = "Nagle holds the second write until the first is "
-				      "acknowledged, and {receiver} waits {delay} to do that",
+		[CAUSE_DELAYED_ACK] = ("Nagle holds the second write until the first is "
+				       "acknowledged, and {receiver} waits {delay} to do that"),
 		[CAUSE_LATE_REPLY] = "the ACK comes only when {receiver} reads or replies",
 		[CAUSE_ROUND_TRIP] = "the ACK takes as long as the path, {rtt}",
 		[CAUSE_LOSS] = "a lost packet holds up the ACK",

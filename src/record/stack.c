@@ -212,7 +212,7 @@ const struct stack *stack_landmark_frames(const struct stack *stack, struct land
 
 		*frame = *folded.frames[own];
 		/* A perf map has the line in the name. */
-		for (const char *at = frame->function; *at; at++)
+		for (const char *at = folded.frames[own]->function; *at; at++)
 			if (*at == ':' && isdigit((unsigned char)at[1]))
 				at += strspn(at + 1, "0123456789");
 			else if (!strchr(TIER_MARKS, *at))

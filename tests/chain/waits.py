@@ -53,7 +53,8 @@ def sip(peer, size):
 def server(case, size, harm):
     listener = socket.socket()
     if case in ("window", "sips"):
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << (17 if case == "window" else 16))
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF,
+                            1 << (17 if case == "window" else 16))
     listener.bind(ADDRESS)
     listener.listen(0 if case == "queue" else 5)
     if harm:

@@ -7,7 +7,8 @@ SETTING = "Memcached::OPT_TCP_NODELAY, true"
 CONFIGURE = rf"""
 sed -i 's|server_name _;|& location ~ \\.php$ {{ include snippets/fastcgi-php.conf; \
     fastcgi_pass unix:/run/php/php8.2-fpm.sock; }} \
-    location /py {{ proxy_pass http://unix:/run/gunicorn.sock; }}|' /etc/nginx/sites-available/default
+    location /py {{ proxy_pass http://unix:/run/gunicorn.sock; }}|' \
+    /etc/nginx/sites-available/default
 mkdir -p /var/www/html; cp {FOLDER}/page.php /var/www/html
 """
 # With no systemd: in namespaces of their own, over folders of their own.

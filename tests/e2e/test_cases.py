@@ -28,7 +28,8 @@ STALLING = {
 # What the finding names, which is what the case's fixed variant does.
 SETTINGS = {"ruby-haproxy": "Socket::TCP_NODELAY", "mosquitto-commands": "set_tcp_nodelay true",
             "php-memcached-miss": "OPT_TCP_NODELAY", "php-memcached-noreply": "OPT_TCP_NODELAY",
-            "uvicorn-workers": "install uvloop", "socat-relay": ",nodelay", "unbound-tls": "Unbound",
+            "uvicorn-workers": "install uvloop", "socat-relay": ",nodelay",
+            "unbound-tls": "Unbound",
             "nginx-sendfile": "tcp_nodelay on", "java-httpserver": "httpserver.nodelay=true",
             "py-http-keepalive": "disable_nagle_algorithm", "node-redis-split": "setNoDelay"}
 KNOWN_BY_STACK = ["php-memcached-miss", "php-memcached-noreply", "uvicorn-workers",

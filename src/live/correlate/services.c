@@ -97,9 +97,9 @@ static uint64_t median_of(const struct services *entry)
 	uint64_t quick = entry->answered - MIN(entry->slow.count, entry->answered);
 	uint64_t middle = (entry->answered + 1) / 2;
 
-	if (!entry->answered)
+	if (!middle)
 		return 0;
-	if (middle > quick)
+	if (!quick || middle > quick)
 		return spread_percentile(&entry->slow,
 					 100 * (middle - quick - 1) / entry->slow.count + 1);
 	/* The sample can miss a quiet service beside a busy one. */
