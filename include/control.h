@@ -68,6 +68,7 @@ struct np_config {
 	__u64 cgroup_id;
 	__u32 cgroup_hierarchy; /* the kernel's hierarchy id; 0 is v2 */
 	__u32 netns;		/* inode number */
+	__u32 host_netns;
 	__u32 tick_us;
 	__u32 hz;
 	__u32 max_sockets;

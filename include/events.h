@@ -299,7 +299,7 @@ struct np_exchange_event {
 	__u32 segments; /* with data, that this end sent */
 	__u32 bytes;
 	__u32 flags;
-	__u32 unused;
+	__u32 cgroup; /* in a trial: the one that the socket was made in */
 };
 
 #define NP_EXCHANGE_CHANGED 0x01 /* the trial's TCP_NODELAY is on */
@@ -307,6 +307,7 @@ struct np_exchange_event {
 #define NP_EXCHANGE_STREAM 0x04	 /* none: NP_TRAFFIC_WRITES writes have gone by with no read */
 #define NP_EXCHANGE_SAMPLE 0x08	 /* it stands for `head.seq` like it */
 #define NP_EXCHANGE_DELAYED 0x10 /* it waited for its thread's last `head.seq` stalls */
+#define NP_EXCHANGE_ON_HOST 0x20 /* in the network namespace of PID 1 */
 
 /* The first read by a process of a call from further up the chain. The tuple is the caller's. */
 struct np_hop_event {

@@ -12,13 +12,23 @@
  * This is pinned, and so outlives the program that wrote it. With any change to its bytes, raise
  * NP_RULE_LAYOUT.
  */
-#define NP_RULE_LAYOUT 0
+#define NP_RULE_LAYOUT 1
 #define NP_RULE_LIST 16
+#define NP_PLACE_WORDS 16
 
+enum np_place { NP_ANYWHERE, NP_IN_HOST, NP_IN_UNIT, NP_IN_CONTAINER };
+
+/* Layout 0 had zeros from `place` to `unused`, and so reads as a rule for anywhere. */
 struct np_rule {
-	struct np_pattern comms[NP_RULE_LIST], peers[NP_RULE_LIST]; /* one name, or none */
-	__u16 ports[NP_RULE_LIST];				    /* one */
-	__u8 comm_count, peer_count, port_count;
+	struct np_pattern comm;
+	__u64 place, in[NP_PLACE_WORDS]; /* a unit's name, or the start of a container's id */
+	struct np_pattern container;
+	__u64 adopted[2]; /* for each family, the last listener that its process was seen to wait on
+			   */
+	__u64 unused[37];
+	struct np_pattern peers[NP_RULE_LIST];
+	__u16 port, unused_ports[NP_RULE_LIST - 1];
+	__u8 comm_count, peer_count;
 	__u32 layout;
 	__u32 roles;
 	__u32 id;
@@ -27,16 +37,22 @@ struct np_rule {
 
 _Static_assert(sizeof(struct np_rule) == 1080, "raise NP_RULE_LAYOUT");
 
-/* A wildcard address is all zeros, in either family. */
-struct np_listener_key {
-	__u64 netns; /* its cookie */
-	__u32 address[4];
-	__u64 port;
+/* Kept in a listener, from which each connection that it accepts gets a copy. */
+struct np_listener {
+	__u64 socket;
+	__u64 id;      /* an address is used again, and a time is not */
+	__u64 comm[2]; /* of the process that opened it */
 };
 
-struct np_listener {
-	__u64 socket;  /* 0 if it was open before the rules were */
-	__u64 comm[2]; /* of the process that opened it, or that was since seen to wait on it */
+/* What rules are matched against. */
+struct np_question {
+	__u64 socket;
+	__u64 comm[2];
+	__u64 remote[2];
+	__u64 listener; /* its id */
+	__u32 port, role;
+	__u32 any_name, any_peer;
+	__u32 family;
 };
 
 #endif

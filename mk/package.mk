@@ -30,7 +30,7 @@ install: $(BUILD)/nagleprobe
 		"$(installed_boot_unit)"
 
 uninstall:
-	$(if $(DESTDIR),,-[ ! -d /var/lib/nagleprobe ] || "$(installed_program)" fix --undo all)
+	$(if $(DESTDIR),,-"$(installed_program)" fix --undo all)
 	rm -f "$(installed_program)" "$(installed_manual)" "$(installed_bash)" "$(installed_zsh)" \
 		"$(installed_unit)" "$(installed_boot_unit)" "$(installed_boot_link)"
 

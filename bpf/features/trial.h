@@ -32,15 +32,20 @@ VERIFIED_ONCE int trial_report(__u64 address, __u64 ended_ns, __u32 flags)
 	struct np_offer *offer = bpf_map_lookup_elem(&offered, &address);
 	struct tcp_sock *tp = (void *)address;
 	struct np_exchange_event *event;
+	__u32 cgroup;
 
 	if (!meter || !writer_is_named(state))
 		return 0;
+	cgroup = offer ? cgroup_identify(NP_CGROUP_V2, (__u64)socket_cgroup(address)) : 0;
 	event = event_open(sizeof(*event), NP_EVENT_EXCHANGE, meter->id, 0, ended_ns);
 	if (!event)
 		return 0;
 	event->tuple = state->fixed.tuple;
 	event->writer = state->sender.hold.writer;
 	event->flags = flags;
+	event->cgroup = cgroup;
+	if (BPF_CORE_READ((struct sock *)tp, __sk_common.skc_net.net, ns.inum) == config.host_netns)
+		event->flags |= NP_EXCHANGE_ON_HOST;
 	if (note && note->cleared)
 		event->flags |= NP_EXCHANGE_CLEARED;
 	if (offer && offer->is_set && (BPF_CORE_READ_BITFIELD_PROBED(tp, nonagle) & NAGLE_OFF))

@@ -12,21 +12,6 @@ static __always_inline bool option_matters(int level, int name)
 	       (name == TCP_QUICKACK || (config.has.trial && name == TCP_NODELAY));
 }
 
-static __always_inline struct sock *socket_of_descriptor(__u32 descriptor)
-{
-	struct task_struct *task = current_task();
-	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
-	struct file *file = NULL;
-	struct socket *socket;
-
-	if (descriptor >= BPF_CORE_READ(table, max_fds))
-		return NULL;
-	bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + descriptor);
-	socket = BPF_CORE_READ(file, private_data);
-	/* Only a socket's private data points back at its file. */
-	return file && BPF_CORE_READ(socket, file) == file ? BPF_CORE_READ(socket, sk) : NULL;
-}
-
 struct option_call {
 	struct sock *sk;
 	const int *value;

@@ -131,6 +131,21 @@ static __always_inline bool is_nonblocking(__u64 address)
 	return BPF_CORE_READ((struct sock *)address, sk_socket, file, f_flags) & O_NONBLOCK;
 }
 
+static __always_inline struct sock *socket_of_descriptor(__u32 descriptor)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+	struct file *file = NULL;
+	struct socket *socket;
+
+	if (descriptor >= BPF_CORE_READ(table, max_fds))
+		return NULL;
+	bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + descriptor);
+	socket = BPF_CORE_READ(file, private_data);
+	/* Only a socket's private data points back at its file. */
+	return file && BPF_CORE_READ(socket, file) == file ? BPF_CORE_READ(socket, sk) : NULL;
+}
+
 static __always_inline bool sndbuf_is_full(struct tcp_sock *tp)
 {
 	return SK(tp, sk_wmem_queued) * 3LL > SK(tp, sk_sndbuf) * 2LL;

@@ -12,7 +12,7 @@ _nagleprobe_options() {
 	report) echo "--min --comm --port --peer --stalls --stack $verdict $output" ;;
 	serve) echo "$live --detail --linger --listen --max-series --expire --label-peer $output" ;;
 	try) echo "$live $stack --keep --json $output" ;;
-	fix) echo "$live $stack --dry-run --add --role --list --undo --restore --json $output" ;;
+	fix) echo "$live $stack --dry-run --add --role --in --list --undo --restore --json $output" ;;
 	top) echo "$live --explain $stack" ;;
 	*) echo "$live $stack $verdict $output" ;;
 	esac
@@ -50,6 +50,7 @@ _nagleprobe_offer_value() {
 	--backend) _nagleprobe_offer -W 'auto fentry kprobe tracepoint' -- "$2" ;;
 	--detail) _nagleprobe_offer -W 'auto always' -- "$2" ;;
 	--role) _nagleprobe_offer -W 'client server' -- "$2" ;;
+	--in) _nagleprobe_offer -W host -- "$2" ;;
 	--undo) _nagleprobe_offer -W all -- "$2" ;;
 	-p | --pid) _nagleprobe_offer_pids "$2" && _nagleprobe_offer_names "$2" ;;
 	--comm) _nagleprobe_offer_names "$2" ;;

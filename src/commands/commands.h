@@ -19,7 +19,7 @@ struct arguments {
 	bool keep;
 
 	bool add, list, restore, dry_run;
-	const char *undo;
+	const char *undo, *in;
 	uint32_t roles;
 
 	char **inputs;

@@ -6,6 +6,7 @@
 #include "fix/change.h"
 #include "fix/maker.h"
 #include "fix/survey.h"
+#include "live/near_names.h"
 #include "os/file.h"
 #include "output/json.h"
 #include "record/words.h"
@@ -47,13 +48,23 @@ static int add(const struct arguments *arguments)
 {
 	const struct scope *scope = &arguments->session.probe.scope;
 	struct rule rule = { .selects = scope->selects, .roles = arguments->roles };
-	const char *problem = rule_complete(&rule);
+	char name[ITEM_SIZE] = "", near[NEAR_NAMES_SIZE];
 	static struct rules rules;
+	const char *problem;
 
+	snprintf(rule.in, sizeof(rule.in), "%s", arguments->in ?: "");
+	problem = rule_complete(&rule);
+	if (rule.selects.comm_count &&
+	    strchr(selection_item(&rule.selects, LISTED_COMMS, 0, name), '/'))
+		problem = "--comm takes a process's name, as 'ps -o comm' shows it, and not a path";
 	if (scope->pid_count || scope->cgroup || scope->netns || arguments->session.probe.command)
 		problem = "a rule outlives any process, cgroup or namespace, and can't name one";
 	if (problem)
-		usage_fail("%s; give --add --port N [--comm NAME] [--peer ADDR]", problem);
+		usage_fail("%s; give --add --port N [--in PLACE] [--comm NAME] [--peer ADDR]",
+			   problem);
+	if (*name && !comm_is_running(&rule.selects, near))
+		log_warning("no process is named '%s' now%s%s", name, *near ? "; near names: " : "",
+			    near);
 	rules_add(&rules, &rule);
 	return change_add(&rules, arguments->dry_run, stdout);
 }
@@ -73,7 +84,8 @@ static int try_and_add(struct arguments *arguments)
 	if (outputs_open_live(&outputs, arguments))
 		status = outputs_feed(&outputs, trial_open(&arguments->session, &options));
 	if (!status && !maker.rules->count) {
-		fputs(outputs.has_stalled ? "No rule was made, as nothing was cured.\n"
+		fputs(outputs.has_stalled ? "No rule was made, as nothing was cured that a rule "
+					    "could keep so.\n"
 					  : "No rule was made, as nothing stalled.\n",
 		      stderr);
 		status = outputs.has_stalled && !arguments->dry_run ? EXIT_FAILED : EXIT_DONE;
@@ -91,8 +103,8 @@ static int fix(struct arguments *arguments)
 	    1)
 		usage_fail("fix needs one of: a scope such as -p PID, --add, --list, --undo or "
 			   "--restore");
-	if (arguments->roles && !arguments->add)
-		usage_fail("--role goes with --add; a trial finds the role itself");
+	if ((arguments->roles || arguments->in) && !arguments->add)
+		usage_fail("--role and --in go with --add; a trial finds them itself");
 	if (arguments->list)
 		return list(arguments);
 	if (has_scope && !arguments->add)
@@ -109,7 +121,8 @@ const struct subcommand fix_command = {
 	.name = "fix",
 	.summary = "make a cure last, from outside",
 	.bit = FIX,
-	.operands = "SCOPE [-- COMMAND...]\n--add --port N [--comm NAME] [--peer ADDR]\n--list | "
+	.operands = "SCOPE [-- COMMAND...]\n--add --port N [--in PLACE] [--comm NAME] [--peer "
+		    "ADDR]\n--list | "
 		    "--undo ID|all | --restore",
 	.doc = "Run a trial, and make a lasting rule of each finding that it cured: the kernel "
 	       "then sets "

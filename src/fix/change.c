@@ -6,14 +6,13 @@
 
 #include "fix/enforce.h"
 #include "fix/saved.h"
-#include "fix/sweep.h"
 #include "record/names.h"
 #include "record/words.h"
 #include "util/text.h"
 #include "util/util.h"
 
 #define BOOT_UNIT "sysinit.target.wants/nagleprobe-fix.service"
-#define SOCKETS_LISTED 20
+#define MOST_WARNINGS 20
 
 /* Too large for the stack, and a run makes one change. */
 static struct rules saved, in_force, chosen;
@@ -73,22 +72,20 @@ static const char *socket_words(const struct swept *swept, char text[SENTENCE_SI
 }
 
 /* The listener itself stays as it is, or it would pass the option on after an undo. */
-static void socket_cure(void *context, const struct swept *swept)
+static bool socket_cure(void *context, struct swept *swept)
 {
 	struct tally *tally = context;
 	char text[SENTENCE_SIZE];
 
 	if (swept->copy < 0) {
-		if (tally->sockets++ < SOCKETS_LISTED)
+		if (tally->sockets++ < MOST_WARNINGS)
 			log_warning("can't reach the open socket %s: %s; restart that program",
 				    socket_words(swept, text), strerror(-swept->copy));
-	} else if (swept->socket->listens) {
-		if (swept->rule->selects.comm_count)
-			enforce_name_listener(swept->copy, &swept->socket->local, swept->rule);
 	} else if (!has_option(swept->copy) &&
 		   !setsockopt(swept->copy, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int))) {
-		tally->by_rule[swept->rule - chosen.each]++;
+		tally->by_rule[rules_find(&chosen, swept->rule->id) - chosen.each]++;
 	}
+	return true;
 }
 
 static void chosen_cure(FILE *said, bool is_new)
@@ -96,7 +93,7 @@ static void chosen_cure(FILE *said, bool is_new)
 	struct tally tally = { .said = said };
 	char text[RULE_TEXT_SIZE];
 
-	sweep(&chosen, socket_cure, &tally);
+	enforce_each_open(&chosen, false, socket_cure, &tally);
 	for (size_t i = 0; i < chosen.count; i++) {
 		const struct rule *rule = &chosen.each[i];
 
@@ -106,8 +103,11 @@ static void chosen_cure(FILE *said, bool is_new)
 		if (!is_new)
 			continue;
 		fprintf(said,
-			"  Covers   new connections, in containers too, and %lu that %s open\n",
-			tally.by_rule[i], tally.by_rule[i] == 1 ? "was" : "were");
+			"  Changed  %lu open connection%s. No new one has been seen to get it "
+			"yet\n",
+			tally.by_rule[i], words_plural(tally.by_rule[i]));
+		fprintf(said, "  Check    sudo nagleprobe --port %u -d 10s\n",
+			rule->selects.ports[0]);
 		fprintf(said, "  Undo     sudo nagleprobe fix --undo %08x\n", rule->id);
 		fprintf(said, "  Copy     sudo nagleprobe fix --add %s\n",
 			rule_options(rule, text));
@@ -167,42 +167,42 @@ int change_add(const struct rules *added, bool dry_run, FILE *said)
 	return EXIT_DONE;
 }
 
+/* Also where the same rules are in force, since their program may be that of an earlier release. */
 int change_restore(bool dry_run, FILE *said)
 {
-	bool is_same;
-
 	if (!is_root() || (!dry_run && !saved_lock()) || !saved_load() || !in_force_load() ||
 	    (saved.count && !enforce_is_possible()))
 		return EXIT_FAILED;
 	chosen = saved;
-	is_same = saved.count == in_force.count;
 	for (size_t i = 0; i < saved.count; i++) {
 		const struct rule *known = rules_find(&in_force, saved.each[i].id);
 
-		is_same &= !!known;
 		saved.each[i].changed = known ? known->changed : 0;
 	}
 	if (!saved.count)
 		fputs("No rules are saved.\n", said);
 	if (dry_run)
 		return chosen_foretell("put in force", said);
-	if (!is_same && !enforce_write(&saved))
+	if (!enforce_write(&saved))
 		return EXIT_FAILED;
 	chosen_cure(said, false);
 	return EXIT_DONE;
 }
 
-static void socket_list(void *context, const struct swept *swept)
+/* Whatever its process is called by now. */
+static bool socket_list(void *context, struct swept *swept)
 {
 	struct tally *tally = context;
 	char text[SENTENCE_SIZE];
 
-	if (swept->socket->listens || (swept->copy >= 0 && !has_option(swept->copy)))
-		return;
-	if (!tally->sockets)
-		fputs("These open sockets keep TCP_NODELAY until they close:\n", tally->said);
-	if (tally->sockets++ < SOCKETS_LISTED)
-		fprintf(tally->said, "  %s\n", socket_words(swept, text));
+	if (swept->copy >= 0 && !has_option(swept->copy))
+		return true;
+	if (!tally->sockets++)
+		fputs("These open sockets keep TCP_NODELAY until they close; some may have set it "
+		      "themselves:\n",
+		      tally->said);
+	fprintf(tally->said, "  %s\n", socket_words(swept, text));
+	return true;
 }
 
 static void chosen_take(struct rules *from, const char *id)
@@ -247,11 +247,9 @@ int change_undo(const char *id, bool dry_run, FILE *said)
 		fprintf(said, "%s rule %08x: TCP_NODELAY on %s.\n",
 			is_sound ? "Removed" : "Stopped, but did not remove,", chosen.each[i].id,
 			rule_words(&chosen.each[i], text));
-	sweep(&chosen, socket_list, &tally);
-	if (tally.sockets > SOCKETS_LISTED)
-		fprintf(said, "  and %lu more\n", tally.sockets - SOCKETS_LISTED);
-	if (!tally.sockets && (chosen.count || is_sound))
-		fputs(chosen.count ? "No open socket keeps the option.\n" : "There are no rules.\n",
-		      said);
+	if (enforce_each_open(&chosen, true, socket_list, &tally) && !tally.sockets)
+		fputs("No open socket keeps the option.\n", said);
+	if (!chosen.count && is_sound)
+		fputs("There are no rules.\n", said);
 	return is_sound ? EXIT_DONE : EXIT_FAILED;
 }

@@ -1,8 +1,8 @@
-/* The rules that are in force: one pinned link, from which all else is found. */
+/* The rules as the kernel has them: in force, or only loaded, to be asked about open sockets. */
 #ifndef NP_FIX_ENFORCE_H
 #define NP_FIX_ENFORCE_H
 
-#include "fix/rule.h"
+#include "fix/sweep.h"
 
 /* Whether this host can have rules. If not, says why and what to do instead. Changes nothing. */
 bool enforce_is_possible(void);
@@ -15,6 +15,8 @@ bool enforce_write(const struct rules *rules);
 
 /* For sockets that were open before their rule. */
 void enforce_count(uint32_t id, uint64_t sockets);
-void enforce_name_listener(int socket, const struct endpoint *local, const struct rule *rule);
+
+/* Visits the open connections that the rules match. False if the kernel could not be asked. */
+bool enforce_each_open(const struct rules *rules, bool by_any_name, swept_fn *visit, void *context);
 
 #endif

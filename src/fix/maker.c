@@ -4,6 +4,7 @@
 
 #include "fix/change.h"
 #include "record/names.h"
+#include "record/words.h"
 #include "util/util.h"
 
 bool maker_start(struct maker *maker, FILE *said)
@@ -38,28 +39,44 @@ static void service_add(struct np_selection *selects, const struct endpoint *ser
 		selection_add_peer(selects, text);
 }
 
+/* The narrowest place that will last; and in a wide one, a client's name and its service's address.
+ */
 void maker_take(void *context, const struct subject *subject)
 {
 	struct maker *maker = context;
-	const char *comm = subject->trial.comm, *problem;
+	const char *comm = subject->trial.comm, *unit = words_lasting_unit(&subject->made_in),
+		   *problem = NULL;
 	struct rule rule = { .roles = subject->role == ROLE_SERVER ? NP_RULE_SERVER
 								   : NP_RULE_CLIENT };
+	char options[RULE_TEXT_SIZE], reach[RULE_TEXT_SIZE];
 
-	if (subject->role == ROLE_CLIENT) {
+	if (unit)
+		memcpy(rule.in, unit, strlen(unit));
+	else if (*subject->made_in.container_id)
+		memcpy(rule.in, subject->made_in.container_id, CONTAINER_ID_LEAST);
+	else if (subject->is_on_host)
+		memcpy(rule.in, "host", sizeof("host"));
+	memcpy(rule.selects.peers, maker->scope->peers, sizeof(rule.selects.peers));
+	rule.selects.peer_count = maker->scope->peer_count;
+	if (subject->role == ROLE_CLIENT && rule_place(&rule) <= NP_IN_HOST) {
+		rule.selects.peer_count = 0;
 		service_add(&rule.selects, &subject->trial.service);
-	} else {
-		memcpy(rule.selects.peers, maker->scope->peers, sizeof(rule.selects.peers));
-		rule.selects.peer_count = maker->scope->peer_count;
+		/* A process chooses its own name, and must not choose a pattern. */
+		if (strpbrk(comm, "*\\") || selection_add_comm(&rule.selects, comm))
+			problem = "its name is not plain text";
 	}
 	rule.selects.ports[rule.selects.port_count++] = subject->trial.service.port;
-	/* A process chooses its own name, and must not choose a pattern. */
-	problem = strpbrk(comm, "*\\") || selection_add_comm(&rule.selects, comm)
-			  ? "its name is not plain text"
-			  : rule_complete(&rule);
+	problem = problem ?: rule_complete(&rule);
 	if (problem)
 		log_error("no rule for '%s': %s. 'nagleprobe fix --add --port %u --comm NAME' "
 			  "makes one by hand",
 			  comm, problem, subject->trial.service.port);
+	else if (!*rule.in)
+		log_error("no rule for '%s': it is in no unit or container, and not in the host's "
+			  "own "
+			  "network. This would reach %s, in every namespace: sudo nagleprobe fix "
+			  "--add %s",
+			  comm, rule_words(&rule, reach), rule_options(&rule, options));
 	else
 		rules_add(maker->rules, &rule);
 }

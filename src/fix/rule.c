@@ -4,6 +4,7 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "record/words.h"
 #include "util/text.h"
 
 #define ADD(...) text_append(text, RULE_TEXT_SIZE, __VA_ARGS__)
@@ -30,33 +31,66 @@ static const char *comm_of(const struct rule *rule, char name[ITEM_SIZE])
 					: NULL;
 }
 
+int rule_place(const struct rule *rule)
+{
+	struct workload workload = {};
+	size_t digits = strspn(rule->in, "0123456789abcdef");
+
+	memcpy(workload.unit, rule->in, sizeof(workload.unit));
+	if (!*rule->in || !strcmp(rule->in, "host"))
+		return *rule->in ? NP_IN_HOST : NP_ANYWHERE;
+	if (!rule->in[digits] && digits >= CONTAINER_ID_LEAST &&
+	    digits < sizeof(workload.container_id))
+		return NP_IN_CONTAINER;
+	return words_lasting_unit(&workload) ? NP_IN_UNIT : -1;
+}
+
 const char *rule_complete(struct rule *rule)
 {
 	char name[ITEM_SIZE], safe[4 * ITEM_SIZE], text[RULE_TEXT_SIZE];
 	const char *comm = comm_of(rule, name);
+	bool is_narrow = comm || rule_place(rule) > NP_IN_HOST;
 
+	if (rule_place(rule) < 0)
+		return "a rule's place is a .service or a .socket, 12 or more digits of a "
+		       "container's id, or host";
 	if (rule->selects.port_count != 1 || rule->selects.comm_count > 1)
 		return "a rule has one port, and one name or none";
 	if (comm && (*comm == '*' || strpbrk(comm, "\\,") ||
 		     strcmp(comm, text_for_terminal(comm, safe, sizeof(safe))) != 0))
 		return "a rule's name must be plain text; give the start of it, and then *";
-	if (!comm && rule->roles == NP_RULE_CLIENT)
-		return "a rule for clients needs a name, or it would change every client of the "
+	if (!is_narrow && rule->roles == NP_RULE_CLIENT)
+		return "a rule for clients needs a name, a unit or a container, or it would change "
+		       "every client of the "
 		       "service";
 	if (!rule->roles)
-		rule->roles = NP_RULE_SERVER | (comm ? NP_RULE_CLIENT : 0);
+		rule->roles = NP_RULE_SERVER | (is_narrow ? NP_RULE_CLIENT : 0);
 	rule_options(rule, text);
 	rule->id = crc32(0, (const uint8_t *)text, strlen(text));
 	return NULL;
 }
 
-bool rule_matches(const struct rule *rule, const char *comm, enum role role, uint16_t port,
-		  const struct endpoint *remote)
+bool rule_is_for(const struct rule *rule, enum role role, uint16_t port)
 {
 	return (rule->roles & (role == ROLE_SERVER ? NP_RULE_SERVER : NP_RULE_CLIENT)) &&
-	       selection_has_port(&rule->selects, port) &&
-	       selection_has_comm(&rule->selects, comm) &&
-	       (!remote || selection_has_peer(&rule->selects, remote));
+	       selection_has_port(&rule->selects, port);
+}
+
+const char *rule_misses(const struct rule *rule, const struct process *process,
+			const struct endpoint *remote)
+{
+	const struct workload *workload = process->workload ?: &(const struct workload){};
+
+	if (!selection_has_comm(&rule->selects, process->comm))
+		return "the process has another name";
+	if (remote && !selection_has_peer(&rule->selects, remote))
+		return "the peer has another address";
+	if (rule_place(rule) == NP_IN_CONTAINER && !text_starts(workload->container_id, rule->in))
+		return "the process is not in that container";
+	/* The sockets of a .socket unit are used by the processes of another. */
+	if (strstr(rule->in, ".service") && strcmp(workload->unit, rule->in) != 0)
+		return "the process is not in that unit";
+	return NULL;
 }
 
 const char *rule_words(const struct rule *rule, char text[RULE_TEXT_SIZE])
@@ -68,11 +102,16 @@ const char *rule_words(const struct rule *rule, char text[RULE_TEXT_SIZE])
 	*text = '\0';
 	if (comm_of(rule, name))
 		ADD("the connections that processes named '%s' %s", name, verbs[rule->roles]);
+	else if (rule_place(rule) > NP_IN_HOST)
+		ADD("the connections that processes %s", verbs[rule->roles]);
 	else
 		ADD("the connections that are accepted on");
 	ADD(" port %u", rule->selects.ports[0]);
 	if (selection_words(&rule->selects, LISTED_PEERS, peers, sizeof(peers)))
 		ADD("%s %s", ends[rule->roles], peers);
+	if (*rule->in)
+		ADD(", in %s%s", rule_place(rule) == NP_IN_CONTAINER ? "container " : "",
+		    rule_place(rule) == NP_IN_HOST ? "the host's own network" : rule->in);
 	return text;
 }
 
@@ -113,8 +152,10 @@ const char *rule_options(const struct rule *rule, char text[RULE_TEXT_SIZE])
 	}
 	if (*rule_peers(rule, peers))
 		ADD(" --peer %s", peers);
-	if (rule->selects.comm_count && rule_role_name(rule))
+	if ((rule->selects.comm_count || rule_place(rule) > NP_IN_HOST) && rule_role_name(rule))
 		ADD(" --role %s", rule_role_name(rule));
+	if (*rule->in)
+		ADD(" --in %s", rule->in);
 	return text;
 }
 

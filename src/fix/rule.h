@@ -8,8 +8,9 @@
 #define RULE_TEXT_SIZE 1024
 
 struct rule {
-	struct np_selection selects; /* one port, and one name or none */
-	uint32_t roles;		     /* NP_RULE_ flags */
+	struct np_selection selects;		    /* one port, and one name or none */
+	char in[NP_PLACE_WORDS * sizeof(uint64_t)]; /* as given to --in, or "" */
+	uint32_t roles;				    /* NP_RULE_ flags */
 	uint32_t id;
 	uint64_t changed; /* sockets */
 };
@@ -21,17 +22,22 @@ struct rules {
 
 /*
  * Checks a rule whose `selects` is set, and gives it its id: the same on every host. Without a
- * name, its `roles` can only be the server's. Returns NULL, or what is wrong with it.
+ * name, a unit or a container, its `roles` can only be the server's. Returns NULL, or what is wrong
+ * with it.
  */
 const char *rule_complete(struct rule *rule);
+
+/* Returns -1 if `in` is none of them. */
+int rule_place(const struct rule *rule);
 
 /* Both roles have no name. */
 const char *rule_role_name(const struct rule *rule);
 uint32_t rule_role_parse(const char *name);
 
-/* `remote` may be NULL, and then fits any peer. */
-bool rule_matches(const struct rule *rule, const char *comm, enum role role, uint16_t port,
-		  const struct endpoint *remote);
+/* Why it does not cover this end, as far as its record shows; NULL if it may. */
+const char *rule_misses(const struct rule *rule, const struct process *process,
+			const struct endpoint *remote);
+bool rule_is_for(const struct rule *rule, enum role role, uint16_t port);
 
 /* "the connections that processes named 'job' make to port 7000 at 10.0.0.7" */
 const char *rule_words(const struct rule *rule, char text[RULE_TEXT_SIZE]);

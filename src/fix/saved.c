@@ -13,10 +13,12 @@
 #include "util/text.h"
 #include "util/util.h"
 
-#define VERSION 1
+#define VERSION 2 /* which added "in"; a file without one is written as 1 */
 #define MOST_BYTES (1 << 20)
 #define FRESH_FILE SAVED_FILE ".new"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+static bool has_more_than_rules; /* of the file that was read last */
 
 static bool is_roots_alone(const char *path)
 {
@@ -61,6 +63,10 @@ static bool member_parse(struct rule *rule, const char *key, json_object *value)
 		       !selection_add_port(&rule->selects, json_object_get_string(value));
 	if (!strcmp(key, "comm"))
 		return !selection_add_comm(&rule->selects, text_of(value));
+	if (!strcmp(key, "in"))
+		return snprintf(rule->in, sizeof(rule->in), "%s", text_of(value)) <
+			       (int)sizeof(rule->in) &&
+		       *rule->in;
 	if (!strcmp(key, "role")) {
 		rule->roles = rule_role_parse(text_of(value));
 		return rule->roles;
@@ -78,14 +84,23 @@ static const char *rule_parse(json_object *object, struct rules *rules)
 
 	if (!json_object_is_type(object, json_type_object))
 		return "a rule is not an object";
-	json_object_object_foreachC(
-		object,
-		member) if (!member_parse(&rule, member.key,
-					  member.val)) return "a rule has something other than a "
-							      "valid port, comm, peers and role";
+	json_object_object_foreachC(object, member) if (
+		!member_parse(&rule, member.key,
+			      member.val)) return "a rule has something other than a "
+						  "valid port, comm, peers, role and in";
 	return rule_complete(&rule)
 		       ?: rules_add(rules, &rule) ? NULL
 						  : "it has more than 128 rules";
+}
+
+/* A comment, or a key that is there twice, leaves more of these in the text than in its value. */
+static size_t marks_count(const char *text)
+{
+	size_t count = 0;
+
+	for (; (text = strpbrk(text, ":/")); text++)
+		count++;
+	return count;
 }
 
 const char *saved_parse(const char *text, size_t length, struct rules *rules)
@@ -104,11 +119,13 @@ const char *saved_parse(const char *text, size_t length, struct rules *rules)
 	else if (json_object_is_type(version, json_type_int) &&
 		 json_object_get_int(version) > VERSION)
 		problem = "a newer nagleprobe wrote it, and is needed to read it";
-	else if (json_object_get_int(version) != VERSION ||
-		 !json_object_is_type(list, json_type_array))
+	else if (json_object_get_int(version) < 1 || !json_object_is_type(list, json_type_array))
 		problem = "it lacks its version or its list of rules";
 	for (size_t i = 0; !problem && i < json_object_array_length(list); i++)
 		problem = rule_parse(json_object_array_get_idx(list, i), rules);
+	has_more_than_rules =
+		!problem && marks_count(text) != marks_count(json_object_to_json_string(root));
+	has_more_than_rules |= !problem && json_object_object_length(root) != 2;
 	json_object_put(root);
 	json_tokener_free(tokener);
 	return problem;
@@ -161,6 +178,8 @@ static json_object *rule_json(const struct rule *rule)
 		json_object_array_add(peers, json_object_new_string(selection_item(
 						     &rule->selects, LISTED_PEERS, i, item)));
 	}
+	if (*rule->in)
+		json_object_object_add(object, "in", json_object_new_string(rule->in));
 	if (rule_role_name(rule))
 		json_object_object_add(object, "role",
 				       json_object_new_string(rule_role_name(rule)));
@@ -191,11 +210,22 @@ static bool file_replace(json_object *root)
 
 bool saved_write(const struct rules *rules)
 {
-	json_object *root = must(json_object_new_object()), *list = must(json_object_new_array());
-	int folder = open(SAVED_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	bool is_saved;
+	bool is_link = readlink(SAVED_FILE, &(char){ 0 }, 1) >= 0, is_saved;
+	json_object *root, *list;
+	int folder, version = 1;
 
-	json_object_object_add(root, "version", json_object_new_int(VERSION));
+	if (is_link || has_more_than_rules) {
+		log_error(SAVED_FILE " %s, so it is left as it is; edit it yourself, and run "
+				     "'nagleprobe fix --restore'",
+			  is_link ? "is a symbolic link, to a file that something else may manage"
+				  : "has a comment or a key that saving would drop");
+		return false;
+	}
+	root = must(json_object_new_object()), list = must(json_object_new_array());
+	folder = open(SAVED_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	for (size_t i = 0; i < rules->count; i++)
+		version = *rules->each[i].in ? VERSION : version;
+	json_object_object_add(root, "version", json_object_new_int(version));
 	json_object_object_add(root, "rules", list);
 	for (size_t i = 0; i < rules->count; i++)
 		json_object_array_add(list, rule_json(&rules->each[i]));

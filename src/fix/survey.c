@@ -7,9 +7,11 @@
 #include "util/util.h"
 
 static struct rules saved, in_force;
+static struct rules known; /* both together */
 static bool covers[NP_RULES];
+static const char *missed[NP_RULES];
 
-static void rule_send(struct sink *sink, const struct rule *rule)
+static void rule_send(struct sink *sink, const struct rule *rule, const char *miss)
 {
 	struct record record = { .type = RECORD_RULE, .time_us = wall_clock_us() };
 	char peers[RULE_TEXT_SIZE], matches[RULE_TEXT_SIZE], comm[ITEM_SIZE] = "";
@@ -17,6 +19,8 @@ static void rule_send(struct sink *sink, const struct rule *rule)
 	record.rule = (struct rule_report){ .port = rule->selects.ports[0],
 					    .peers = rule_peers(rule, peers),
 					    .role = rule_role_name(rule),
+					    .in = rule->in,
+					    .missed = miss,
 					    .matches = rule_words(rule, matches),
 					    .in_force = rules_find(&in_force, rule->id),
 					    .saved = rules_find(&saved, rule->id),
@@ -28,44 +32,60 @@ static void rule_send(struct sink *sink, const struct rule *rule)
 	sink->put(sink, &record);
 }
 
-bool survey_all(struct sink *sink, char problem[RULE_TEXT_SIZE])
+/* Returns NULL, or why the kernel could not be asked. */
+static const char *rules_gather(char problem[RULE_TEXT_SIZE])
 {
 	const char *refusal = enforce_read(&in_force);
 
 	saved_read(&saved, problem);
-	if (refusal) {
-		if (saved.count)
-			snprintf(problem, RULE_TEXT_SIZE, "%zu %s saved, but %s", saved.count,
-				 saved.count == 1 ? "rule is" : "rules are", refusal);
-		return !*problem;
-	}
-	for (size_t i = 0; i < in_force.count; i++)
-		rule_send(sink, &in_force.each[i]);
+	known = in_force;
 	for (size_t i = 0; i < saved.count; i++)
-		if (!rules_find(&in_force, saved.each[i].id))
-			rule_send(sink, &saved.each[i]);
+		rules_add(&known, &saved.each[i]);
+	return refusal;
+}
+
+bool survey_all(struct sink *sink, char problem[RULE_TEXT_SIZE])
+{
+	const char *refusal = rules_gather(problem);
+
+	if (refusal)
+		snprintf(problem, RULE_TEXT_SIZE, "can't tell which rules there are: %s", refusal);
+	for (size_t i = 0; !refusal && i < known.count; i++)
+		rule_send(sink, &known.each[i], NULL);
 	return !*problem;
 }
 
-static void end_note(const struct process *process, enum role role, const struct endpoint *service)
+static const char *miss_explain(const struct rule *rule, const struct stall *stall)
 {
-	for (size_t i = 0; i < in_force.count; i++)
-		covers[i] |= rule_matches(&in_force.each[i], process->comm, role, service->port,
-					  role == ROLE_CLIENT ? service : NULL);
+	if (!rules_find(&in_force, rule->id))
+		return "it is not in force";
+	return rule_misses(rule, &stall->writer, &stall->connection.remote)
+		       ?: *rule->in ? "either the socket was made in another place, or the program "
+				      "clears the option itself"
+				    : "either the program clears the option itself, or the socket "
+				      "was made under another name";
 }
 
 static void survey_put(struct sink *sink, const struct record *record)
 {
-	const struct connection *connection = &record->stall.connection;
+	const struct activity *activity = &record->activity;
+	const struct stall *stall = &record->stall;
 
-	if (record->type == RECORD_ACTIVITY)
-		end_note(&record->activity.process, record->activity.role,
-			 &record->activity.service);
-	else if (record->type == RECORD_STALL)
-		end_note(&record->stall.writer, connection->role, connection_service(connection));
-	for (size_t i = 0; record->type == RECORD_SUMMARY && i < in_force.count; i++)
-		if (covers[i])
-			rule_send(sink->next, &in_force.each[i]);
+	for (size_t i = 0; i < known.count; i++) {
+		const struct rule *rule = &known.each[i];
+
+		if (record->type == RECORD_ACTIVITY && i < in_force.count &&
+		    rule_is_for(rule, activity->role, activity->service.port))
+			covers[i] |= !rule_misses(rule, &activity->process,
+						  activity->role == ROLE_CLIENT ? &activity->service
+										: NULL);
+		else if (record->type == RECORD_STALL && stall->held_by == NP_HELD_NAGLE &&
+			 rule_is_for(rule, stall->connection.role,
+				     connection_service(&stall->connection)->port))
+			missed[i] = miss_explain(rule, stall);
+		else if (record->type == RECORD_SUMMARY && (covers[i] || missed[i]))
+			rule_send(sink->next, rule, missed[i]);
+	}
 	sink_pass(sink, record);
 }
 
@@ -74,8 +94,5 @@ struct sink *survey_stage(void)
 	static struct sink stage = { .put = survey_put };
 	char problem[RULE_TEXT_SIZE];
 
-	if (enforce_read(&in_force) || !in_force.count)
-		return NULL;
-	saved_read(&saved, problem);
-	return &stage;
+	return !rules_gather(problem) && known.count ? &stage : NULL;
 }

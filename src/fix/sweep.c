@@ -1,105 +1,60 @@
 #include "fix/sweep.h"
 
 #include <errno.h>
-#include <search.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "os/procfs.h"
 #include "util/util.h"
 
 struct sweeping {
+	struct socket_search search;
 	const struct rules *rules;
-	void (*visit)(void *context, const struct swept *swept);
+	swept_fn *visit;
 	void *context;
-	struct socket_search search; /* for those on a rule's port */
-	void *namespaces;	     /* a tree of the inodes of those that have been listed */
-	struct process process;
 };
+
+static const struct rule *rule_with_port(const struct rules *rules, const struct tcp_entry *entry)
+{
+	for (const struct rule *rule = rules->each; rule < rules->each + rules->count; rule++)
+		if (rule_is_for(rule, ROLE_SERVER, entry->local.port) ||
+		    rule_is_for(rule, ROLE_CLIENT, entry->remote.port))
+			return rule;
+	return NULL;
+}
 
 static void on_entry(void *context, const struct tcp_entry *entry)
 {
 	struct sweeping *sweeping = context;
 
-	for (size_t i = 0; i < sweeping->rules->count; i++) {
-		uint16_t port = sweeping->rules->each[i].selects.ports[0];
-
-		if (entry->local.port == port || entry->remote.port == port)
-			search_add(&sweeping->search, entry->inode, entry, sizeof(*entry));
-	}
-}
-
-static const struct rule *rule_of(const struct sweeping *sweeping, const struct tcp_entry *entry)
-{
-	const struct endpoint *remote = entry->listens ? NULL : &entry->remote;
-	const char *comm = sweeping->process.comm;
-
-	for (size_t i = 0; i < sweeping->rules->count; i++) {
-		const struct rule *rule = &sweeping->rules->each[i];
-
-		if (rule_matches(rule, comm, ROLE_SERVER, entry->local.port, remote) ||
-		    rule_matches(rule, comm, ROLE_CLIENT, entry->remote.port, remote))
-			return rule;
-	}
-	return NULL;
+	if (rule_with_port(sweeping->rules, entry))
+		search_add(&sweeping->search, entry->inode, entry, sizeof(*entry));
 }
 
 static bool on_socket(struct socket_search *search, pid_t pid, int descriptor, const void *entry)
 {
 	struct sweeping *sweeping = container_of(search, struct sweeping, search);
-	struct swept swept = { rule_of(sweeping, entry), entry, sweeping->process, .copy = -EBADF };
+	struct swept swept = { rule_with_port(sweeping->rules, entry), entry, .process.pid = pid };
+	struct procfs_status status;
+	bool is_done;
 
-	if (swept.rule)
-		swept.copy = foreign_borrow(pid, descriptor, swept.socket->inode);
-	if (swept.copy == -EBADF || swept.copy == -ESRCH)
+	if (!procfs_status(pid, &status))
 		return false;
-	sweeping->visit(sweeping->context, &swept);
+	memcpy(swept.process.comm, status.comm, sizeof(status.comm));
+	swept.copy = foreign_borrow(pid, descriptor, swept.socket->inode);
+	is_done = swept.copy != -EBADF && swept.copy != -ESRCH &&
+		  sweeping->visit(sweeping->context, &swept);
 	if (swept.copy >= 0)
 		close(swept.copy);
-	return true;
+	return is_done;
 }
 
-static int inode_compare(const void *one, const void *other)
+/* A process can have sockets of a namespace that it is not in, as under PrivateNetwork=yes. */
+void sweep(const struct rules *rules, swept_fn *visit, void *context)
 {
-	return (one > other) - (one < other);
-}
+	struct sweeping sweeping = { { .found = on_socket }, rules, visit, context };
 
-static void inode_keep(void *inode)
-{
-	(void)inode;
-}
-
-static void on_process(pid_t pid, void *context)
-{
-	struct sweeping *sweeping = context;
-	struct procfs_status status;
-	bool is_named = false;
-	struct stat namespace;
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d/ns/net", pid);
-	if (!procfs_status(pid, &status) || stat(path, &namespace))
-		return;
-	for (size_t i = 0; i < sweeping->rules->count; i++)
-		is_named |= selection_has_comm(&sweeping->rules->each[i].selects, status.comm);
-	if (!is_named)
-		return;
-	if (!tfind((void *)namespace.st_ino, &sweeping->namespaces, inode_compare))
-		foreign_each_tcp(pid, on_entry, sweeping);
-	must(tsearch((void *)namespace.st_ino, &sweeping->namespaces, inode_compare));
-	sweeping->process.pid = pid;
-	memcpy(sweeping->process.comm, status.comm, sizeof(status.comm));
-	search_in(pid, &sweeping->search);
-}
-
-void sweep(const struct rules *rules, void (*visit)(void *context, const struct swept *swept),
-	   void *context)
-{
-	struct sweeping sweeping = { rules, visit, context, .search.found = on_socket };
-
-	procfs_each_process(on_process, &sweeping);
+	foreign_each_tcp_anywhere(on_entry, &sweeping);
+	procfs_each_process(search_in, &sweeping.search);
 	search_clear(&sweeping.search);
-	tdestroy(sweeping.namespaces, inode_keep);
 }

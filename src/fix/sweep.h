@@ -1,4 +1,4 @@
-/* The sockets of a rule that are open already, in every network namespace. */
+/* The open sockets that have a rule's port at either end, in every network namespace. */
 #ifndef NP_FIX_SWEEP_H
 #define NP_FIX_SWEEP_H
 
@@ -6,14 +6,15 @@
 #include "os/foreign.h"
 
 struct swept {
-	const struct rule *rule;
+	const struct rule *rule; /* at first, one that has its port */
 	const struct tcp_entry *socket;
 	struct process process;
 	int copy; /* of its descriptor; a negative errno if that was refused */
 };
 
-/* Visits each once, with the first rule that matches it. Listeners are among them. */
-void sweep(const struct rules *rules, void (*visit)(void *context, const struct swept *swept),
-	   void *context);
+/* Returns false to be shown the socket again, with the next process that has it. */
+typedef bool swept_fn(void *context, struct swept *swept);
+
+void sweep(const struct rules *rules, swept_fn *visit, void *context);
 
 #endif

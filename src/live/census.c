@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <uthash.h>
 
@@ -109,31 +108,18 @@ static bool listener_found(struct socket_search *search, pid_t pid, int descript
 	return false;
 }
 
-static ino_t netns_of(const struct row *row)
-{
-	struct stat status = {};
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d/ns/net", row ? row->pid : 0);
-	stat(path, &status);
-	return status.st_ino;
-}
-
 /* In this network namespace, or failing that in those of containers. */
 static size_t choose_listeners(const char *port, char others[NEAR_NAMES_SIZE])
 {
 	static struct listeners listeners;
-	bool is_here;
 	char *end;
 
 	listeners =
 		(struct listeners){ { .found = listener_found }, .port = strtoul(port, &end, 10) };
 	listeners.port *= !*end;
 	foreign_each_tcp(getpid(), listener_seek, &listeners);
-	is_here = listeners.search.sought;
-	EACH(row)
-	if (!is_here && netns_of(row) != netns_of(row_find(row->status.parent)))
-		foreign_each_tcp(row->pid, listener_seek, &listeners);
+	if (!listeners.search.sought)
+		foreign_each_tcp_anywhere(listener_seek, &listeners);
 	EACH(row)
 	search_in(row->pid, &listeners.search);
 	for (size_t each = 1; each < ARRAY_SIZE(listeners.ports); each++)

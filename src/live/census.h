@@ -5,8 +5,6 @@
 #include "live/probe/config.h"
 #include "record/finding.h"
 
-#define CONTAINER_ID_LEAST 12
-
 /*
  * Adds the processes of a name, a unit, a ":PORT" or a container's id, but for those that descend
  * from another of them. Says what it found, or why it returns false.

@@ -14,6 +14,7 @@
 #include <uthash.h>
 
 #include "os/net_cgroup.h"
+#include "os/procfs.h"
 #include "util/util.h"
 
 #define SOCKET_LINK "socket:["
@@ -182,6 +183,31 @@ void foreign_each_tcp(pid_t pid, void (*visit)(void *context, const struct tcp_e
 		if (table)
 			fclose(table);
 	}
+}
+
+struct tour {
+	struct socket_search seen; /* only as a set of the namespaces' inodes */
+	void (*visit)(void *context, const struct tcp_entry *entry);
+	void *context;
+};
+
+static void namespace_visit(pid_t pid, void *context)
+{
+	struct tour *tour = context;
+	unsigned int count = HASH_COUNT(tour->seen.sought);
+
+	search_add(&tour->seen, procfs_netns(pid), "", 0);
+	if (HASH_COUNT(tour->seen.sought) > count)
+		foreign_each_tcp(pid, tour->visit, tour->context);
+}
+
+void foreign_each_tcp_anywhere(void (*visit)(void *context, const struct tcp_entry *entry),
+			       void *context)
+{
+	struct tour tour = { .visit = visit, .context = context };
+
+	procfs_each_process(namespace_visit, &tour);
+	search_clear(&tour.seen);
 }
 
 struct listening {

@@ -29,6 +29,10 @@ struct tcp_entry {
 void foreign_each_tcp(pid_t pid, void (*visit)(void *context, const struct tcp_entry *entry),
 		      void *context);
 
+/* Those of every network namespace that a process is in. */
+void foreign_each_tcp_anywhere(void (*visit)(void *context, const struct tcp_entry *entry),
+			       void *context);
+
 /* Looks for sockets among the descriptors of processes. */
 struct socket_search {
 	/* Returns true once that socket is to be sought no more. */

@@ -57,6 +57,15 @@ const char *procfs_exe(pid_t pid, char name[NAME_SIZE])
 			       name, NAME_SIZE);
 }
 
+ino_t procfs_netns(pid_t pid)
+{
+	struct stat status;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/ns/net", pid);
+	return stat(path, &status) ? 0 : status.st_ino;
+}
+
 static void each_number(const char *folder, void (*visit)(pid_t, void *), void *context)
 {
 	DIR *entries = opendir(folder);

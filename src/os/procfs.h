@@ -18,6 +18,9 @@ bool procfs_status(pid_t pid, struct procfs_status *status);
 /* The file name of its executable, or "". */
 const char *procfs_exe(pid_t pid, char name[NAME_SIZE]);
 
+/* The inode of its network namespace, or 0. */
+ino_t procfs_netns(pid_t pid);
+
 void procfs_each_process(void (*visit)(pid_t pid, void *context), void *context);
 
 /* Calls `visit` with the name of each thread of each process. */

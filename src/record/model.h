@@ -26,6 +26,7 @@
 #define MOST_TRIALS 64
 #define STACK_FRAMES 64
 #define ROUND_STEPS 40
+#define CONTAINER_ID_LEAST 12 /* digits, by which a user may name one */
 #define VIA_HOPS 8
 #define REQUEST_STALLS 64
 #define FIRST_EPHEMERAL_PORT 32768 /* Linux's default, and below that of other systems */
@@ -282,7 +283,8 @@ struct exchange {
 	uint64_t took_us;
 	uint32_t segments;
 	uint32_t bytes;
-	uint32_t flags; /* NP_EXCHANGE_ */
+	uint32_t flags;			/* NP_EXCHANGE_ */
+	const struct workload *made_in; /* the socket's own, which is not always its process's */
 };
 
 /* What the time with a service is split into: the kinds of other waits, and holds. */
@@ -378,6 +380,8 @@ struct rule_report {
 	char comm[NAME_SIZE];
 	const char *peers;
 	const char *role;
+	const char *in;
+	const char *missed;  /* why a trace saw a stall all the same */
 	const char *matches; /* all that, in words */
 	bool in_force;
 	bool saved;

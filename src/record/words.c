@@ -390,12 +390,13 @@ const char *words_objection(const struct finding *finding)
 /* A process chooses its own name, so no name goes into a command that someone will paste. */
 const char *words_lasting_unit(const struct workload *workload)
 {
-	const char *unit = workload ? workload->unit : "";
+	const char *unit = workload ? workload->unit : "", *type = strrchr(unit, '.') ?: "";
 
 	/* A user can choose a unit's name too. A scope, or one of systemd-run, is not made again.
 	 */
-	return !strcmp(strrchr(unit, '.') ?: "", ".service") && isalnum((unsigned char)*unit) &&
-			       !unit[strspn(unit, UNIT_LETTERS)] && !text_starts(unit, "run-")
+	return (!strcmp(type, ".service") || !strcmp(type, ".socket")) &&
+			       isalnum((unsigned char)*unit) && !unit[strspn(unit, UNIT_LETTERS)] &&
+			       !text_starts(unit, "run-")
 		       ? unit
 		       : NULL;
 }
@@ -422,5 +423,7 @@ const char *words_rule(const struct rule_report *rule, char text[SENTENCE_SIZE])
 			    rule->sockets, words_plural(rule->sockets));
 	text_append(text, SENTENCE_SIZE, ": TCP_NODELAY on %s.",
 		    rule->matches ?: "some connections");
+	if (rule->missed)
+		text_append(text, SENTENCE_SIZE, " It missed a stall above: %s.", rule->missed);
 	return text;
 }

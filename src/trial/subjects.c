@@ -155,6 +155,10 @@ void subjects_add_exchange(struct subjects *subjects, int64_t began_us,
 	if (!socket)
 		return;
 	socket->subject->clears |= exchange->flags & NP_EXCHANGE_CLEARED;
+	if (is_changed || !subjects->changed_us)
+		socket->subject->is_on_host = exchange->flags & NP_EXCHANGE_ON_HOST;
+	if (is_changed && exchange->made_in)
+		socket->subject->made_in = *exchange->made_in;
 	if (exchange->flags & NP_EXCHANGE_STREAM) {
 		socket->conduct.streams = true;
 		socket->subject->halves[1].changed_stream |= is_changed &&
@@ -235,6 +239,8 @@ bool subjects_try(struct subjects *subjects, const struct finding *finding)
 		return false;
 	subject->index = (int)subjects->tried_count;
 	subject->role = finding->role;
+	if (finding->process.workload && finding->role == ROLE_CLIENT)
+		subject->made_in = *finding->process.workload;
 	subjects->tried[subjects->tried_count++] = subject;
 	subject->trial = (struct trial){ .service = finding->service,
 					 .before.stalls = finding->stalls,

@@ -68,7 +68,7 @@ static void take_container(const char *name, const char *id, struct workload *wo
 static void take_unit(const char *name, struct workload *workload)
 {
 	/* systemd puts an underscore before a name that could clash with a controller's file. */
-	if (ends_with(name, ".service") || ends_with(name, ".scope"))
+	if (ends_with(name, ".service") || ends_with(name, ".socket") || ends_with(name, ".scope"))
 		text_from_bytes(name + (name[0] == '_'), NP_CGROUP_NAME_LEN, workload->unit,
 				sizeof(workload->unit));
 }

@@ -1,4 +1,6 @@
 """Debian's nginx, php-fpm and memcached as they are installed, with PHP turned on as nginx says."""
+import statistics
+
 from harness import TREE
 
 FOLDER = TREE / "tests/chain"
@@ -28,6 +30,11 @@ echo; echo ready; exec sleep infinity
 def held_line(name):
     lines = (FOLDER / name).read_text().splitlines()
     return next(f"{name}:{number}" for number, line in enumerate(lines, 1) if "held write" in line)
+
+
+def page_ms(machine):
+    times = machine.run("curl", "-sf", "-w", r"\n%{time_total}\n", *[URL] * 5).stdout.split()
+    return statistics.median(map(float, times[1::2])) * 1000
 
 
 def start_apart(machine, script):

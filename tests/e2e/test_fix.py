@@ -1,8 +1,11 @@
 """`fix` in guests, where it may attach to a cgroup and pin. The witness is the client's clock."""
+import fnmatch
+import json
 import re
 import shlex
 import statistics
 import subprocess
+import types
 
 import pytest
 
@@ -14,6 +17,14 @@ pytestmark = pytest.mark.machines("6.12/fentry")
 PORT = 7000
 LAYOUT_AT = 1060  # in a struct np_rule
 FILE, PINS = "/var/lib/nagleprobe/rules.json", "/sys/fs/bpf/nagleprobe"
+HOST = types.SimpleNamespace(enter=[])
+
+
+def unit(name, netns):
+    """Like a namespace, it has the words that start a program there."""
+    return types.SimpleNamespace(enter=[
+        "sh", "-ec", 'mkdir -p $0; echo 0 >$0/cgroup.procs; exec "$@"',
+        f"/sys/fs/cgroup/system.slice/{name}", *netns.enter])
 
 
 @pytest.fixture(autouse=True)
@@ -76,7 +87,9 @@ def reboot(machine):
 
 
 @pytest.mark.machines("6.12/fentry", "6.1/fentry", "6.12-rt/*", "newest/*", "arm64*")
-def test_a_client_stays_cured_until_the_rule_is_undone(machine, netns):
+def test_a_client_stays_cured_until_the_rule_is_undone(machine):
+    netns, elsewhere = HOST, machine.netns()
+    serve(machine, elsewhere)
     serve(machine, netns)
     client, other = start_jobs(machine, netns), start_jobs(machine, netns, "kept", "other")
     said = fix_live(machine, client, duration="3s").stdout
@@ -86,6 +99,7 @@ def test_a_client_stays_cured_until_the_rule_is_undone(machine, netns):
     client.stop()
     assert not stalls(machine, netns) and not stalls(machine, netns, host="::1")
     assert stalls(machine, netns, name="other") and stalls(machine, netns, host="127.0.0.2")
+    assert rule["in"] == "host" and stalls(machine, elsewhere)
     assert listed(machine)[0]["sockets"] >= rule["sockets"] + 6
 
     reboot(machine)
@@ -102,14 +116,14 @@ def test_a_client_stays_cured_until_the_rule_is_undone(machine, netns):
 @pytest.mark.machines("6.12/fentry", "6.1/fentry")
 def test_a_server_stays_cured_and_another_on_its_port_is_left_alone(machine, netns):
     elsewhere = machine.netns()
-    server = serve(machine, netns, "split")
-    serve(machine, elsewhere, "split", "other")
+    server = serve(machine, unit("db.service", netns), "split")
+    serve(machine, unit("db2.service", elsewhere), "split")
     client = start_jobs(machine, netns, "whole")
     fix_live(machine, server, duration="3s")
     assert not goes_on_stalling(client) and stalls(machine, elsewhere, "whole")
     client.stop()
     server.kill_group()
-    server = serve(machine, netns, "split", "systemd", "db")
+    serve(machine, unit("db.service", netns), "split", "master", "handler")
     assert not stalls(machine, netns, "whole", host="::1")
     reboot(machine)
     assert stalls(machine, netns, "whole")
@@ -151,13 +165,73 @@ def test_a_port_alone_is_the_servers_side_and_a_new_cgroup_is_covered(machine, n
 @pytest.mark.full
 @pytest.mark.parametrize("how, options, status, says", [
     ("clears", [], 1, "clears TCP_NODELAY itself"), ("whole", [], 0, "nothing stalled"),
+    ("split", [], 1, "in every namespace: sudo nagleprobe fix --add --port 7000 --comm vendor"),
     ("split", ["--dry-run"], 0, "Would add rule")])
 def test_no_rule_is_made_but_of_a_cure_that_can_last(machine, netns, how, options, status, says):
     serve(machine, netns)
-    client = start_jobs(machine, netns, how)
+    client = start_jobs(machine, unit("job.service", netns) if options else netns, how)
     run = fix_live(machine, client, *options, check=False)
     assert run.status == status and says in run.stdout + run.stderr, run
     assert not listed(machine) and are_slow(client.stdout.split()[1:]) == (how != "whole")
+
+
+def should_have_option(end):
+    return any(rule["in_force"] and rule["port"] == end["port"]
+               and rule.get("role", end["role"]) == end["role"]
+               and fnmatch.fnmatch(end["comm"], rule.get("comm", "*"))
+               and ("in" not in rule or rule["in"] in end["places"]) for rule in end["rules"])
+
+
+@pytest.mark.full
+@pytest.mark.machines("6.12/fentry", "6.1/fentry")
+def test_just_the_sockets_that_the_list_names_have_the_option(machine):
+    ends = [json.loads(line) for line in machine.run(
+        "/usr/bin/python3", TREE / "tests/trial/mix.py", machine.nagleprobe, machine.kernel,
+        timeout=300).stdout.splitlines()]
+    assert [end for end in ends if end["has_option"] != should_have_option(end)] == []
+    for role in "client", "server":
+        assert 20 < sum(end["has_option"] for end in ends if end["role"] == role) < 220
+
+
+@pytest.mark.full
+def test_the_kernel_is_asked_from_any_namespace_but_a_containers(machine, netns):
+    serve(machine, netns, "split")
+    hidden = ["unshare", "--mount", "sh", "-c", 'mount -t sysfs none /sys; exec "$@"', "sh",
+              machine.nagleprobe, "fix"]
+    fix(machine, "--add", "--port", 1)
+    machine.run(*hidden, "--add", "--port", PORT)
+    assert machine.run(*hidden, "--list").stdout == fix(machine, "--list").stdout
+    for words in ["--add", "--port", 2], ["--list"], ["--undo", "all"], ["--restore"]:
+        run = machine.run("unshare", "--pid", "--fork", "--mount-proc", machine.nagleprobe, "fix",
+                          *words, check=False)
+        assert run.status == 1 and "run it on the host" in run.stderr, run
+    assert not stalls(machine, netns, "whole")
+    machine.run(*hidden, "--undo", "all")
+    assert stalls(machine, netns, "whole") and not listed(machine)
+
+
+@pytest.mark.full
+def test_a_trace_says_why_a_rule_missed_a_stall(machine, netns):
+    serve(machine, netns)
+    added = fix(machine, "--add", "--port", PORT, "--comm", "vendr")
+    assert "no process is named 'vendr'" in added.stderr and "No new one" in added.stdout
+    client = start_jobs(machine, netns)
+    assert "the process has another name" in " ".join(machine.run(*machine.command(
+        "-p", client.pid, "-d", "1s")).stdout.split())
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("change, says", [
+    (f"mv {FILE} {FILE}.1; ln -s {FILE}.1 {FILE}", "symbolic link"),
+    (f"sed -i '1a /* ticket 7 */' {FILE}", "comment"),
+    (f"""sed -i '1a "owner": "ops",' {FILE}""", "key")])
+def test_saving_never_drops_what_else_the_file_has(machine, change, says):
+    fix(machine, "--add", "--port", 1)
+    show = f"ls -li {FILE}; cat {FILE}"
+    before = machine.shell(f"{change}; {show}").stdout
+    run = fix(machine, "--add", "--port", 2, check=False)
+    assert run.status == 1 and says in run.stderr and machine.shell(show).stdout == before
+    assert [rule["port"] for rule in listed(machine)] == [1]
 
 
 @pytest.mark.machines("5.10/fentry")
@@ -182,8 +256,9 @@ def test_other_sockops_programs_and_no_cgroup_v2(machine, netns):
     fix(machine, "--add", "--port", PORT, "--comm", "vendor")
     assert not stalls(machine, netns)
     machine.shell(f"bpftool cgroup detach {where}; rm /sys/fs/bpf/other")
-    run = machine.run("unshare", "--mount", "sh", "-c", 'umount /sys/fs/cgroup; exec "$@"', "sh",
-                      machine.nagleprobe, "fix", "--add", "--port", 1, check=False)
+    machine.shell("umount -l /sys/fs/cgroup")
+    run = fix(machine, "--add", "--port", 1, check=False)
+    machine.shell("mount -t cgroup2 none /sys/fs/cgroup")
     assert run.status == 1 and "cgroup v2" in run.stderr and len(listed(machine)) == 1
 
 
@@ -196,7 +271,7 @@ def test_rules_that_were_pinned_in_another_layout_are_not_dropped(machine):
                 if item.get("name") == "np_rules")
     key = ["id", table, "key", 0, 0, 0, 0]
     value = bpftool(machine, "map", "lookup", *key)["value"]
-    for layout, status in (1, 1), (0, 0):
+    for layout, status in (2, 1), (0, 0):
         value[LAYOUT_AT] = layout
         machine.shell(shlex.join(map(str, ["bpftool", "map", "update", *key, "value", *value])))
         run = fix(machine, "--undo", first, check=False)
@@ -216,7 +291,7 @@ def test_the_first_format_is_read_however_it_was_saved(machine):
 @pytest.mark.full
 @pytest.mark.parametrize("text, says", [
     ("", "JSON"), ('{"version": 1, "rules": [{"port": 7', "JSON"),
-    ('{"version": 2}', "newer"), ('{"version": 1, "rules": []} x', "JSON"),
+    ('{"version": 3}', "newer"), ('{"version": 1, "rules": []} x', "JSON"),
     ('{"version": 1, "rules": [{"port": 7, "com": "a"}]}', "other than")])
 def test_a_damaged_file_is_left_as_it_is_and_a_rule_can_still_be_stopped(machine, text, says):
     fix(machine, "--add", "--port", PORT)
@@ -258,6 +333,8 @@ def test_only_root_writes_rules_and_a_name_stays_text(machine):
     assert "other than root" in fix(machine, "--restore", check=False).stderr
     for arguments in ([], ["--add"], ["--list", "--restore"], ["--add", "--port", "1,2"],
                       ["--add", "--port", 1, "--role", "client"],
+                      ["--add", "--port", 1, "--comm", "/usr/bin/a"],
+                      ["--add", "--port", 1, "--in", "session-4.scope"],
                       ["--add", "--port", 1, "--comm", "\x1b[2J"]):
         assert fix(machine, *arguments, check=False).status == 2
 

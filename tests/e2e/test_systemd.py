@@ -1,10 +1,9 @@
 """Debian's own units, under systemd as the first process of a guest."""
 import re
-import statistics
 
 import pytest
 
-from stock import CONFIGURE, SETTING, URL, held_line, watch
+from stock import CONFIGURE, SETTING, URL, held_line, page_ms, watch
 
 pytestmark = [pytest.mark.full, pytest.mark.machines("systemd/fentry")]
 LOOKS_UP = """
@@ -25,11 +24,6 @@ for _ in range(3):
 def shop(machine):
     machine.shell(f"{CONFIGURE}\nsystemctl start dbus nginx php8.2-fpm memcached\n"
                   f"curl -sf --retry 9 --retry-all-errors {URL}")
-
-
-def page_ms(machine):
-    times = machine.run("curl", "-sf", "-w", r"\n%{time_total}\n", *[URL] * 5).stdout.split()
-    return statistics.median(map(float, times[1::2])) * 1000
 
 
 def test_a_unit_leads_to_the_line_and_its_command_outlasts_a_reload(machine, shop):

@@ -271,7 +271,8 @@ void emit_activity(const struct emitter *emitter, const struct np_traffic_event 
 void emit_exchange(const struct emitter *emitter, const struct np_exchange_event *event)
 {
 	struct record record = { .type = RECORD_EXCHANGE };
-	struct workload workload;
+	struct workload workload, made_in;
+	struct process maker = {};
 
 	record.exchange =
 		(struct exchange){ .connection = connection_of(&event->tuple, event->head.id),
@@ -279,6 +280,9 @@ void emit_exchange(const struct emitter *emitter, const struct np_exchange_event
 				   .segments = event->segments,
 				   .bytes = event->bytes,
 				   .flags = event->flags };
+	emit_identify(emitter, &(struct np_process){ .cgroup[NP_CGROUP_V2] = event->cgroup },
+		      &maker, &made_in);
+	record.exchange.made_in = maker.workload;
 	emit_identify(emitter, &event->writer, &record.exchange.process, &workload);
 	emit_record(emitter, &record, event->head.time_ns - event->took_ns);
 }

@@ -219,6 +219,7 @@ struct probe *probe_open(const struct probe_config *config, char problem[PROBE_P
 	struct np_config settings = {
 		.min_ns = config->min_us * 1000,
 		.tick_us = probe_tick_us(),
+		.host_netns = config->trial ? procfs_netns(1) : 0,
 		.hz = 1000000 / probe_tick_us(),
 		.max_sockets = config->max_sockets,
 	};

@@ -150,7 +150,8 @@ static void print_rule(struct text_sink *text, const struct rule_report *rule)
 
 	print_gap(text);
 	words_rule(rule, line);
-	SAY(" It covers some of what was traced. 'nagleprobe fix' made it, and can --undo it.");
+	SAY("%s 'nagleprobe fix' made it, and can --undo it.",
+	    rule->missed ? "" : " It covers some of what was traced.");
 	text_print_paragraph(text->file.stream, line, text->width);
 }
 

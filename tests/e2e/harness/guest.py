@@ -3,6 +3,7 @@ import dataclasses
 import functools
 import os
 import pathlib
+import shutil
 import subprocess
 
 from .process import Process, wait_until
@@ -94,9 +95,12 @@ class GuestProcess(Process):
 
 
 class Guest(System):
-    def __init__(self, folder, kernel, qemu_options=()):
+    def __init__(self, folder, kernel, qemu_options=(), disk=None):
+        """`disk` is a tar file of what an earlier boot with systemd left."""
         foreign = kernel.arch == "arm64"
         super().__init__(folder, BUILD / "arm64" if foreign else BUILD)
+        if disk:
+            shutil.copy(disk, folder / "disk.tar")
         self._console = self.path("console")
         self._daemons = []
         self.image = fetch(kernel.arch, "kernel", kernel.package, suite=kernel.suite)

@@ -1,0 +1,182 @@
+#include "fix/links.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "os/procfs.h"
+
+/* What is mounted only in this process's own namespace goes with that. */
+#define HOST "/proc/1/root"
+#define BPF_ROOT "/sys/fs/bpf"
+#define PIN_FOLDER HOST BPF_ROOT "/nagleprobe"
+#define PIN PIN_FOLDER "/link"
+#define MOST_MAPS 8
+
+static bool is_hosts(const char *own, const char *hosts)
+{
+	struct stat one, other;
+
+	return stat(own, &one) || stat(hosts, &other) ||
+	       (one.st_dev == other.st_dev && one.st_ino == other.st_ino);
+}
+
+const char *links_objection(void)
+{
+	return procfs_in_pid_namespace() || !is_hosts("/", HOST)
+		       ? "rules belong to the host, and this is a container; run it on the host"
+		       : NULL;
+}
+
+/* Only the true root lacks this file. A container's own would not outlast the container. */
+static int root_cgroup_open(void)
+{
+	FILE *mounts = setmntent("/proc/1/mounts", "re");
+	const struct mntent *mount;
+	char path[PATH_MAX];
+	int root = -1;
+
+	while (mounts && root < 0 && (mount = getmntent(mounts))) {
+		snprintf(path, sizeof(path), HOST "%s", mount->mnt_dir);
+		if (!strcmp(mount->mnt_type, "cgroup2"))
+			root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		if (root >= 0 && (faccessat(root, "cgroup.procs", F_OK, 0) ||
+				  !faccessat(root, "cgroup.type", F_OK, 0))) {
+			close(root);
+			root = -1;
+		}
+	}
+	if (mounts)
+		endmntent(mounts);
+	return root;
+}
+
+/* The change that let BPF set TCP_NODELAY also brought this function. */
+static bool kernel_can_set_option(void)
+{
+	struct btf *btf = btf__load_vmlinux_btf();
+	bool can = btf && btf__find_by_name_kind(btf, "sk_setsockopt", BTF_KIND_FUNC) > 0;
+
+	btf__free(btf);
+	return can;
+}
+
+static bool host_has_bpffs(void)
+{
+	struct statfs filesystem;
+
+	return !statfs(HOST BPF_ROOT, &filesystem) && filesystem.f_type == BPF_FS_MAGIC;
+}
+
+const char *links_obstacle(void)
+{
+	int root = root_cgroup_open();
+	uint32_t flags = 0, count = 0;
+	const char *problem = NULL;
+
+	if (!kernel_can_set_option())
+		problem = "a rule needs Linux 6.1 or later, with BTF";
+	else if (root < 0)
+		problem = "a rule needs the root of cgroup v2, which is not mounted; mount it with "
+			  "'mount -t cgroup2 none FOLDER'";
+	else if (bpf_prog_query(root, BPF_CGROUP_SOCK_OPS, 0, &flags, NULL, &count))
+		problem = "the kernel would not list the root cgroup's programs; a rule needs "
+			  "CONFIG_CGROUP_BPF, and root with all its capabilities";
+	else if (count && flags != BPF_F_ALLOW_MULTI)
+		problem = "another sockops program is attached to the root cgroup exclusively (see "
+			  "'bpftool cgroup tree'); attach it with 'multi' to let others beside it";
+	else if (!host_has_bpffs() && !is_hosts("/proc/self/ns/mnt", "/proc/1/ns/mnt"))
+		problem =
+			"the host has no BPF file system at " BPF_ROOT ", and it can't be mounted "
+			"from this mount namespace; run this outside it";
+	if (root >= 0)
+		close(root);
+	return problem;
+}
+
+/* Takes the descriptor. */
+static bool info_read(int fd, void *info, uint32_t size)
+{
+	bool is_read = fd >= 0 && !bpf_obj_get_info_by_fd(fd, info, &size);
+
+	if (fd >= 0)
+		close(fd);
+	return is_read;
+}
+
+/* A link that was detached stays as long as its pin, and has no cgroup. */
+int links_next_map(uint32_t *id)
+{
+	while (!bpf_link_get_next_id(*id, id)) {
+		uint32_t ids[MOST_MAPS] = {};
+		struct bpf_prog_info program = { .nr_map_ids = MOST_MAPS,
+						 .map_ids = (uintptr_t)ids };
+		struct bpf_link_info link = {};
+
+		if (!info_read(bpf_link_get_fd_by_id(*id), &link, sizeof(link)) ||
+		    link.type != BPF_LINK_TYPE_CGROUP || !link.cgroup.cgroup_id ||
+		    !info_read(bpf_prog_get_fd_by_id(link.prog_id), &program, sizeof(program)) ||
+		    strcmp(program.name, "np_rules_apply") != 0)
+			continue;
+		for (size_t i = 0; i < MOST_MAPS && ids[i]; i++) {
+			struct bpf_map_info map = {};
+
+			if (info_read(bpf_map_get_fd_by_id(ids[i]), &map, sizeof(map)) &&
+			    !strcmp(map.name, "np_rules"))
+				return bpf_map_get_fd_by_id(ids[i]);
+		}
+	}
+	return -errno;
+}
+
+/* Until it is pinned, a new link ends with this process. */
+static int link_make(int program)
+{
+	int root = root_cgroup_open(), link = -1;
+
+	if (host_has_bpffs() ||
+	    !mount("bpf", BPF_ROOT, "bpf", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=0700"))
+		link = bpf_link_create(program, root, BPF_CGROUP_SOCK_OPS, NULL);
+	mkdir(PIN_FOLDER, 0700);
+	unlink(PIN);
+	if (link >= 0 && bpf_obj_pin(link, PIN)) {
+		close(link);
+		link = -1;
+	}
+	close(root);
+	return link;
+}
+
+bool links_replace(int program)
+{
+	int link = program < 0 ? -1 : bpf_obj_get(PIN), map;
+	struct bpf_link_info kept = {};
+
+	if (link >= 0 && bpf_link_update(link, program, NULL)) {
+		close(link);
+		link = -1;
+	}
+	if (program >= 0 && !info_read(link >= 0 ? link : link_make(program), &kept, sizeof(kept)))
+		return false;
+	/* A link that only lost its pin would go on changing connections for some time. */
+	for (uint32_t id = 0; (map = links_next_map(&id)) >= 0; close(map)) {
+		link = id == kept.id ? -1 : bpf_link_get_fd_by_id(id);
+		if (link >= 0 && (bpf_link_detach(link) | close(link)))
+			return false;
+	}
+	if (program < 0) {
+		unlink(PIN);
+		rmdir(PIN_FOLDER);
+	}
+	return true;
+}
