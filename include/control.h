@@ -144,10 +144,30 @@ struct np_runtime {
 	__u32 line; /* in the instruction that `position` points to; 0 if it has none */
 	__u8 frames;
 	__u8 callers_are_near; /* just below their callee, so that one read has them all */
-	__u16 unused;
+	/* In a Python code object, and in a string; see np_code_mark(). */
+	__u16 code_file, code_lines, text_data;
 	__s32 local_offset; /* of that word from the thread pointer; the kernel side finds it */
 	__u32 far_offset;   /* a native frame of this size can lie between a write and its caller */
 };
+
+/*
+ * Python frees code and uses its address again, so a frame also has a digest of its code: of the
+ * start of its table of lines, and of its file's name with zeros after it.
+ */
+#define NP_LINES_DATA 32
+struct np_code_sample {
+	__u64 lines[2];
+	__u64 file[14];
+};
+
+static inline __u64 np_code_mark(const struct np_code_sample *sample, __u64 name)
+{
+	__u64 mark = name;
+
+	for (int i = 0; i < 16; i++)
+		mark = (mark ^ mark >> 29) * 0x5bd1e995 + ((const __u64 *)sample)[i];
+	return mark;
+}
 
 /* A socket that had TCP_NODELAY off, and that a trial may have changed since. */
 struct np_offer {

@@ -352,7 +352,7 @@ struct np_cgroup_event {
 struct np_script_frame {
 	__u64 code;
 	__u64 position;
-	__u64 line; /* where the instruction has one */
+	__u64 line; /* where the instruction has one; in Python, np_code_mark() */
 };
 
 /* Where a write was made. */

@@ -17,7 +17,7 @@ fuzzer:
 		CPPFLAGS='$(FUZZ_LIMITS)' $(FUZZ_TARGETS:%=$(FUZZED)/fuzz-%)
 
 FUZZ_SOURCES := src/os/paths.c src/os/unzip.c \
-	$(patsubst %,src/stack/%.c,memory step python php ruby go/tables go/find) \
+	$(patsubst %,src/stack/%.c,budget epilogue file memory step python php ruby go/tables go/find) \
 	$(wildcard $(patsubst %,src/%/*.c,record recording capture findings util output output/html \
 		output/text stack/java stack/node))
 
@@ -34,7 +34,7 @@ fuzz: $(FUZZ_TARGETS:%=fuzz-run-%)
 fuzz-run-%: fuzzer
 	$(Q)mkdir -p $(FUZZED)/corpus-$*
 	$(Q)$(FUZZED)/fuzz-$* -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -close_fd_mask=2 \
-		-timeout=10 -dict=tests/fuzz/$*.dict -artifact_prefix=$(FUZZED)/ \
+		-timeout=2 -dict=tests/fuzz/$*.dict -artifact_prefix=$(FUZZED)/ \
 		$(FUZZED)/corpus-$* $(if $(filter replay,$*),tests/fuzz/seeds)
 
 -include $(wildcard $(BUILD)/tests/fuzz/*.d)

@@ -19,7 +19,7 @@ static void worst_describe(struct gate *gate, const struct finding *finding)
 	sentences_write(finding, &said);
 	SAY("%" PRIu64 " %sstall%s in %s", stalls, finding->status ? "new " : "",
 	    words_plural(stalls), words_finding(finding, text));
-	if (stack_has_own(site->stack))
+	if (stack_ownership(site->stack))
 		SAY(", at %s", stack_place(site->stack, text));
 	SAY(" (%s)", *said.one_liner ? said.one_liner : said.fix);
 }

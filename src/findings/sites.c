@@ -44,7 +44,7 @@ static struct write_pattern pattern_elect(const struct pattern_poll *poll)
 /* The copy of the write before is the smaller, and can end short of the user's own frames. */
 static bool is_telling(const struct stack *previous, const struct stall *stall)
 {
-	return previous && (stack_has_own(previous) || !stack_has_own(stall->stack));
+	return previous && stack_ownership(previous) >= stack_ownership(stall->stack);
 }
 
 static struct site_tally *site_find(struct sites *sites, const struct stall *stall)
@@ -60,7 +60,7 @@ static struct site_tally *site_find(struct sites *sites, const struct stall *sta
 
 static void stack_keep_longer(const struct stack **kept, const struct stack *stack)
 {
-	int more_own = stack && *kept ? stack_has_own(stack) - stack_has_own(*kept) : 0;
+	int more_own = stack && *kept ? (int)stack_ownership(stack) - (int)stack_ownership(*kept) : 0;
 
 	if (stack && (!*kept || more_own > 0 || (!more_own && stack->count > (*kept)->count))) {
 		free((void *)*kept);

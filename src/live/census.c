@@ -1,7 +1,9 @@
 #include "live/census.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <uthash.h>
 
@@ -183,6 +185,46 @@ bool census_find(const char *word, struct scope *scope)
 	}
 	HASH_DRAIN(rows, row, );
 	return count;
+}
+
+/* The folder may be given with its mount point, which the process's own path lacks. */
+static bool is_in_cgroup(pid_t pid, const char *folder)
+{
+	char line[PATH_MAX], *path, *end;
+	bool is_in = false;
+	FILE *lines;
+
+	snprintf(line, sizeof(line), "/proc/%d/cgroup", pid);
+	lines = fopen(line, "re");
+	while (lines && !is_in && fgets(line, sizeof(line), lines) && (path = strchr(line, '/')))
+		for (end = strchrnul(path, '\n'); end > path + 1 && !is_in; end = strrchr(path, '/')) {
+			const char *found;
+
+			*end = '\0';
+			found = strstr(folder, path + 1);
+			is_in = found && strlen(found) <= strlen(path);
+		}
+	if (lines)
+		fclose(lines);
+	return is_in;
+}
+
+bool census_has(const struct scope *scope, pid_t pid)
+{
+	bool is_below = !scope->pid_count;
+	struct procfs_status status;
+	struct stat netns;
+
+	if (!procfs_status(pid, &status) || !selection_has_comm(&scope->selects, status.comm) ||
+	    (scope->cgroup && !is_in_cgroup(pid, scope->cgroup)) ||
+	    (scope->netns && (stat(scope->netns, &netns) || netns.st_ino != procfs_netns(pid))))
+		return false;
+	for (int i = 0; i < MOST_GENERATIONS && !is_below && procfs_status(pid, &status); i++) {
+		for (size_t j = 0; j < scope->pid_count; j++)
+			is_below |= scope->pids[j] == pid;
+		pid = status.parent;
+	}
+	return is_below;
 }
 
 static bool is_above(const struct row *above, const struct row *row)

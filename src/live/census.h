@@ -11,6 +11,9 @@
  */
 bool census_find(const char *word, struct scope *scope);
 
+/* Whether a running process is in the scope. With only ports or peers for one, any process is. */
+bool census_has(const struct scope *scope, pid_t pid);
+
 /* Sets its `target`, if a unit, a container or a parent stands for its processes and no others. */
 void census_name(struct finding *finding);
 

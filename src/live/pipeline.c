@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "live/census.h"
 #include "live/correlate/correlate.h"
 #include "live/spell.h"
 #include "os/procfs.h"
@@ -15,6 +16,7 @@ struct pipeline {
 	struct sink front; /* between the correlator and the caller's sink */
 	struct spell spell;
 	struct probe *probe;
+	const struct scope *scope;
 	struct correlator *correlator;
 	struct workloads *workloads;
 	struct unwinder *unwinder;
@@ -45,8 +47,15 @@ static void meet_interpreter(pid_t pid, void *context)
 	const struct pipeline *pipeline = context;
 	char name[NAME_SIZE];
 
-	if (interpreter_is_named(procfs_exe(pid, name)))
+	if (interpreter_is_named(procfs_exe(pid, name)) && census_has(pipeline->scope, pid))
 		unwinder_meet(pipeline->unwinder, pid);
+}
+
+/* The kernel side has applied all of the scope but its network namespace. */
+static void expect_interpreter(const struct pipeline *pipeline, pid_t pid)
+{
+	if (census_has(&(struct scope){ .netns = pipeline->scope->netns }, pid))
+		unwinder_expect(pipeline->unwinder, pid);
 }
 
 static void front_put(struct sink *front, const struct record *record)
@@ -77,6 +86,7 @@ struct pipeline *pipeline_new(struct probe *probe, const struct probe_config *co
 	pipeline->front = (struct sink){ .put = front_put, .next = sink };
 	pipeline->spell.linger_ns = NS(config->linger_us);
 	pipeline->probe = probe;
+	pipeline->scope = &config->scope;
 	pipeline->correlator = correlator_new(&settings);
 	pipeline->workloads = workloads_new();
 	if (config->stack) {
@@ -109,14 +119,19 @@ static void on_event(void *context, const struct np_header *event)
 {
 	struct pipeline *pipeline = context;
 	const struct np_stack_event *sample = (const void *)event;
+	const struct np_hop_event *hop = (const void *)event;
+	char name[NAME_SIZE];
 
 	if (event->time_ns > pipeline->latest_ns)
 		pipeline->latest_ns = event->time_ns;
 	spell_hear(&pipeline->spell, event);
+	if (pipeline->unwinder && (event->type == NP_EVENT_HOP || event->type == NP_EVENT_UNIX_HOP) &&
+	    interpreter_is_named(procfs_exe((pid_t)hop->callee_pid, name)))
+		unwinder_meet(pipeline->unwinder, hop->callee_pid);
 	if (event->type == NP_EVENT_CGROUP)
 		workloads_learn(pipeline->workloads, (const void *)event);
 	else if (event->type == NP_EVENT_EXEC)
-		unwinder_expect(pipeline->unwinder, event->seq);
+		expect_interpreter(pipeline, (pid_t)event->seq);
 	else if (event->type == NP_EVENT_STACK)
 		correlator_add_stack(pipeline->correlator, event, sample->call.previous,
 				     unwinder_unwind(pipeline->unwinder, sample));

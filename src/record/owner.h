@@ -16,6 +16,12 @@ bool frame_is_library(const struct frame *frame);
 /* What `own` is to be. */
 bool frame_is_own(const struct frame *frame);
 
+/* Corrects `own` by what only the whole stack shows. The innermost frame is the first. */
+void frames_claim(struct frame *frames, size_t count);
+
+/* If the frame is in a runtime whose own frames are not read, says that; otherwise NULL. */
+const char *owner_unread_runtime(const struct frame *frame);
+
 /* The end of a source file's path that a frame keeps. For Java, the path is that of the package. */
 const char *owner_path(enum runtime runtime, const char *path);
 

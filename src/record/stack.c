@@ -66,7 +66,7 @@ static bool is_jit_stub(const struct frame *frame)
 	const char *name = frame->function;
 
 	return frame->runtime == RUNTIME_JIT && !strstr(name, "JS:") &&
-	       !strstr(name, "LazyCompile:") && !strstr(name, "Function:") && !strchr(name, '.');
+	       !strstr(name, "LazyCompile:") && !strstr(name, "Function:") && !strchr(name, '.') && !strstr(name, "::") && !strstr(name, " (");
 }
 
 /* Which of several like frames an interpreter's own stack has changes as its code warms up. */
@@ -120,6 +120,15 @@ static size_t own_find(const struct excerpt *folded, size_t from)
 	return from;
 }
 
+static const char *unread_runtime(const struct stack *stack)
+{
+	const char *reason = NULL;
+
+	for (size_t i = 0; stack && i < stack->count && !reason; i++)
+		reason = owner_unread_runtime(&stack->frames[i]);
+	return reason;
+}
+
 /* The user's own frames, and in native code those that have no file and so may be. Unnamed JIT
  * frames come and go, so they end the rest. */
 static struct excerpt stack_reduce(const struct stack *stack)
@@ -128,6 +137,8 @@ static struct excerpt stack_reduce(const struct stack *stack)
 	size_t own = own_find(&folded, 0);
 	bool own_only = own < folded.count && is_managed(folded.frames[own]);
 
+	if (own == folded.count && unread_runtime(stack))
+		return reduced;
 	for (size_t i = 0; i < folded.count && folded.frames[i]->runtime != RUNTIME_GENERATED; i++)
 		if (folded.frames[i]->own ||
 		    !(own_only || (own < folded.count && *folded.frames[i]->file)))
@@ -145,11 +156,12 @@ bool stack_is_same(const struct stack *one, const struct stack *other)
 	return true;
 }
 
-bool stack_has_own(const struct stack *stack)
+enum ownership stack_ownership(const struct stack *stack)
 {
 	struct excerpt folded = stack_fold(stack);
+	size_t own = own_find(&folded, 0);
 
-	return own_find(&folded, 0) < folded.count;
+	return own == folded.count ? OWNS_NOTHING : strchr(folded.frames[own]->file, '/') ? OWNS_PACKAGE : OWNS_FILE;
 }
 
 /* Returns whose queue the write came from, if its frames show that it did. */
@@ -175,6 +187,25 @@ static const char *queue_of(const struct stack *stack)
 	return NULL;
 }
 
+/* With no frame of the user's own. */
+static void lack_explain(const struct stack *stack, const struct frame *first, char text[PHRASE_SIZE])
+{
+	char part[FRAME_SIZE];
+
+	if (queue_of(stack))
+		ADD("no line of yours: the write was queued, and %s made it later", queue_of(stack));
+	else if (unread_runtime(stack))
+		ADD("no line: %s", unread_runtime(stack));
+	else if (first->runtime == RUNTIME_GENERATED)
+		ADD("no line: the code was generated, and no perf map names it");
+	else if (is_system(first) || (!*first->file && !first->address && !first->runtime && !frame_is_library(first)))
+		ADD("no line: the stack could not be followed out of %s", first->module);
+	else if (first->address)
+		ADD("no line: %s has no symbols; install its debug package", first->module);
+	else
+		ADD("%s", frame_format(first, part));
+}
+
 const char *stack_place(const struct stack *stack, char text[PHRASE_SIZE])
 {
 	struct excerpt folded = stack_fold(stack);
@@ -183,12 +214,8 @@ const char *stack_place(const struct stack *stack, char text[PHRASE_SIZE])
 
 	*text = '\0';
 	if (own == folded.count) {
-		const char *queue = folded.count ? queue_of(stack) : NULL;
-
-		if (queue)
-			ADD("no line of yours: the write was queued, and %s made it later", queue);
-		else
-			ADD("%s", folded.count ? frame_format(folded.frames[0], part) : "");
+		if (folded.count)
+			lack_explain(stack, folded.frames[0], text);
 		return text;
 	}
 	ADD("%s", frame_place(folded.frames[own], part));

@@ -24,7 +24,10 @@ bool stack_is_same(const struct stack *one, const struct stack *other);
 /* Whether it has that very call. NULL has none. */
 bool stack_has(const struct stack *stack, const struct frame *frame);
 
-bool stack_has_own(const struct stack *stack);
+/* A package may seem the user's only because the stack was cut short. */
+enum ownership { OWNS_NOTHING, OWNS_PACKAGE, OWNS_FILE };
+
+enum ownership stack_ownership(const struct stack *stack);
 
 /* "save_cart at cart.py:41, in checkout at views.py:88, through pymemcache" */
 const char *stack_place(const struct stack *stack, char text[PHRASE_SIZE]);

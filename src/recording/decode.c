@@ -11,6 +11,7 @@
 #include <sys/param.h>
 
 #include "record/names.h"
+#include "record/owner.h"
 #include "record/schema.h"
 #include "record/timestamp.h"
 #include "util/text.h"
@@ -155,6 +156,7 @@ static bool read_stack(struct parcel *parcel, json_object *array, struct stack *
 			return false;
 		frames[stack->count] = frame_parse((char *)text);
 	}
+	frames_claim(frames, count);
 	return json_object_is_type(array, json_type_array);
 }
 

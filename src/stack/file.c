@@ -177,6 +177,7 @@ bool elf_tables_read(struct elf_tables *tables, int fd, enum elf_extent extent)
 	if (headers_are_few(fd))
 		tables->elf = elf_begin(fd, ELF_C_READ, NULL);
 	if (tables->elf && survey_take(&survey, tables->elf, fd)) {
+		tables->is_go = survey.is_go;
 		if (extent == ELF_EXPORTED)
 			survey = (struct survey){ .symbols = survey.exported ?: survey.symbols };
 		else if (extent == ELF_SYMBOLS)

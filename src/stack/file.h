@@ -22,6 +22,7 @@ struct elf_tables {
 	Dwarf_CFI *eh_frame; /* this and the next two may be NULL */
 	Dwarf *dwarf;
 	Elf_Scn *symbols;
+	bool is_go;
 	struct go_tables go; /* with which DWARF is left out */
 	const char *debug_link;
 	uint32_t debug_link_crc;

@@ -12,6 +12,7 @@
 #include <uthash.h>
 #include <zlib.h>
 
+#include "stack/budget.h"
 #include "stack/file.h"
 #include "stack/names.h"
 #include "util/text.h"
@@ -20,7 +21,6 @@
 #define MAX_IMAGES 64
 #define MAX_CACHED_BYTES ((size_t)256 << 20)
 #define MAX_BUILD_ID 64
-#define MAX_CHECKED_BYTES ((size_t)256 << 20)
 #define DESCRIPTION_BITS 10
 #define DEBUG_DIRECTORY "/usr/lib/debug/"
 
@@ -73,7 +73,7 @@ static bool has_checksum(int fd, uint32_t crc)
 	ssize_t got = -1;
 
 	for (size_t at = 0;
-	     at < MAX_CHECKED_BYTES && (got = pread(fd, block, sizeof(block), (off_t)at)) > 0;
+	     budget_allows(sizeof(block)) && (got = pread(fd, block, sizeof(block), (off_t)at)) > 0;
 	     at += got)
 		sum = crc32(sum, block, got);
 	return !got && sum == crc;
@@ -200,7 +200,9 @@ struct image *images_load(struct images *images, int fd, int root, const char *p
 
 	image = xalloc(sizeof(*image));
 	image->key = *key;
+	budget_begin_file();
 	image_read(image, fd, root, path);
+	budget_end();
 	images->bytes += image_bytes(image);
 	HASH_ADD(hh, images->table, key, sizeof(*key), image);
 	return image;
@@ -231,6 +233,11 @@ Dwarf_Frame *image_rules(const struct image *image, uint64_t address)
 	return NULL;
 }
 
+bool image_is_unknown_go(const struct image *image)
+{
+	return image->file.is_go && !image->key.is_brief && !image->file.go.lines.size && !image->dwarf;
+}
+
 int64_t image_go_frame_size(const struct image *image, uint64_t address)
 {
 	return go_frame_size(&image->file.go, address);
@@ -243,11 +250,12 @@ const struct stack *image_describe(struct image *image, uint64_t address)
 
 	if (!slot->calls || slot->address != address) {
 		free(slot->calls);
-		slot->address = address;
 		slot->calls = go_describe(&image->file.go, address)
 				      ?: names_describe(image->debug.symbols ? &image->debug
 									     : &image->file,
 							image->dwarf, address);
+		/* What was cut short is not kept. */
+		slot->address = budget_allows(1) ? address : 0;
 	}
 	return slot->calls;
 }

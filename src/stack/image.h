@@ -39,6 +39,9 @@ bool image_address(const struct image *image, uint64_t offset, uint64_t *address
 /* The unwinding rules at an address, for free(); or NULL. */
 Dwarf_Frame *image_rules(const struct image *image, uint64_t address);
 
+/* A Go program whose tables could not be read, and that has no DWARF either. */
+bool image_is_unknown_go(const struct image *image);
+
 /* As go_frame_size(). */
 int64_t image_go_frame_size(const struct image *image, uint64_t address);
 

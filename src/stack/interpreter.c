@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "stack/budget.h"
 #include "stack/file.h"
 #include "util/text.h"
 #include "util/util.h"
@@ -39,7 +40,7 @@ static void symbols_find(struct script *script, const struct elf_tables *tables,
 
 	if (!data || !gelf_getshdr(tables->symbols, &header))
 		return;
-	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
+	for (int i = 0; budget_allows(1) && gelf_getsym(data, i, &symbol); i++) {
 		const char *name = GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx
 					   ? elf_strptr(tables->elf, header.sh_link, symbol.st_name)
 					   : NULL;
@@ -118,7 +119,8 @@ void interpreter_find(struct interpreter *interpreter, pid_t pid, const struct m
 	const struct mapping *program = maps_find(maps, maps->incarnation.code);
 	struct process_memory process;
 
-	for (size_t i = 0; i < maps->count && !interpreter->status; i++) {
+	budget_begin_file();
+	for (size_t i = 0; i < maps->count && !interpreter->status && budget_allows(1); i++) {
 		const struct mapping *mapping = &maps->mappings[i];
 
 		if (mapping->path &&
@@ -127,6 +129,7 @@ void interpreter_find(struct interpreter *interpreter, pid_t pid, const struct m
 			file_examine(interpreter, memory_of_process(&process, pid),
 				     &(struct files){ mapping, proc, root });
 	}
+	budget_end();
 }
 
 void interpreter_clear(struct interpreter *interpreter)

@@ -85,17 +85,25 @@ static FILE *map_open(int proc, int root, struct stat *file)
 /* "START SIZE name", in hexadecimal. A later line replaces an earlier one, as its code did. */
 static void line_apply(struct jit_names *names, const char *line)
 {
-	char *size_text, *name;
+	char *size_text, *name, *method;
 	uint64_t start = strtoull(line, &size_text, 16);
 	uint64_t size = strtoull(size_text, &name, 16);
+	size_t length;
 
 	if (*size_text != ' ' || *name++ != ' ')
 		return;
+	length = strcspn(name, "\r\n");
+	/* .NET has "void [Assembly] Class::Method(arguments)[Tier]", and the tier changes. */
+	if (strstr(name, "] ") && (method = strstr(name, "::"))) {
+		for (length = strcspn(method, "(\r\n"); method > name && method[-1] != ' '; method--)
+			length++;
+		name = method;
+	}
 	for (size_t i = 0; i < names->count; i++) {
 		struct jit_name *entry = &names->entries[i];
 
 		if (entry->address - start < size)
-			text_from_bytes(name, strcspn(name, "\r\n"), entry->text,
+			text_from_bytes(name, length, entry->text,
 					sizeof(entry->text));
 	}
 }

@@ -3,10 +3,8 @@
 #include <string.h>
 #include <sys/uio.h>
 
+#include "stack/budget.h"
 #include "util/util.h"
-
-/* Each walk has its own bound, but they nest, and hostile memory could multiply them. */
-#define MOST_BLOCKS_READ 2000000
 
 uint8_t reel_byte(struct reel *reel)
 {
@@ -46,8 +44,7 @@ static bool process_read(const struct memory *memory, uint64_t address, void *ou
 	uint64_t offset = address % MEMORY_BLOCK_BYTES, start = address - offset;
 	size_t slot = address / MEMORY_BLOCK_BYTES % MEMORY_BLOCKS;
 
-	process->blocks_left -= 1 + (int64_t)(size / MEMORY_BLOCK_BYTES);
-	if (!start || process->blocks_left < 0)
+	if (!budget_allows(1 + size / MEMORY_BLOCK_BYTES) || !start)
 		return false;
 	if (offset + size > MEMORY_BLOCK_BYTES)
 		return remote_read(process->pid, address, out, size);
@@ -65,7 +62,6 @@ const struct memory *memory_of_process(struct process_memory *process, pid_t pid
 {
 	process->memory.read = process_read;
 	process->pid = pid;
-	process->blocks_left = MOST_BLOCKS_READ;
 	memset(process->starts, 0, sizeof(process->starts));
 	return &process->memory;
 }

@@ -49,11 +49,10 @@ static inline int64_t zigzag(uint64_t value)
 	return (int64_t)((value >> 1) ^ -(value & 1));
 }
 
-/* For one stack: what it has read, it keeps. Past a limit on all its reads, each fails. */
+/* For one stack: what it has read, it keeps. Past the budget, each read fails. */
 struct process_memory {
 	struct memory memory;
 	pid_t pid;
-	int64_t blocks_left;
 	uint64_t starts[MEMORY_BLOCKS];
 	uint8_t blocks[MEMORY_BLOCKS][MEMORY_BLOCK_BYTES];
 };

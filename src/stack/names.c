@@ -7,12 +7,12 @@
 #include <setjmp.h>
 #include <string.h>
 
+#include "stack/budget.h"
 #include "stack/naming.h"
 #include "util/util.h"
 
 #define MAX_SYMBOL 4096
 #define MAX_NESTING 64
-#define MAX_ENTRIES 2000000 /* looked at for one address */
 
 struct position {
 	const char *file;
@@ -22,7 +22,6 @@ struct position {
 /* The functions whose code holds an address, outermost first. */
 struct calls {
 	uint64_t address;
-	size_t entries_seen;
 	size_t count;
 	Dwarf_Die functions[MOST_INLINED];
 };
@@ -43,7 +42,7 @@ static const char *symbol_find(const struct elf_tables *tables, uint64_t address
 
 	if (!data || !gelf_getshdr(tables->symbols, &header))
 		return NULL;
-	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
+	for (int i = 0; budget_allows(1) && gelf_getsym(data, i, &symbol); i++) {
 		const char *name;
 
 		if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF ||
@@ -65,7 +64,7 @@ static bool unit_find(Dwarf *dwarf, uint64_t address, Dwarf_Die *unit)
 	if (dwarf_addrdie(dwarf, address, unit))
 		return true;
 	/* Clang and Go write no index of addresses. */
-	while (dwarf_get_units(dwarf, next, &next, NULL, NULL, unit, NULL) == 0)
+	while (budget_allows(1) && dwarf_get_units(dwarf, next, &next, NULL, NULL, unit, NULL) == 0)
 		if (dwarf_haspc(unit, address) > 0)
 			return true;
 	return false;
@@ -82,7 +81,7 @@ static void calls_find(struct calls *calls, Dwarf_Die *unit)
 
 	if (dwarf_child(unit, &path[0]))
 		return;
-	while (calls->count < MOST_INLINED && calls->entries_seen++ < MAX_ENTRIES) {
+	while (calls->count < MOST_INLINED && budget_allows(1)) {
 		Dwarf_Die *entry = &path[depth];
 		int tag = dwarf_tag(entry);
 		bool holds = dwarf_haspc(entry, calls->address) > 0;

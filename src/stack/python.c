@@ -106,6 +106,9 @@ static void layout_apply(struct script *script, const uint32_t at[MEMBERS])
 		.thread_frame = at[THREAD_FRAME],
 		.has_cframe = script->version == 11 || script->version == 12,
 		.cframe_frame = script->version == 11 ? 8 : 0,
+		.code_file = at[CODE_FILE],
+		.code_lines = at[CODE_LINES],
+		.text_data = at[ASCII_SIZE],
 		.previous = at[FRAME_PREVIOUS] / 8,
 		.code = at[FRAME_CODE] / 8,
 		.position = at[FRAME_POSITION] / 8,
@@ -248,6 +251,19 @@ static long line_read(const struct script *script, const struct memory *memory, 
 	return line_in_locations(table, first, position - code - AT(CODE_INSTRUCTIONS));
 }
 
+static uint64_t code_mark(const struct script *script, const struct memory *memory, uint64_t code)
+{
+	uint64_t file = memory_word(memory, code + AT(CODE_FILE)) + AT(ASCII_SIZE);
+	struct reel name = { memory, file, UINT64_MAX, false };
+	struct np_code_sample sample = {};
+	uint8_t *text = (uint8_t *)sample.file;
+
+	memory->read(memory, memory_word(memory, code + AT(CODE_LINES)) + NP_LINES_DATA, sample.lines, sizeof(sample.lines));
+	for (size_t i = 0; i + 1 < sizeof(sample.file) && (text[i] = reel_byte(&name)); i++)
+		;
+	return np_code_mark(&sample, memory_word(memory, code + AT(CODE_NAME)));
+}
+
 static enum place_status python_place(const struct script *script, const struct memory *memory,
 				      const struct np_script_frame *frame,
 				      struct script_place *place)
@@ -259,7 +275,8 @@ static enum place_status python_place(const struct script *script, const struct 
 	/* Where C calls Python, there is a frame with None or a trampoline for its code. */
 	if (type != script->symbols[SYMBOL_CODE_TYPE])
 		return script->version >= 13 && (type || !code) ? PLACE_NO_CALL : PLACE_UNREADABLE;
-	if (!text_read(script, memory, memory_word(memory, code + AT(CODE_NAME)), place->function,
+	if (frame->line != code_mark(script, memory, code) ||
+	    !text_read(script, memory, memory_word(memory, code + AT(CODE_NAME)), place->function,
 		       sizeof(place->function)))
 		return PLACE_UNREADABLE;
 	if (!strcmp(place->function, "<interpreter trampoline>"))

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "record/stack.h"
+#include "stack/budget.h"
+#include "stack/epilogue.h"
 #include "stack/jit.h"
 #include "stack/maps.h"
 #include "stack/step.h"
@@ -34,7 +36,7 @@ struct unwinder {
 /* The work on one event. */
 struct trace {
 	struct walk walk;
-	bool has_own, is_lost;
+	bool has_own, is_lost, has_had_rules;
 	struct unwinder *unwinder;
 	struct target *target;
 	uint64_t time_ns;
@@ -166,8 +168,14 @@ static bool trace_step(struct trace *trace, struct cursor *cursor)
 		go_size = image_go_frame_size(image, in_module);
 		rules = go_size < 0 ? image_rules(image, in_module) : NULL;
 	}
-	if (!rules && trace_walk(trace, *cursor))
+	/* musl has no rules. In a static program, it is what lies below the first frame with them. */
+	trace->has_had_rules |= rules || go_size >= 0;
+	moved = image && !rules && (!trace->has_had_rules || strstr(mapping->path, "musl")) &&
+		cursor_step_by_code(cursor, trace->walk.memory);
+	if (!rules && !moved && trace_walk(trace, *cursor))
 		return false;
+	if (image && image_is_unknown_go(image))
+		trace->walk.note = "This version of Go is unknown, or its tables are damaged.";
 	if (mapping->path)
 		frame = (struct frame){ "", "", basename(mapping->path), .address = in_module };
 	for (size_t i = 0; i < calls->count && trace_has_room(trace); i++) {
@@ -177,7 +185,7 @@ static bool trace_step(struct trace *trace, struct cursor *cursor)
 	}
 	if (!calls->count)
 		trace_add(trace, frame, address);
-	moved = go_size < 0 ? cursor_step(cursor, rules) : cursor_step_by_size(cursor, go_size);
+	moved = moved || (go_size < 0 ? cursor_step(cursor, rules) : cursor_step_by_size(cursor, go_size));
 	free(rules);
 	return moved && strcmp(frame.function, "main") != 0 &&
 	       strcmp(frame.function, "runtime.goexit") != 0;
@@ -243,6 +251,8 @@ static struct stack *trace_pack(struct trace *trace)
 		stack = (struct stack){ .note = stack.note
 							?: "The code had been moved or freed by "
 							   "the time that it was read." };
+	if (!budget_allows(1))
+		stack = (struct stack){ .note = "The stack would have taken too long to read." };
 	for (size_t at = trace->script_count; at < stack.count && !runs_script(&trace->frames[at]);
 	     at++) {
 		struct frame native = trace->frames[at],
@@ -251,6 +261,7 @@ static struct stack *trace_pack(struct trace *trace)
 		memmove(script + 1, script, trace->script_count * sizeof(*script));
 		*script = native;
 	}
+	frames_claim(trace->frames, stack.count);
 	return stack.count || stack.note ? stack_copy(&stack) : NULL;
 }
 
@@ -261,6 +272,7 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct np_stack_e
 			       .time_ns = event->head.time_ns };
 	const struct np_call *call = &event->call;
 	const struct interpreter *interpreter;
+	struct stack *stack;
 	struct cursor cursor;
 	bool is_known, is_noted;
 
@@ -268,6 +280,7 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct np_stack_e
 		return NULL;
 	trace.target = target_open(&unwinder->targets, call->pid, call->tid);
 	trace.walk.memory = memory_of_process(&unwinder->memory, (pid_t)call->pid);
+	trace.walk.root = trace.target->root;
 	interpreter = &trace.target->interpreter;
 	is_known = interpreter->status == INTERPRETER_KNOWN;
 	is_noted = is_known && interpreter->script.language->place;
@@ -280,15 +293,18 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct np_stack_e
 		target_close(trace.target);
 		return NULL;
 	}
+	budget_begin_stack();
 	if (is_noted)
 		trace_add_script(&trace, call);
 	cursor_start(&cursor, event);
-	for (int i = 0; i < WALK_STEPS && trace_has_room(&trace) && trace_step(&trace, &cursor);
+	for (int i = 0; i < WALK_STEPS && budget_allows(UINT8_MAX) && trace_has_room(&trace) && trace_step(&trace, &cursor);
 	     i++)
 		;
 	trace_name_generated_code(&trace);
 	target_close(trace.target);
-	return trace_pack(&trace);
+	stack = trace_pack(&trace);
+	budget_end();
+	return stack;
 }
 
 /* Returns whether there is no need to look again. */

@@ -5,9 +5,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "stack/budget.h"
+#include "stack/epilogue.h"
 #include "stack/go/find.h"
 #include "stack/java/vm.h"
 #include "stack/node/heap.h"
+#include "stack/node/source_map.h"
 #include "util/util.h"
 
 struct made_up {
@@ -64,7 +67,8 @@ static void stack_walk(const struct script *script, const struct memory *memory)
 	event.call.regs[DWARF_PC] = memory_word(memory, 0);
 	event.call.regs[DWARF_V8_ROOTS] = memory_word(memory, 8);
 	cursor_start(&cursor, &event);
-	script->language->walk(script, &(struct walk){ memory, place_check, NULL }, &cursor);
+	cursor_step_by_code(&(struct cursor){ .event = &event, .regs[DWARF_PC] = 512 }, memory);
+	script->language->walk(script, &(struct walk){ memory, place_check, NULL, -1 }, &cursor);
 }
 
 /* No fuzzer would spell out HotSpot's tables of offsets, or V8's versions. */
@@ -124,6 +128,17 @@ static void go_read(const struct go_tables *go)
 	}
 }
 
+/* As the mappings of a source map. */
+static void mappings_read(const uint8_t *bytes, size_t size)
+{
+	struct source_map map = { json_tokener_parse("{\"sources\": [\"a\", 1], \"names\": [\"b\"]}") };
+	struct script_place place = {};
+
+	json_object_object_add(map.json, "mappings", json_object_new_string_len((const char *)bytes, (int)size));
+	source_map_apply(&map, (struct spot){ 1, 9 }, (struct spot){}, &place);
+	json_object_put(map.json);
+}
+
 /* As Go's tables, and as the program that has them. */
 static void program_read(const uint8_t *bytes, size_t size)
 {
@@ -160,9 +175,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	size_t choice = size ? *bytes % (ARRAY_SIZE(readers) + 1) : 0;
 
 	bytes_left = 300000;
+	budget_begin_file();
+	mappings_read(bytes, size);
 	if (size > 1 && choice == ARRAY_SIZE(readers))
 		program_read(space.bytes, space.size);
 	else if (size > 1)
 		script_read(readers[choice].language, readers[choice].file, &space.memory);
+	budget_end();
 	return 0;
 }

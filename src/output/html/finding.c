@@ -57,7 +57,7 @@ static void print_fix(FILE *out, const struct finding *finding, const struct sen
 	char text[PHRASE_SIZE];
 
 	fputs("<div class=\"fix\">", out);
-	if (stack_has_own(stack))
+	if (stack_ownership(stack))
 		html_print(out, "<h4>Where</h4><pre><code>$</code></pre>",
 			   stack_place(stack, text));
 	html_print(out, "<h4>Fix</h4><p><b>$</b></p>", said->fix);

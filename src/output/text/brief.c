@@ -47,7 +47,7 @@ void brief_print(FILE *stream, const struct finding *finding, const struct sente
 		{ finding->impact == IMPACT_UNKNOWN ? 2 : 6, "Impact", said->impact },
 		{ 1, "Where", has_stacks ? "" : row_place(finding, texts[0]) },
 		{ 5, finding->frames ? "Capture" : "Runs in", row_host(finding, texts[1]) },
-		{ stack_has_own(finding->stack) ? 8 : 2, "Pattern", said->calls },
+		{ stack_ownership(finding->stack) ? 8 : 2, "Pattern", said->calls },
 		{ 3, "Why", *said->gist ? said->gist : said->pattern },
 		{ 0, "Fix", has_setting && !is_unsure ? row_setting(said) : said->fix },
 		{ is_unsure ? 0 : 7, "Prove", row_command(finding, extras, "try", texts[4]) },

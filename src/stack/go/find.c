@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "stack/budget.h"
 #include "util/util.h"
 
 #define MOST_BYTES (UINT64_C(96) << 20)
@@ -19,8 +20,8 @@ enum {
 	MODULE_NAMES,
 	MODULE_LAST_TABLE = 13,
 	MODULE_TEXT = 22,
-	MODULE_FUNCTIONS_1_18 = 38,
-	MODULE_FUNCTIONS = 40
+	MODULE_FUNCTIONS = 38, /* in Go 1.18; it is 40 from 1.20, and 43 from 1.27 */
+	MODULE_WORDS = 56
 };
 
 /* Up to `size` bytes of what is loaded at an address, for free(). */
@@ -33,7 +34,7 @@ static struct go_bytes segment_copy(Elf *elf, int fd, uint64_t address, uint64_t
 		uint8_t *data;
 		ssize_t got;
 
-		if (segment.p_type != PT_LOAD || skipped >= segment.p_filesz)
+		if (segment.p_type != PT_LOAD || skipped >= segment.p_filesz || !budget_allows(UINT16_MAX))
 			continue;
 		size = MIN(MIN(size, MOST_BYTES), segment.p_filesz - skipped);
 		data = xalloc(size);
@@ -81,16 +82,16 @@ static bool module_follow(struct go_tables *go, Elf *elf, int fd, const uint64_t
 	go->lines = segment_copy(elf, fd, words[MODULE_HEADER],
 				 words[MODULE_LAST_TABLE] + words[MODULE_LAST_TABLE + 1] -
 					 words[MODULE_HEADER]);
-	if (!go_version(go->lines)) {
-		go_tables_free(go);
-		return false;
-	}
 	go->text = words[MODULE_TEXT];
-	go->functions = segment_copy(
-		elf, fd,
-		words[go_version(go->lines) == GO_1_18 ? MODULE_FUNCTIONS_1_18 : MODULE_FUNCTIONS],
-		MOST_FUNCTION_BYTES);
-	return true;
+	/* The word moves between versions whose tables are alike, so each is held against those. */
+	for (int i = MODULE_FUNCTIONS; i < MODULE_WORDS && go_version(go->lines); i++) {
+		free((void *)go->functions.data);
+		go->functions = segment_copy(elf, fd, words[i], MOST_FUNCTION_BYTES);
+		if (go->functions.size && go_tables_agree(go))
+			return true;
+	}
+	go_tables_free(go);
+	return false;
 }
 
 /* No name leads to that description in a stripped program, but it is among the variables. */
@@ -113,7 +114,7 @@ bool go_tables_read(struct go_tables *go, Elf *elf, int fd)
 		if (copy.size > sizeof(*words))
 			pointers_fill(elf, fd, address, copy);
 		for (size_t at = 0;
-		     !found && left > 0 && at + MODULE_FUNCTIONS < copy.size / sizeof(*words); at++)
+		     !found && left > 0 && at + MODULE_WORDS < copy.size / sizeof(*words); at++)
 			found = looks_like_module(words + at) && left-- &&
 				module_follow(go, elf, fd, words + at);
 		free((void *)copy.data);

@@ -1,10 +1,15 @@
 #include "stack/go/tables.h"
 
 #include <string.h>
+#include <sys/param.h>
 
+#include "stack/budget.h"
 #include "stack/memory.h"
 #include "stack/naming.h"
 #include "util/util.h"
+
+#define LONGEST_TEXT 4096
+#define TREES_CHECKED 64
 
 enum {
 	HEADER_QUANTUM = 6,
@@ -40,7 +45,7 @@ static bool bytes_read(const struct memory *memory, uint64_t address, void *out,
 {
 	const struct go_bytes *bytes = &container_of(memory, struct bytes_memory, memory)->bytes;
 
-	return address < bytes->size && size <= bytes->size - address &&
+	return budget_allows(1) && address < bytes->size && size <= bytes->size - address &&
 	       memcpy(out, bytes->data + address, size);
 }
 
@@ -93,10 +98,10 @@ static int32_t value_at(const struct function *function, uint64_t field, uint64_
 			     !offset };
 	uint64_t quantum = memory_number(memory, HEADER_QUANTUM, 1);
 
-	for (uint64_t end = function->entry; !reel.failed;) {
+	for (uint64_t end = function->entry, first = reel.at; !reel.failed;) {
 		uint64_t step = reel_varint(&reel);
 
-		if (!step && end != function->entry)
+		if (!step && reel.at > first + 1)
 			break;
 		value += (uint32_t)zigzag(step);
 		end += reel_varint(&reel) * quantum;
@@ -119,7 +124,7 @@ static const char *text_at(const struct function *function, int header, uint32_t
 	struct go_bytes bytes = function->lines.bytes;
 	uint64_t at = table_of(function, header) + offset;
 
-	return at < bytes.size && memchr(bytes.data + at, 0, bytes.size - at)
+	return at < bytes.size && memchr(bytes.data + at, 0, MIN(bytes.size - at, LONGEST_TEXT))
 		       ? (const char *)bytes.data + at
 		       : "";
 }
@@ -139,38 +144,83 @@ static void frame_add(struct naming *naming, const struct function *function, co
 	naming_add(naming, *name ? name : "??", SIZE_MAX, path, line, inlined);
 }
 
-/* An inlined call has its function's name, and an address that has the line of the call. */
-struct stack *go_describe(const struct go_tables *go, uint64_t address)
+/* Its function's name, or NULL; and an address that has the line of the call. */
+struct inlined {
+	const char *name;
+	uint64_t address;
+};
+
+static uint64_t tables_offset(const struct function *function)
+{
+	return go_version(function->lines.bytes) == GO_1_18 ? 40 : 44;
+}
+
+/* Its place among the function's inlined calls, or -1. */
+static int32_t inlined_index(const struct function *function, uint64_t address)
+{
+	return number_at(function, function->at + FUNCTION_TABLES) > TABLE_INLINED
+		       ? value_at(function, tables_offset(function) + 4UL * TABLE_INLINED, address)
+		       : -1;
+}
+
+static struct inlined inlined_read(const struct go_tables *go, const struct function *function,
+				   uint64_t index)
 {
 	const struct bytes_memory data = { { bytes_read }, go->functions };
-	bool is_old = go_version(go->lines) == GO_1_18;
-	const uint64_t tables = is_old ? 40 : 44, call_bytes = is_old ? 20 : 16,
-		       call_name = is_old ? 12 : 4;
+	uint64_t tables = number_at(function, function->at + FUNCTION_TABLES);
+	uint64_t tree = number_at(function, function->at + tables_offset(function) +
+						    4 * (tables + DATA_INLINED));
+	uint64_t call = tree + (go_version(go->lines) == GO_1_18 ? index * 20 + 12 : index * 16 + 4);
+	uint32_t name = memory_int(&data.memory, call);
+	bool is_named = call + 8 <= go->functions.size && *text_at(function, HEADER_NAMES, name) &&
+			(!name || !*text_at(function, HEADER_NAMES, name - 1));
+
+	return (struct inlined){ is_named ? text_at(function, HEADER_NAMES, name) : NULL,
+				 function->entry + (uint32_t)memory_int(&data.memory, call + 4) };
+}
+
+/* Zeros would pass for a call of the first function that has a name, so the names must differ. */
+bool go_tables_agree(const struct go_tables *go)
+{
+	struct function function, caller;
+	const char *first = NULL;
+	bool differ = false;
+	int checked = 0;
+
+	for (uint64_t address = go->text;
+	     checked < TREES_CHECKED && address - go->text < UINT16_MAX; address += 64) {
+		int32_t index = function_find(go, address, &function) ? inlined_index(&function, address) : -1;
+		struct inlined call;
+
+		if (index < 0)
+			continue;
+		call = inlined_read(go, &function, index);
+		if (!call.name || !function_find(go, call.address, &caller) || caller.at != function.at)
+			return false;
+		first = first ?: call.name;
+		differ |= call.name != first;
+		checked++;
+	}
+	return budget_allows(1) && (differ || !checked);
+}
+
+struct stack *go_describe(const struct go_tables *go, uint64_t address)
+{
 	struct naming naming = {};
 	struct function function;
-	uint64_t table_count, tree;
 
 	if (!function_find(go, address, &function))
 		return NULL;
-	table_count = number_at(&function, function.at + FUNCTION_TABLES);
-	tree = number_at(&function, function.at + tables + 4 * (table_count + DATA_INLINED));
 	while (naming.count < MOST_INLINED) {
-		int32_t index = table_count > TABLE_INLINED
-					? value_at(&function, tables + 4UL * TABLE_INLINED, address)
-					: -1;
-		uint64_t call = tree + index * call_bytes + call_name;
-		uint32_t name = index < 0 ? number_at(&function, function.at + FUNCTION_NAME)
-					  : (uint32_t)memory_int(&data.memory, call);
-		bool is_named =
-			index < 0 || (call + 8 <= go->functions.size &&
-				      (!name || !*text_at(&function, HEADER_NAMES, name - 1)));
+		int32_t index = inlined_index(&function, address);
+		struct inlined call =
+			index < 0 ? (struct inlined){ text_at(&function, HEADER_NAMES, number_at(&function, function.at + FUNCTION_NAME)) }
+				  : inlined_read(go, &function, index);
 
-		frame_add(&naming, &function,
-			  is_named ? text_at(&function, HEADER_NAMES, name) : "", address,
-			  index >= 0);
-		if (index < 0 || !is_named)
+		frame_add(&naming, &function, call.name ?: "", address, index >= 0);
+		if (index < 0 || !call.name)
 			break;
-		address = function.entry + (uint32_t)memory_int(&data.memory, call + 4);
+		address = call.address;
 	}
 	return stack_copy(&(struct stack){ .count = naming.count, .frames = naming.frames });
 }

@@ -23,6 +23,9 @@ int64_t go_frame_size(const struct go_tables *go, uint64_t address);
 /* As names_describe(); NULL if the address is not Go's. */
 struct stack *go_describe(const struct go_tables *go, uint64_t address);
 
+/* Whether the first trees of inlined calls in `functions` are those that `lines` describes. */
+bool go_tables_agree(const struct go_tables *go);
+
 /* The last byte of the tables' magic number, or 0 if they are of no version that is known. */
 uint8_t go_version(struct go_bytes lines);
 

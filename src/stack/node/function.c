@@ -2,12 +2,14 @@
 
 #include <string.h>
 
+#include "stack/node/source.h"
 #include "util/text.h"
 #include "util/util.h"
 
 #define ROOTS_SEARCHED 2048
 #define MOST_SEARCHED 200000
 #define SEARCH_PAUSE_NS 1000000000
+#define OFFSET_MASK 0x3fffffff /* in a position, where it counts from 1 */
 #define LOCALS_LISTED 75 /* with as many, a scope has a table of their names instead */
 
 enum {
@@ -133,7 +135,7 @@ bool function_place(const struct heap *heap, uint64_t info, v8_position position
 		    struct script_place *place)
 {
 	uint64_t script = heap_field(heap, info, heap->layout->info_script),
-		 offset = position >> 1 & 0x3fffffff;
+		 offset = position >> 1 & OFFSET_MASK;
 
 	*place = (struct script_place){};
 	if (!heap_is(heap, info, V8_FUNCTION_INFO) || !heap_is(heap, script, V8_SCRIPT))
@@ -142,6 +144,7 @@ bool function_place(const struct heap *heap, uint64_t info, v8_position position
 	/* Code from eval() has no file. */
 	heap_text(heap, heap_field(heap, script, SCRIPT_NAME), place->file, sizeof(place->file));
 	if (offset && !(position & 1) && *place->file)
-		place->line = heap_line(heap, script, offset - 1);
+		source_place(heap, script, offset - 1,
+			     (bytecode_position(heap, function_bytecode(heap, info), -1) >> 1 & OFFSET_MASK) - 1, place);
 	return true;
 }

@@ -4,8 +4,9 @@
 #include <sys/param.h>
 #include <unistr.h>
 
+#include "util/util.h"
+
 #define MOST_TABLE_BYTES (1 << 20)
-#define MOST_SOURCE (64 << 20)
 #define MOST_PIECES 64
 #define CHUNK 8192
 #define NO_TYPE 0xffff
@@ -13,7 +14,6 @@
 enum { MAP_TYPE = 12, ARRAY_LENGTH = 8, ARRAY_DATA = 16 };
 enum { STRING_LENGTH = 12, STRING_FIRST = 16, STRING_SECOND = 24, FIRST_OTHER_TYPE = 128 };
 enum { SEQUENTIAL, CONS, EXTERNAL, SLICED, THIN = 5, FORM = 7, ONE_BYTE = 8, UNCACHED = 16 };
-enum { SCRIPT_SOURCE = 8, SCRIPT_FIRST_LINE = 24, SCRIPT_ID = 64 };
 
 /* A map's own map is its own, which tells an object from whatever has since taken its place. */
 static uint32_t type_of(const struct heap *heap, uint64_t object)
@@ -46,16 +46,10 @@ struct reel heap_bytes(const struct heap *heap, uint64_t array)
 			      length > MOST_TABLE_BYTES || type_of(heap, array) == NO_TYPE };
 }
 
-/* Hands over the characters of a string in order. */
-struct spelling {
-	const struct heap *heap;
-	bool (*take)(struct spelling *spelling, uint16_t unit);
-	int pieces;
-	bool is_done; /* `take` has had enough */
+struct text {
+	struct spelling spelling;
 	char *out;
 	size_t used, size;
-	uint64_t left, lines;
-	uint16_t last;
 };
 
 static bool flat_spell(struct spelling *spelling, uint64_t data, size_t width, uint64_t length)
@@ -107,50 +101,27 @@ static bool string_spell(struct spelling *spelling, uint64_t string, uint64_t fr
 	}
 }
 
+bool heap_spell(struct spelling *spelling, uint64_t string, uint64_t length)
+{
+	return string_spell(spelling, string, 0, length);
+}
+
 static bool text_take(struct spelling *spelling, uint16_t unit)
 {
+	struct text *text = container_of(spelling, struct text, spelling);
 	bool is_half = unit >= 0xd800 && unit < 0xe000;
-	int bytes =
-		u8_uctomb((uint8_t *)spelling->out + spelling->used, unit && !is_half ? unit : '?',
-			  (int)(spelling->size - spelling->used - 1));
+	int bytes = u8_uctomb((uint8_t *)text->out + text->used, unit && !is_half ? unit : '?',
+			      (int)(text->size - text->used - 1));
 
-	spelling->used += MAX(bytes, 0);
+	text->used += MAX(bytes, 0);
 	return bytes > 0;
 }
 
 bool heap_text(const struct heap *heap, uint64_t string, char *out, size_t size)
 {
-	struct spelling spelling = { heap, text_take, .out = out, .used = strlen(out),
-				     .size = size };
-	bool is_read = string_spell(&spelling, string, 0, size);
+	struct text text = { { heap, text_take }, out, strlen(out), size };
+	bool is_read = heap_spell(&text.spelling, string, size);
 
-	out[spelling.used] = '\0';
+	out[text.used] = '\0';
 	return is_read;
-}
-
-/* JavaScript ends a line with any of four characters, and counts CR LF once. */
-static bool line_take(struct spelling *spelling, uint16_t unit)
-{
-	spelling->lines +=
-		unit == '\r' || (unit == '\n' && spelling->last != '\r') || (unit | 1) == 0x2029;
-	spelling->last = unit;
-	return --spelling->left;
-}
-
-unsigned int heap_line(const struct heap *heap, uint64_t script, uint64_t position)
-{
-	__auto_type known = &heap->v8->lines[remembered(script ^ position << 20)];
-	struct spelling spelling = { heap, line_take, .left = position, .is_done = !position };
-	uint64_t id = heap_field(heap, script, SCRIPT_ID);
-	int64_t line;
-
-	if (known->script == script && known->id == id && known->position == position)
-		return known->line;
-	if (position > MOST_SOURCE ||
-	    !string_spell(&spelling, heap_field(heap, script, SCRIPT_SOURCE), 0, position) ||
-	    !spelling.is_done)
-		return 0;
-	line = (int64_t)spelling.lines + 1 + heap_integer(heap, script, SCRIPT_FIRST_LINE);
-	*known = (__typeof__(*known)){ script, id, position, MAX(line, 0) };
-	return known->line;
 }

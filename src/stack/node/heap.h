@@ -45,8 +45,9 @@ struct v8 {
 		uint64_t bytecode, info;
 	} functions[REMEMBERED];
 	struct {
-		uint64_t script, id, position, line;
-	} lines[REMEMBERED];
+		uint64_t script, id, position;
+		struct script_place place;
+	} places[REMEMBERED];
 	uint64_t builtins[REMEMBERED];
 };
 
@@ -57,6 +58,7 @@ struct heap {
 	const struct v8_layout *layout;
 	const struct memory *memory;
 	uint64_t roots;
+	int root; /* the folder that the process has as that */
 };
 
 static inline size_t remembered(uint64_t key)
@@ -92,7 +94,15 @@ struct reel heap_bytes(const struct heap *heap, uint64_t array);
 /* Adds a string, as UTF-8. False if it is none. */
 bool heap_text(const struct heap *heap, uint64_t string, char *out, size_t size);
 
-/* The line of a position in a script, by counting in its source; or 0. */
-unsigned int heap_line(const struct heap *heap, uint64_t script, uint64_t position);
+/* Hands over the characters of a string in order. */
+struct spelling {
+	const struct heap *heap;
+	bool (*take)(struct spelling *spelling, uint16_t unit);
+	int pieces;
+	bool is_done; /* `take` has had enough */
+};
+
+/* Up to `length` of them. False if it is no string. */
+bool heap_spell(struct spelling *spelling, uint64_t string, uint64_t length);
 
 #endif

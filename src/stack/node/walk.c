@@ -102,6 +102,8 @@ static enum progress function_add(const struct heap *heap, struct walk *walk, ui
 
 	if (!function_place(heap, info, position, &place))
 		return LOST;
+	if (position && *place.file && !place.line && !walk->note)
+		walk->note = "The script was generated, and no source map gives this line.";
 	return walk->add(walk, &place) ? GO_ON : DONE;
 }
 
@@ -243,7 +245,7 @@ static bool node_walk(const struct script *script, struct walk *walk, struct cur
 {
 	struct v8 *v8 = script->state;
 	const struct heap heap = { script, v8, v8->layout, walk->memory,
-				   cursor->regs[DWARF_V8_ROOTS] };
+				   cursor->regs[DWARF_V8_ROOTS], walk->root };
 	enum progress progress = GO_ON;
 
 	for (int i = 0; i < WALK_STEPS && progress == GO_ON; i++) {

@@ -1,0 +1,20 @@
+/*
+ * The processor time that the traced programs' memory and files may cost. Every loop over them asks
+ * here, mostly through its reads, so that no input can hang a trace or delay its end.
+ */
+#ifndef NP_STACK_BUDGET_H
+#define NP_STACK_BUDGET_H
+
+#include <stdbool.h>
+
+/* Stacks share one allowance, which grows back by half of the time that passes. */
+void budget_begin_stack(void);
+
+/* Each file has an allowance of its own, which is not taken from that of the stack around it. */
+void budget_begin_file(void);
+void budget_end(void);
+
+/* `steps` of about a read each. Once it is false, it stays so until the end. */
+bool budget_allows(unsigned int steps);
+
+#endif
