@@ -215,6 +215,7 @@ struct minmax {
 };
 
 struct tcp_options_received {
+	__u32 rcv_tsecr;
 	__u16 sack_ok : 3;
 	__u16 snd_wscale : 4;
 };

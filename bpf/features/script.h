@@ -139,7 +139,8 @@ static __always_inline __u64 innermost_frame(struct script_thread *thread)
 }
 
 /* `pointers` is the address of the one to the file's name. That to the function's name follows. */
-VERIFIED_ONCE int code_mark(struct np_script_frame *out, __u64 pointers, __u32 lines, __u32 text_data)
+VERIFIED_ONCE int code_mark(struct np_script_frame *out, __u64 pointers, __u32 lines,
+			    __u32 text_data)
 {
 	struct np_code_sample sample = {};
 	__u64 words[4];
@@ -147,7 +148,8 @@ VERIFIED_ONCE int code_mark(struct np_script_frame *out, __u64 pointers, __u32 l
 	if (!out)
 		return 0;
 	bpf_probe_read_user(words, sizeof(words), (void *)pointers);
-	bpf_probe_read_user(sample.lines, sizeof(sample.lines), (void *)((lines == 16 ? words[2] : words[3]) + NP_LINES_DATA));
+	bpf_probe_read_user(sample.lines, sizeof(sample.lines),
+			    (void *)((lines == 16 ? words[2] : words[3]) + NP_LINES_DATA));
 	bpf_probe_read_user_str(sample.file, sizeof(sample.file), (void *)(words[0] + text_data));
 	out->line = np_code_mark(&sample, words[1]);
 	return 0;
@@ -177,7 +179,8 @@ static __always_inline __u64 linked_frame_read(struct script_thread *thread, str
 	out->position = words[runtime->position & mask];
 	out->line = runtime->line ? (__u32)user_word(out->position + runtime->line) : 0;
 	if (runtime->code_file)
-		code_mark(out, (out->code & ~3ULL) + runtime->code_file, runtime->code_lines - runtime->code_file, runtime->text_data);
+		code_mark(out, (out->code & ~3ULL) + runtime->code_file,
+			  runtime->code_lines - runtime->code_file, runtime->text_data);
 	call->frame_count = index + 1;
 	return words[runtime->previous & mask];
 }

@@ -11,6 +11,7 @@
 #include "state/sender.h"
 
 #define BARE_HEADER_BYTES 20
+#define LONGEST_RTO_MS 120000
 #define ETIMEDOUT 110
 
 static __always_inline __u64 socket_of_wait(__u64 key)
@@ -123,8 +124,13 @@ static __always_inline __u32 window_clock(struct tcp_sock *tp)
 /* A segment that the peer reports as a duplicate repaired nothing. A small stack reports none. */
 static __always_inline bool loss_was_real(struct tcp_sock *tp, const struct wait *wait)
 {
+	__u32 echo_age_ms = wait->resent_ms - BPF_CORE_READ(tp, rx_opt.rcv_tsecr);
+
 	if (BPF_CORE_READ(tp, snd_una) == wait->event.head.seq)
 		return wait->event.retransmits > 1;
+	/* The ACK echoes a stamp from before the copy, which may yet be on its way. */
+	if (echo_age_ms > 2 && echo_age_ms < LONGEST_RTO_MS && BPF_CORE_READ(tp, rx_opt.rcv_tsecr))
+		return false;
 	if (!BPF_CORE_READ_BITFIELD_PROBED(tp, rx_opt.sack_ok) &&
 	    BPF_CORE_READ(tp, tcp_header_len) == BARE_HEADER_BYTES)
 		return wait->event.waited_ns > NS(ACK_LIMIT_US);
@@ -240,8 +246,10 @@ static __always_inline void on_retransmit(struct tcp_sock *tp, struct sk_buff *s
 	if (!wait)
 		return;
 	wait->saw_gap |= saw_gap;
-	if (!wait->event.retransmits++)
+	if (!wait->event.retransmits++) {
 		wait->baseline = READ(tp, dsack_dups);
+		wait->resent_ms = now / NS(1000);
+	}
 	wait_count(key, now);
 	wait_attribute(key);
 }

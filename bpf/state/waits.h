@@ -7,8 +7,9 @@
 struct wait {
 	struct np_wait_event event;
 	__u64 counted_ns; /* up to when its length has been added up */
-	__u32 baseline; /* at its start: the peer's reports of duplicates, or the window's clock */
-	__u8 own, peer; /* the NP_BY_ flags of the two ends */
+	__u32 baseline;	 /* at its start: the peer's reports of duplicates, or the window's clock */
+	__u32 resent_ms; /* on the clock of its timestamps */
+	__u8 own, peer;	 /* the NP_BY_ flags of the two ends */
 	__u8 is_over;
 	__u8 saw_gap; /* the peer asked for the segment */
 	__u8 was_seen_over;

@@ -60,7 +60,8 @@ static struct site_tally *site_find(struct sites *sites, const struct stall *sta
 
 static void stack_keep_longer(const struct stack **kept, const struct stack *stack)
 {
-	int more_own = stack && *kept ? (int)stack_ownership(stack) - (int)stack_ownership(*kept) : 0;
+	int more_own =
+		stack && *kept ? (int)stack_ownership(stack) - (int)stack_ownership(*kept) : 0;
 
 	if (stack && (!*kept || more_own > 0 || (!more_own && stack->count > (*kept)->count))) {
 		free((void *)*kept);

@@ -197,7 +197,8 @@ static bool is_in_cgroup(pid_t pid, const char *folder)
 	snprintf(line, sizeof(line), "/proc/%d/cgroup", pid);
 	lines = fopen(line, "re");
 	while (lines && !is_in && fgets(line, sizeof(line), lines) && (path = strchr(line, '/')))
-		for (end = strchrnul(path, '\n'); end > path + 1 && !is_in; end = strrchr(path, '/')) {
+		for (end = strchrnul(path, '\n'); end > path + 1 && !is_in;
+		     end = strrchr(path, '/')) {
 			const char *found;
 
 			*end = '\0';

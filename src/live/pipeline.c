@@ -125,7 +125,8 @@ static void on_event(void *context, const struct np_header *event)
 	if (event->time_ns > pipeline->latest_ns)
 		pipeline->latest_ns = event->time_ns;
 	spell_hear(&pipeline->spell, event);
-	if (pipeline->unwinder && (event->type == NP_EVENT_HOP || event->type == NP_EVENT_UNIX_HOP) &&
+	if (pipeline->unwinder &&
+	    (event->type == NP_EVENT_HOP || event->type == NP_EVENT_UNIX_HOP) &&
 	    interpreter_is_named(procfs_exe((pid_t)hop->callee_pid, name)))
 		unwinder_meet(pipeline->unwinder, hop->callee_pid);
 	if (event->type == NP_EVENT_CGROUP)

@@ -66,7 +66,8 @@ static bool is_jit_stub(const struct frame *frame)
 	const char *name = frame->function;
 
 	return frame->runtime == RUNTIME_JIT && !strstr(name, "JS:") &&
-	       !strstr(name, "LazyCompile:") && !strstr(name, "Function:") && !strchr(name, '.') && !strstr(name, "::") && !strstr(name, " (");
+	       !strstr(name, "LazyCompile:") && !strstr(name, "Function:") && !strchr(name, '.') &&
+	       !strstr(name, "::") && !strstr(name, " (");
 }
 
 /* Which of several like frames an interpreter's own stack has changes as its code warms up. */
@@ -161,7 +162,9 @@ enum ownership stack_ownership(const struct stack *stack)
 	struct excerpt folded = stack_fold(stack);
 	size_t own = own_find(&folded, 0);
 
-	return own == folded.count ? OWNS_NOTHING : strchr(folded.frames[own]->file, '/') ? OWNS_PACKAGE : OWNS_FILE;
+	return own == folded.count		       ? OWNS_NOTHING
+	       : strchr(folded.frames[own]->file, '/') ? OWNS_PACKAGE
+						       : OWNS_FILE;
 }
 
 /* Returns whose queue the write came from, if its frames show that it did. */
@@ -188,17 +191,20 @@ static const char *queue_of(const struct stack *stack)
 }
 
 /* With no frame of the user's own. */
-static void lack_explain(const struct stack *stack, const struct frame *first, char text[PHRASE_SIZE])
+static void lack_explain(const struct stack *stack, const struct frame *first,
+			 char text[PHRASE_SIZE])
 {
 	char part[FRAME_SIZE];
 
 	if (queue_of(stack))
-		ADD("no line of yours: the write was queued, and %s made it later", queue_of(stack));
+		ADD("no line of yours: the write was queued, and %s made it later",
+		    queue_of(stack));
 	else if (unread_runtime(stack))
 		ADD("no line: %s", unread_runtime(stack));
 	else if (first->runtime == RUNTIME_GENERATED)
 		ADD("no line: the code was generated, and no perf map names it");
-	else if (is_system(first) || (!*first->file && !first->address && !first->runtime && !frame_is_library(first)))
+	else if (is_system(first) ||
+		 (!*first->file && !first->address && !first->runtime && !frame_is_library(first)))
 		ADD("no line: the stack could not be followed out of %s", first->module);
 	else if (first->address)
 		ADD("no line: %s has no symbols; install its debug package", first->module);

@@ -235,7 +235,8 @@ Dwarf_Frame *image_rules(const struct image *image, uint64_t address)
 
 bool image_is_unknown_go(const struct image *image)
 {
-	return image->file.is_go && !image->key.is_brief && !image->file.go.lines.size && !image->dwarf;
+	return image->file.is_go && !image->key.is_brief && !image->file.go.lines.size &&
+	       !image->dwarf;
 }
 
 int64_t image_go_frame_size(const struct image *image, uint64_t address)

@@ -95,7 +95,8 @@ static void line_apply(struct jit_names *names, const char *line)
 	length = strcspn(name, "\r\n");
 	/* .NET has "void [Assembly] Class::Method(arguments)[Tier]", and the tier changes. */
 	if (strstr(name, "] ") && (method = strstr(name, "::"))) {
-		for (length = strcspn(method, "(\r\n"); method > name && method[-1] != ' '; method--)
+		for (length = strcspn(method, "(\r\n"); method > name && method[-1] != ' ';
+		     method--)
 			length++;
 		name = method;
 	}
@@ -103,8 +104,7 @@ static void line_apply(struct jit_names *names, const char *line)
 		struct jit_name *entry = &names->entries[i];
 
 		if (entry->address - start < size)
-			text_from_bytes(name, length, entry->text,
-					sizeof(entry->text));
+			text_from_bytes(name, length, entry->text, sizeof(entry->text));
 	}
 }
 

@@ -258,7 +258,8 @@ static uint64_t code_mark(const struct script *script, const struct memory *memo
 	struct np_code_sample sample = {};
 	uint8_t *text = (uint8_t *)sample.file;
 
-	memory->read(memory, memory_word(memory, code + AT(CODE_LINES)) + NP_LINES_DATA, sample.lines, sizeof(sample.lines));
+	memory->read(memory, memory_word(memory, code + AT(CODE_LINES)) + NP_LINES_DATA,
+		     sample.lines, sizeof(sample.lines));
 	for (size_t i = 0; i + 1 < sizeof(sample.file) && (text[i] = reel_byte(&name)); i++)
 		;
 	return np_code_mark(&sample, memory_word(memory, code + AT(CODE_NAME)));

@@ -35,7 +35,7 @@ struct walk {
 	/* Returns false once it wants no more. */
 	bool (*add)(struct walk *walk, const struct script_place *place);
 	const char *note; /* why a line is missing, or the rest of the frames */
-	int root; /* the process's root folder */
+	int root;	  /* the process's root folder */
 };
 
 enum progress { GO_ON, DONE, LOST }; /* of a walk, at each frame */

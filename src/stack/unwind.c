@@ -168,7 +168,8 @@ static bool trace_step(struct trace *trace, struct cursor *cursor)
 		go_size = image_go_frame_size(image, in_module);
 		rules = go_size < 0 ? image_rules(image, in_module) : NULL;
 	}
-	/* musl has no rules. In a static program, it is what lies below the first frame with them. */
+	/* musl has no rules. In a static program, it is what lies below the first frame with them.
+	 */
 	trace->has_had_rules |= rules || go_size >= 0;
 	moved = image && !rules && (!trace->has_had_rules || strstr(mapping->path, "musl")) &&
 		cursor_step_by_code(cursor, trace->walk.memory);
@@ -185,7 +186,8 @@ static bool trace_step(struct trace *trace, struct cursor *cursor)
 	}
 	if (!calls->count)
 		trace_add(trace, frame, address);
-	moved = moved || (go_size < 0 ? cursor_step(cursor, rules) : cursor_step_by_size(cursor, go_size));
+	moved = moved ||
+		(go_size < 0 ? cursor_step(cursor, rules) : cursor_step_by_size(cursor, go_size));
 	free(rules);
 	return moved && strcmp(frame.function, "main") != 0 &&
 	       strcmp(frame.function, "runtime.goexit") != 0;
@@ -297,7 +299,8 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct np_stack_e
 	if (is_noted)
 		trace_add_script(&trace, call);
 	cursor_start(&cursor, event);
-	for (int i = 0; i < WALK_STEPS && budget_allows(UINT8_MAX) && trace_has_room(&trace) && trace_step(&trace, &cursor);
+	for (int i = 0; i < WALK_STEPS && budget_allows(UINT8_MAX) && trace_has_room(&trace) &&
+			trace_step(&trace, &cursor);
 	     i++)
 		;
 	trace_name_generated_code(&trace);

@@ -223,9 +223,12 @@ def test_what_holds_and_what_releases(run, name):
     assert [verdict(stall) for stall in run.trace.stalls(talk.port)] == [tuple(expected)]
 
 
-def test_ack_that_waits_for_the_reply(run):
+def test_ack_that_waits_for_the_reply(machine, run):
     verdicts = [verdict(stall) for stall in run.trace.stalls(LATE_REPLY.port)]
-    assert verdicts.count(("nagle", "ack", "late_reply")) >= ROUNDS - 3
+    assert set(verdicts) <= {("nagle", "ack", "late_reply"), ("nagle", "ack", "delayed_ack")}
+    # An emulated server can take longer than the timer. The tapes are of runs where it did not.
+    if not (machine.is_guest and machine.is_live):
+        assert verdicts.count(("nagle", "ack", "late_reply")) >= ROUNDS - 3
 
 
 def test_lost_segment(run):

@@ -131,10 +131,12 @@ static void go_read(const struct go_tables *go)
 /* As the mappings of a source map. */
 static void mappings_read(const uint8_t *bytes, size_t size)
 {
-	struct source_map map = { json_tokener_parse("{\"sources\": [\"a\", 1], \"names\": [\"b\"]}") };
+	struct source_map map = { .json = json_tokener_parse(
+					  "{\"sources\": [\"a\", 1], \"names\": [\"b\"]}") };
 	struct script_place place = {};
 
-	json_object_object_add(map.json, "mappings", json_object_new_string_len((const char *)bytes, (int)size));
+	json_object_object_add(map.json, "mappings",
+			       json_object_new_string_len((const char *)bytes, (int)size));
 	source_map_apply(&map, (struct spot){ 1, 9 }, (struct spot){}, &place);
 	json_object_put(map.json);
 }

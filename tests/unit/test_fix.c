@@ -133,11 +133,14 @@ static void removing_one_rule_leaves_the_others_and_the_limit_holds(void **state
 	assert_non_null(rules_find(&rules, NP_RULES));
 }
 
-static const char *rule_of_cure(const char *comm, enum role role, struct endpoint service, const char *unit, bool is_on_host)
+static const char *rule_of_cure(const char *comm, enum role role, struct endpoint service,
+				const char *unit, bool is_on_host)
 {
 	static char text[RULE_TEXT_SIZE];
 	struct maker maker = { &(struct np_selection){}, .rules = &rules };
-	struct subject subject = { .role = role, .trial.service = service, .is_on_host = is_on_host };
+	struct subject subject = { .role = role,
+				   .trial.service = service,
+				   .is_on_host = is_on_host };
 
 	rules.count = 0;
 	snprintf(subject.trial.comm, NAME_SIZE, "%s", comm);
@@ -155,7 +158,8 @@ static void a_cure_makes_the_rule_of_its_own_side(void **state)
 			    "--port 7000 --comm job --peer 127.0.0.1,::1 --role client --in host");
 	assert_string_equal(rule_of_cure("job", ROLE_CLIENT, ipv4(10, 7), "job.service", false),
 			    "--port 7000 --role client --in job.service");
-	assert_string_equal(rule_of_cure("db", ROLE_SERVER, ipv4(10, 7), "", true), "--port 7000 --in host");
+	assert_string_equal(rule_of_cure("db", ROLE_SERVER, ipv4(10, 7), "", true),
+			    "--port 7000 --in host");
 	assert_string_equal(rule_of_cure("db", ROLE_SERVER, ipv4(10, 7), "", false), "");
 	assert_string_equal(rule_of_cure("j*", ROLE_CLIENT, ipv4(10, 7), "", true), "");
 }

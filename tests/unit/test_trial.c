@@ -66,7 +66,7 @@ static void exchanges_add(uint32_t link, int count, uint64_t took_us, uint32_t f
 	while (count--)
 		subjects_add_exchange(
 			&run.plan.subjects, run.plan.subjects.changed_us + 1,
-			&(struct exchange){ shop, link_of(link), took_us, 2, 12, flags });
+			&(struct exchange){ shop, link_of(link), took_us, 2, 12, .flags = flags });
 }
 
 static void stalling_add(uint32_t link, int count)
@@ -95,7 +95,7 @@ static const struct trial *judged(void)
 	for (int i = 0; i < 10; i++)
 		subjects_add_exchange(
 			&run.plan.subjects, 2 * CHANGE_US + 1,
-			&(struct exchange){ shop, link_of(1), run.again_us, 2, 12, 0 });
+			&(struct exchange){ shop, link_of(1), run.again_us, 2, 12, .flags = 0 });
 	run.plan.subjects.tried[0]->trial.sockets = 1;
 	subjects_judge(&run.plan.subjects, 0, 5 * CHANGE_US / 2);
 	return &run.plan.subjects.tried[0]->trial;

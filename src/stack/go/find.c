@@ -34,7 +34,8 @@ static struct go_bytes segment_copy(Elf *elf, int fd, uint64_t address, uint64_t
 		uint8_t *data;
 		ssize_t got;
 
-		if (segment.p_type != PT_LOAD || skipped >= segment.p_filesz || !budget_allows(UINT16_MAX))
+		if (segment.p_type != PT_LOAD || skipped >= segment.p_filesz ||
+		    !budget_allows(UINT16_MAX))
 			continue;
 		size = MIN(MIN(size, MOST_BYTES), segment.p_filesz - skipped);
 		data = xalloc(size);

@@ -170,7 +170,8 @@ static struct inlined inlined_read(const struct go_tables *go, const struct func
 	uint64_t tables = number_at(function, function->at + FUNCTION_TABLES);
 	uint64_t tree = number_at(function, function->at + tables_offset(function) +
 						    4 * (tables + DATA_INLINED));
-	uint64_t call = tree + (go_version(go->lines) == GO_1_18 ? index * 20 + 12 : index * 16 + 4);
+	uint64_t call =
+		tree + (go_version(go->lines) == GO_1_18 ? index * 20 + 12 : index * 16 + 4);
 	uint32_t name = memory_int(&data.memory, call);
 	bool is_named = call + 8 <= go->functions.size && *text_at(function, HEADER_NAMES, name) &&
 			(!name || !*text_at(function, HEADER_NAMES, name - 1));
@@ -189,13 +190,16 @@ bool go_tables_agree(const struct go_tables *go)
 
 	for (uint64_t address = go->text;
 	     checked < TREES_CHECKED && address - go->text < UINT16_MAX; address += 64) {
-		int32_t index = function_find(go, address, &function) ? inlined_index(&function, address) : -1;
+		int32_t index = function_find(go, address, &function)
+					? inlined_index(&function, address)
+					: -1;
 		struct inlined call;
 
 		if (index < 0)
 			continue;
 		call = inlined_read(go, &function, index);
-		if (!call.name || !function_find(go, call.address, &caller) || caller.at != function.at)
+		if (!call.name || !function_find(go, call.address, &caller) ||
+		    caller.at != function.at)
 			return false;
 		first = first ?: call.name;
 		differ |= call.name != first;
@@ -214,7 +218,11 @@ struct stack *go_describe(const struct go_tables *go, uint64_t address)
 	while (naming.count < MOST_INLINED) {
 		int32_t index = inlined_index(&function, address);
 		struct inlined call =
-			index < 0 ? (struct inlined){ text_at(&function, HEADER_NAMES, number_at(&function, function.at + FUNCTION_NAME)) }
+			index < 0 ? (struct inlined){ .name = text_at(
+							      &function, HEADER_NAMES,
+							      number_at(&function,
+									function.at +
+										FUNCTION_NAME)) }
 				  : inlined_read(go, &function, index);
 
 		frame_add(&naming, &function, call.name ?: "", address, index >= 0);

@@ -10,7 +10,7 @@
 #define MOST_SEARCHED 200000
 #define SEARCH_PAUSE_NS 1000000000
 #define OFFSET_MASK 0x3fffffff /* in a position, where it counts from 1 */
-#define LOCALS_LISTED 75 /* with as many, a scope has a table of their names instead */
+#define LOCALS_LISTED 75       /* with as many, a scope has a table of their names instead */
 
 enum {
 	INFO_DATA = 8,
@@ -145,6 +145,9 @@ bool function_place(const struct heap *heap, uint64_t info, v8_position position
 	heap_text(heap, heap_field(heap, script, SCRIPT_NAME), place->file, sizeof(place->file));
 	if (offset && !(position & 1) && *place->file)
 		source_place(heap, script, offset - 1,
-			     (bytecode_position(heap, function_bytecode(heap, info), -1) >> 1 & OFFSET_MASK) - 1, place);
+			     (bytecode_position(heap, function_bytecode(heap, info), -1) >> 1 &
+			      OFFSET_MASK) -
+				     1,
+			     place);
 	return true;
 }

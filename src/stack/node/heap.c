@@ -119,7 +119,7 @@ static bool text_take(struct spelling *spelling, uint16_t unit)
 
 bool heap_text(const struct heap *heap, uint64_t string, char *out, size_t size)
 {
-	struct text text = { { heap, text_take }, out, strlen(out), size };
+	struct text text = { { heap, .take = text_take }, out, strlen(out), size };
 	bool is_read = heap_spell(&text.spelling, string, size);
 
 	out[text.used] = '\0';

@@ -71,7 +71,7 @@ static bool script_read(const struct heap *heap, uint64_t script, struct reading
 	uint64_t id = heap_field(heap, script, SCRIPT_ID);
 	bool is_new = known.v8 != heap->v8 || known.script != script || known.id != id, is_read;
 
-	reading->spelling = (struct spelling){ heap, unit_take };
+	reading->spelling = (struct spelling){ heap, .take = unit_take };
 	reading->url = is_new ? xalloc(MOST_URL_BYTES + 1) : NULL;
 	if (is_new)
 		budget_begin_file();

@@ -101,7 +101,8 @@ void source_map_load(struct source_map *map, char *url, int root, const char *sc
 	char *data = text_starts(url, "data:") ? strstr(url, "base64,") : NULL, path[PATH_MAX];
 
 	script += text_starts(script, "file://") ? strlen("file://") : 0;
-	snprintf(map->folder, sizeof(map->folder), "%.*s", (int)(basename(script) - script), script);
+	snprintf(map->folder, sizeof(map->folder), "%.*s", (int)(basename(script) - script),
+		 script);
 	snprintf(path, sizeof(path), "%s%.*s", map->folder, NAME_MAX, url);
 	json_object_put(map->json);
 	map->json = NULL;

@@ -244,8 +244,9 @@ static enum progress frame_add(const struct heap *heap, struct walk *walk,
 static bool node_walk(const struct script *script, struct walk *walk, struct cursor *cursor)
 {
 	struct v8 *v8 = script->state;
-	const struct heap heap = { script, v8, v8->layout, walk->memory,
-				   cursor->regs[DWARF_V8_ROOTS], walk->root };
+	const struct heap heap = {
+		script, v8, v8->layout, walk->memory, cursor->regs[DWARF_V8_ROOTS], walk->root
+	};
 	enum progress progress = GO_ON;
 
 	for (int i = 0; i < WALK_STEPS && progress == GO_ON; i++) {
