@@ -7,62 +7,64 @@
 #define ALLOWANCE_NS INT64_C(750000000)
 #define STEPS_UNTIMED 4096
 
-/* By the clock of this thread's own work, which a busy host does not move. */
-static struct work {
-	int64_t began_ns, until_ns;
-} works[3];
-static int depth;
+/* By the clock of this thread's own work, which a busy host does not move. 0 if none is under way.
+ */
+static int64_t stack_until_ns, file_until_ns;
+static int64_t stacks_left_ns, refilled_ns, grace_ns;
 static unsigned int steps_untimed;
 static bool is_spent;
-static int64_t stacks_left_ns, stacks_refilled_ns;
 
 static int64_t worked_ns(void)
 {
 	return (int64_t)clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
-static void work_begin(int64_t allowance_ns)
+static void clock_consult(void)
 {
-	int64_t now = worked_ns();
+	int64_t until_ns = file_until_ns ?: stack_until_ns;
 
-	works[++depth] = (struct work){ now, now + allowance_ns };
-	is_spent = allowance_ns <= 0;
+	steps_untimed = 0;
+	is_spent = until_ns && worked_ns() >= until_ns;
 }
 
 void budget_begin_stack(void)
 {
 	int64_t now = (int64_t)clock_ns(CLOCK_MONOTONIC);
 
-	stacks_left_ns = MIN(stacks_left_ns + (now - stacks_refilled_ns) / 2, ALLOWANCE_NS);
-	stacks_refilled_ns = now;
-	work_begin(stacks_left_ns);
-	stacks_left_ns = 0;
-	works[depth].began_ns = -1;
+	stacks_left_ns = MIN(stacks_left_ns + (now - refilled_ns) / 2, ALLOWANCE_NS);
+	refilled_ns = now;
+	grace_ns = stacks_left_ns == ALLOWANCE_NS ? 2 * ALLOWANCE_NS : 0;
+	stack_until_ns = worked_ns() + stacks_left_ns;
+	clock_consult();
+}
+
+void budget_end_stack(void)
+{
+	stacks_left_ns = stack_until_ns - worked_ns();
+	stack_until_ns = 0;
+	clock_consult();
 }
 
 void budget_begin_file(void)
 {
-	work_begin(ALLOWANCE_NS);
+	file_until_ns = worked_ns() + ALLOWANCE_NS;
+	clock_consult();
 }
 
-void budget_end(void)
+void budget_end_file(void)
 {
-	const struct work *ended = &works[depth--];
-	int64_t now = worked_ns();
+	int64_t forgiven_ns = MIN(worked_ns() - (file_until_ns - ALLOWANCE_NS), grace_ns);
 
-	if (ended->began_ns < 0)
-		stacks_left_ns = MAX(ended->until_ns - now, 0);
-	else
-		works[depth].until_ns += now - ended->began_ns;
-	is_spent = depth && now >= works[depth].until_ns;
+	grace_ns -= forgiven_ns;
+	stack_until_ns += stack_until_ns ? forgiven_ns : 0;
+	file_until_ns = 0;
+	clock_consult();
 }
 
 bool budget_allows(unsigned int steps)
 {
 	steps_untimed += steps;
-	if (steps_untimed >= STEPS_UNTIMED) {
-		steps_untimed = 0;
-		is_spent = depth && worked_ns() >= works[depth].until_ns;
-	}
+	if (steps_untimed >= STEPS_UNTIMED)
+		clock_consult();
 	return !is_spent;
 }

@@ -202,7 +202,7 @@ struct image *images_load(struct images *images, int fd, int root, const char *p
 	image->key = *key;
 	budget_begin_file();
 	image_read(image, fd, root, path);
-	budget_end();
+	budget_end_file();
 	images->bytes += image_bytes(image);
 	HASH_ADD(hh, images->table, key, sizeof(*key), image);
 	return image;

@@ -129,7 +129,7 @@ void interpreter_find(struct interpreter *interpreter, pid_t pid, const struct m
 			file_examine(interpreter, memory_of_process(&process, pid),
 				     &(struct files){ mapping, proc, root });
 	}
-	budget_end();
+	budget_end_file();
 }
 
 void interpreter_clear(struct interpreter *interpreter)

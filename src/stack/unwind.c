@@ -306,7 +306,7 @@ struct stack *unwinder_unwind(struct unwinder *unwinder, const struct np_stack_e
 	trace_name_generated_code(&trace);
 	target_close(trace.target);
 	stack = trace_pack(&trace);
-	budget_end();
+	budget_end_stack();
 	return stack;
 }
 

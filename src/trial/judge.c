@@ -62,6 +62,19 @@ static double variance(const struct half *half)
 	       (double)half->times.count;
 }
 
+/*
+ * The second time without the option, or NULL. Where the program read the option it can't be put
+ * back, and the first time serves if both ends were seen to wait then.
+ */
+static const struct half *control_of(const struct half halves[HALVES], const struct trial *trial)
+{
+	if (halves[AGAIN].times.count >= FEWEST_AGAIN)
+		return &halves[AGAIN];
+	return trial->in_doubt && halves[BEFORE].blocked_us > halves[BEFORE].stalled_us / 2
+		       ? &halves[BEFORE]
+		       : NULL;
+}
+
 static const char *lack_of(const struct half halves[HALVES], const struct trial *trial)
 {
 	if (!halves[BEFORE].times.count && halves[BEFORE].stalls >= FEWEST_STALLS)
@@ -74,7 +87,7 @@ static const char *lack_of(const struct half halves[HALVES], const struct trial 
 	if (!trial->sockets)
 		return "no socket was changed, as Nagle held nothing more or the program set the "
 		       "option itself";
-	if (halves[AGAIN].times.count < FEWEST_AGAIN)
+	if (!control_of(halves, trial))
 		return "too little was measured with the option put back, so the program may have "
 		       "changed by itself";
 	return NULL;
@@ -121,12 +134,12 @@ static void conclude(struct trial *trial, enum trial_verdict verdict, const char
 void trial_judge(const struct half halves[HALVES], bool sees_clients, struct trial *trial)
 {
 	const struct half *before = &halves[BEFORE], *after = &halves[AFTER],
-			  *again = &halves[AGAIN], *quicker;
+			  *again = control_of(halves, trial), *quicker;
 	double surplus;
 
 	trial->before = half_report(before);
 	trial->after = half_report(after);
-	trial->again = half_report(again);
+	trial->again = half_report(&halves[AGAIN]);
 	conclude(trial, TRIAL_INCONCLUSIVE, lack_of(halves, trial));
 	if (trial->because)
 		return;

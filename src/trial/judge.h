@@ -26,7 +26,7 @@ struct half {
 	uint64_t segments;
 	uint64_t bytes;
 	uint64_t stalls;
-	uint64_t stalled_us;
+	uint64_t stalled_us, blocked_us;
 	uint64_t lasting_stalls; /* of those, on sockets that did not go on to have the option */
 	uint64_t duration_us;
 	bool changed_stream;

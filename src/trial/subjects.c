@@ -274,6 +274,7 @@ static void socket_sum(const struct seen_socket *socket)
 	halves[0].stalls += socket->stalls[0];
 	halves[0].stalled_us += socket->conduct.stalled_us[IMPACT_BLOCKING] +
 				socket->conduct.stalled_us[IMPACT_UNKNOWN];
+	halves[0].blocked_us += socket->conduct.stalled_us[IMPACT_BLOCKING];
 	halves[1].stalls += socket->stalls[1];
 	halves[1].stalled_us += socket->second_us;
 	halves[1].lasting_stalls += socket->has_option ? 0 : socket->stalls[1];

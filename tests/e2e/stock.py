@@ -7,6 +7,7 @@ FOLDER = TREE / "tests/chain"
 URL = "http://127.0.0.1/page.php?4"
 SETTING = "Memcached::OPT_TCP_NODELAY, true"
 CONFIGURE = rf"""
+grep -q gunicorn /etc/nginx/sites-available/default ||
 sed -i 's|server_name _;|& location ~ \\.php$ {{ include snippets/fastcgi-php.conf; \
     fastcgi_pass unix:/run/php/php8.2-fpm.sock; }} \
     location /py {{ proxy_pass http://unix:/run/gunicorn.sock; }}|' \

@@ -10,7 +10,7 @@ from harness.machine import Machine
 from stock import CONFIGURE, URL, page_ms
 
 pytestmark = [pytest.mark.full, pytest.mark.machines("systemd/fentry")]
-UNITS = "nginx php8.2-fpm memcached ledger.socket"
+UNITS = "nginx php8.2-fpm memcached ledger.socket dbus"
 INSTALL = f"dpkg -i {BUILD}/nagleprobe_*_amd64.deb"
 SET_UP = rf"""{CONFIGURE}
 cd /etc/systemd/system
@@ -41,22 +41,23 @@ def programs(machine):
 
 
 @pytest.fixture
-def boot(machine):
-    """Each guest is the only one of its test, and starts with the disk that it is given."""
+def reboot(machine):
+    """Boots a guest with what this one has on its disk, and leaves this one as it was found."""
     guests = []
 
-    def start(disk=None):
-        while guests:
-            guests.pop().close()
+    def start():
+        disk = machine.path("disk.tar")
+        machine.shell(f"tar -cf {disk} {DISK}")
         guests.append(Guest(machine.path("guest"), KERNELS["systemd"], disk=disk))
         return Machine(machine.name, guests[0])
 
     yield start
-    guests.pop().close()
+    for guest in guests:
+        guest.close()
+    machine.shell("dpkg --purge nagleprobe; systemctl stop ledger.*; systemctl restart php8.2-fpm")
 
 
-def test_a_cure_outlasts_a_restart_an_upgrade_and_a_reboot_but_no_purge(boot):
-    machine = boot()
+def test_a_cure_outlasts_a_restart_an_upgrade_and_a_reboot_but_no_purge(machine, reboot):
     machine.shell(f"{SET_UP}; systemctl start {UNITS}; curl -sf --retry 9 --retry-all-errors {URL}")
     slow = page_ms(machine)
     assert are_cured(machine, slow) == (False, False)
@@ -77,9 +78,7 @@ def test_a_cure_outlasts_a_restart_an_upgrade_and_a_reboot_but_no_purge(boot):
     [later] = programs(machine)
     assert later != earlier and are_cured(machine, slow) == (True, True)
 
-    disk = machine.path("disk.tar")
-    machine.shell(f"tar -cf {disk} {DISK}")
-    machine = boot(disk)
+    machine = reboot()
     machine.shell(f"systemctl start {UNITS}")
     assert are_cured(machine, slow) == (True, True)
 

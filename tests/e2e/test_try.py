@@ -266,6 +266,7 @@ def test_a_socket_whose_program_read_the_option_is_named_and_left(machine, netns
     assert program.ask("read") == [0, 1]
     [trial] = trials(run.finish())
     assert (trial["restored"], trial["in_doubt"]) == (False, 1)
+    assert trial["verdict"] == "cured" or machine.is_guest, trial
     assert f"> 127.0.0.1:{PORT} of client" in run.stderr and "as it was" not in run.stderr
     assert program.ask("read") == [0, 1]
 

@@ -183,6 +183,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		program_read(space.bytes, space.size);
 	else if (size > 1)
 		script_read(readers[choice].language, readers[choice].file, &space.memory);
-	budget_end();
+	budget_end_file();
 	return 0;
 }

@@ -90,21 +90,22 @@ static bool script_read(const struct heap *heap, uint64_t script, struct reading
 		source_map_load(&known.map, reading->url, heap->root, path, reading->bytes);
 	}
 	if (is_new)
-		budget_end();
+		budget_end_file();
 	free(reading->url);
 	return is_read;
 }
 
-static void place_find(const struct heap *heap, uint64_t script, uint64_t position, uint64_t entry,
+static bool place_find(const struct heap *heap, uint64_t script, uint64_t position, uint64_t entry,
 		       struct script_place *place)
 {
 	struct reading reading = { .positions = { position, entry - strlen(place->function) },
 				   .spots[1].line = UINT32_MAX };
 	int64_t line;
 
-	if (!script_read(heap, script, &reading, place->file) ||
-	    source_map_apply(&known.map, reading.spots[0], reading.spots[1], place))
-		return;
+	if (!script_read(heap, script, &reading, place->file))
+		return false;
+	if (source_map_apply(&known.map, reading.spots[0], reading.spots[1], place))
+		return true;
 	line = (int64_t)reading.spots[0].line + 1 + heap_integer(heap, script, SCRIPT_FIRST_LINE);
 	place->line = line > 0 && !known.is_rewritten ? line : 0;
 	/* A frame's text ends in one number, so the line joins the file and the column is that. */
@@ -113,6 +114,7 @@ static void place_find(const struct heap *heap, uint64_t script, uint64_t positi
 		text_append(place->file, sizeof(place->file), ":%u", place->line);
 		place->line = reading.spots[0].column + 1;
 	}
+	return true;
 }
 
 void source_place(const struct heap *heap, uint64_t script, uint64_t position, uint64_t entry,
@@ -125,7 +127,6 @@ void source_place(const struct heap *heap, uint64_t script, uint64_t position, u
 		*place = kept->place;
 		return;
 	}
-	place_find(heap, script, position, entry, place);
-	if (place->line && budget_allows(1))
+	if (place_find(heap, script, position, entry, place) && budget_allows(1))
 		*kept = (__typeof__(*kept)){ script, id, position, *place };
 }
