@@ -86,10 +86,11 @@ static bool module_follow(struct go_tables *go, Elf *elf, int fd, const uint64_t
 	go->text = words[MODULE_TEXT];
 	/* The word moves between versions whose tables are alike, so each is held against those. */
 	for (int i = MODULE_FUNCTIONS; i < MODULE_WORDS && go_version(go->lines); i++) {
-		free((void *)go->functions.data);
 		go->functions = segment_copy(elf, fd, words[i], MOST_FUNCTION_BYTES);
 		if (go->functions.size && go_tables_agree(go))
 			return true;
+		free((void *)go->functions.data);
+		go->functions.data = NULL;
 	}
 	go_tables_free(go);
 	return false;
