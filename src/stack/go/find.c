@@ -80,19 +80,21 @@ static bool looks_like_module(const uint64_t *words)
 
 static bool module_follow(struct go_tables *go, Elf *elf, int fd, const uint64_t *words)
 {
-	go->lines = segment_copy(elf, fd, words[MODULE_HEADER],
-				 words[MODULE_LAST_TABLE] + words[MODULE_LAST_TABLE + 1] -
-					 words[MODULE_HEADER]);
-	go->text = words[MODULE_TEXT];
+	struct go_tables tried = { .text = words[MODULE_TEXT] };
+
+	tried.lines = segment_copy(elf, fd, words[MODULE_HEADER],
+				   words[MODULE_LAST_TABLE] + words[MODULE_LAST_TABLE + 1] -
+					   words[MODULE_HEADER]);
 	/* The word moves between versions whose tables are alike, so each is held against those. */
-	for (int i = MODULE_FUNCTIONS; i < MODULE_WORDS && go_version(go->lines); i++) {
-		go->functions = segment_copy(elf, fd, words[i], MOST_FUNCTION_BYTES);
-		if (go->functions.size && go_tables_agree(go))
+	for (int i = MODULE_FUNCTIONS; i < MODULE_WORDS && go_version(tried.lines); i++) {
+		tried.functions = segment_copy(elf, fd, words[i], MOST_FUNCTION_BYTES);
+		if (tried.functions.size && go_tables_agree(&tried)) {
+			*go = tried;
 			return true;
-		free((void *)go->functions.data);
-		go->functions.data = NULL;
+		}
+		free((void *)tried.functions.data);
 	}
-	go_tables_free(go);
+	free((void *)tried.lines.data);
 	return false;
 }
 
