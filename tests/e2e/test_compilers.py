@@ -41,7 +41,9 @@ def test_every_feature_loads(machine, netns, clang):
 
 @pytest.mark.machines("host")
 def test_a_refusal_by_the_verifier_is_called_our_fault(machine, netns):
-    """Its answer is EACCES, which strace gives here to each load but libbpf's own trials."""
-    run = machine.run("strace", "-o", "/dev/null", "-e", "inject=bpf:error=EACCES:when=60+",
+    """Its answer is EACCES, which strace gives here to each load but libbpf's own trials.
+    In a container, no calls come first to look for rules among other tests' programs."""
+    run = machine.run("unshare", "--pid", "--fork", "--mount-proc", "strace", "-o", "/dev/null",
+                      "-e", "inject=bpf:error=EACCES:when=60+",
                       *machine.command("--netns", netns, "-d", "1ms"), check=False)
     assert run.status == 1 and "NAGLEPROBE_DEBUG=1" in run.stderr and "auto" not in run.stderr

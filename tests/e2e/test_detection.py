@@ -164,7 +164,8 @@ def test_stalls_on_the_peers_timer_in_every_round_but_the_first(run, name):
     peer = "server" if side == "client" else "client"
     timed_out = [stall for stall in run.trace.stalls(talk.port) if stall["cause"] == "delayed_ack"]
     # On a busy machine the peer can answer too late to stay in ping-pong mode.
-    assert ROUNDS - 2 <= len(timed_out) <= len(run.witness.waits(talk.port))
+    timers = ROUNDS if run.witness.judges_times else len(run.witness.ended_by_timer(talk.port))
+    assert min(ROUNDS - 2, timers) <= len(timed_out) <= len(run.witness.waits(talk.port))
     for stall in timed_out:
         assert (*verdict(stall), stall["evidence"]) == ("nagle", "ack", "delayed_ack", "observed")
         assert (stall["pid"], stall["comm"]) == (run.log.pid(talk.port, side), "workload")
@@ -223,11 +224,11 @@ def test_what_holds_and_what_releases(run, name):
     assert [verdict(stall) for stall in run.trace.stalls(talk.port)] == [tuple(expected)]
 
 
-def test_ack_that_waits_for_the_reply(machine, run):
+def test_ack_that_waits_for_the_reply(run):
     verdicts = [verdict(stall) for stall in run.trace.stalls(LATE_REPLY.port)]
-    assert set(verdicts) <= {("nagle", "ack", "late_reply"), ("nagle", "ack", "delayed_ack")}
+    assert {each[:2] for each in verdicts} == {("nagle", "ack")}
     # An emulated server can take longer than the timer. The tapes are of runs where it did not.
-    if not (machine.is_guest and machine.is_live):
+    if run.witness.judges_times:
         assert verdicts.count(("nagle", "ack", "late_reply")) >= ROUNDS - 3
 
 

@@ -133,6 +133,7 @@ def test_a_server_stays_cured_and_another_on_its_port_is_left_alone(machine, net
     assert stalls(machine, netns, "whole")
 
 
+@pytest.mark.full
 def test_open_sockets_get_it_and_are_named_at_the_undo(machine, netns):
     serve(machine, netns)
     client = start_jobs(machine, netns, "kept")

@@ -53,6 +53,7 @@ def test_the_deb_names_its_libraries_and_belongs_to_root(deb):
         assert mode[1:] in ("rwxr-xr-x", "rw-r--r--") or mode[0] == "l", line
 
 
+@pytest.mark.full
 def test_the_deb_passes_lintian(deb):
     """The maintainer is whoever built it."""
     assert output_of("lintian", "--allow-root", "--suppress-tags", "bogus-mail-host,"

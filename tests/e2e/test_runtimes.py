@@ -115,8 +115,9 @@ def check(machine, netns, language, words, load, share=1.0):
 
 
 @pytest.mark.parametrize("build, load", [
-    (["go", None, "-ldflags=-s -w"], COLD), (["rust"], COLD), (["java"], COLD), (["java"], WARM),
-    (["ruby"], COLD), (["node"], COLD), (["node"], WARM)], ids=str)
+    (["go", None, "-ldflags=-s -w"], COLD), (["rust"], COLD), (["java"], WARM),
+    pytest.param(["java"], COLD, marks=FULL), (["ruby"], COLD), (["node"], COLD),
+    (["node"], WARM)], ids=str)
 def test_the_usual_version(machine, netns, build, load):
     check(machine, netns, build[0], [*CONTAINER, *command(machine, *build)], load)
 

@@ -136,6 +136,14 @@ class Witness:
                 if wait.least_us >= MIN_US + self.slack_us + self._unreported_us(wait)
                 and all(abs(wait.until_ns - time_ns) > 10**6 for time_ns in self.unprobed_ns)]
 
+    def ended_by_timer(self, port):
+        """The certain stalls that ended as a delayed-ACK timer would end them."""
+        client_port = self.log.steps(port, "client", "open")[0].client_port
+        return [wait for wait in self.certain_stalls(port)
+                for ends in [(wait.port, port + client_port - wait.port)]
+                if timer_could_have_fired(self.capture.flow(*ends), self._arrivals(*ends[::-1]),
+                                          wait.free_ns, wait.until_ns, -5000)]
+
     def _unreported_us(self, wait):
         """An option set during a wait can split it in two holds, one too short to be a stall."""
         return MIN_US * any(wait.write.ended_ns < step.ended_ns < wait.until_ns
