@@ -194,7 +194,7 @@ static void front_put(struct sink *sink, const struct record *record)
 		if (record->type == each->first)
 			output_truncate(each->stream);
 	if (record->type == RECORD_FINDING && front->outputs->live &&
-	    !front->outputs->arguments->session.probe.command &&
+	    (!front->outputs->arguments->session.probe.command || record->finding->via) &&
 	    !words_objection(record->finding)) {
 		finding = *record->finding;
 		census_name(&finding);
