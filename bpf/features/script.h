@@ -30,6 +30,7 @@ struct script_thread {
 	__u32 pid, tid;
 	__u32 searched_jiffies;
 	__u32 has_runtime;
+	__u32 is_held; /* this write */
 	struct np_runtime runtime;
 	__u64 window_start, window_bytes; /* of `words`, which is a copy of some frames */
 	__u64 words[WINDOW_WORDS + NP_FRAME_WORDS];
@@ -138,21 +139,57 @@ static __always_inline __u64 innermost_frame(struct script_thread *thread)
 	return runtime->has_cframe ? user_word(frame + runtime->cframe_frame) : frame;
 }
 
-/* `pointers` is the address of the one to the file's name. That to the function's name follows. */
-VERIFIED_ONCE int code_mark(struct np_script_frame *out, __u64 pointers, __u32 lines,
-			    __u32 text_data)
+/*
+ * Three reads for each frame would be most of a note's cost. So for a write that was not held, code
+ * that keeps giving the same mark is read only now and then. A stale mark loses the line.
+ */
+#define KNOWN_CODES 1024
+#define TRUSTED_AFTER 16
+#define READ_EVERY 128
+
+static struct known_code {
+	__u64 address, mark, uses;
+} known_codes[KNOWN_CODES];
+
+static __always_inline struct known_code *known_code_at(__u64 address)
+{
+	return &known_codes[(address * 0x9e3779b97f4a7c15 >> 32) % KNOWN_CODES];
+}
+
+/* `file` is the place of the pointer to the file's name. That to the function's name follows it. */
+VERIFIED_ONCE int code_mark(struct np_script_frame *out, __u32 file, __u32 lines, __u32 text_data)
 {
 	struct np_code_sample sample = {};
+	struct known_code *known;
 	__u64 words[4];
 
 	if (!out)
 		return 0;
-	bpf_probe_read_user(words, sizeof(words), (void *)pointers);
+	bpf_probe_read_user(words, sizeof(words), (void *)((out->code & ~3ULL) + file));
 	bpf_probe_read_user(sample.lines, sizeof(sample.lines),
-			    (void *)((lines == 16 ? words[2] : words[3]) + NP_LINES_DATA));
+			    (void *)((lines - file == 16 ? words[2] : words[3]) + NP_LINES_DATA));
 	bpf_probe_read_user_str(sample.file, sizeof(sample.file), (void *)(words[0] + text_data));
 	out->line = np_code_mark(&sample, words[1]);
+	known = known_code_at(out->code);
+	known->uses = known->address == out->code && known->mark == out->line ? known->uses + 1 : 0;
+	known->address = out->code;
+	known->mark = out->line;
 	return 0;
+}
+
+static __always_inline void frame_mark(const struct script_thread *thread,
+				       struct np_script_frame *out)
+{
+	const struct np_runtime *runtime = &thread->runtime;
+	struct known_code *known = known_code_at(out->code);
+
+	if (known->address == out->code && known->uses >= TRUSTED_AFTER &&
+	    known->uses % READ_EVERY && !thread->is_held) {
+		known->uses++;
+		out->line = known->mark;
+	} else {
+		code_mark(out, runtime->code_file, runtime->code_lines, runtime->text_data);
+	}
 }
 
 /* Returns the caller's frame, or 0. */
@@ -179,8 +216,7 @@ static __always_inline __u64 linked_frame_read(struct script_thread *thread, str
 	out->position = words[runtime->position & mask];
 	out->line = runtime->line ? (__u32)user_word(out->position + runtime->line) : 0;
 	if (runtime->code_file)
-		code_mark(out, (out->code & ~3ULL) + runtime->code_file,
-			  runtime->code_lines - runtime->code_file, runtime->text_data);
+		frame_mark(thread, out);
 	call->frame_count = index + 1;
 	return words[runtime->previous & mask];
 }

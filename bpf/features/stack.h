@@ -194,6 +194,7 @@ static __always_inline void note_take(struct notebook *book, struct socket_state
 
 	notebook_refresh(index);
 	book->sent = false;
+	thread->is_held = state->sender.holding;
 	note->head.id = state->fixed.id;
 	note->head.seq = state->writes.end_seq;
 	note->call.pid = thread->pid;

@@ -25,7 +25,8 @@ MACHINES = {
     "6.12/kprobe": ["pingpong", "nodelay", "unix", "redis", "iperf3", "stream", "minute"],
 }
 PYTHON, STACK_TRACERS = {"python", "pysoon", "pystall"}, {"pid", "stack"}
-PINGPONG, PAIRS = {"pingpong", "nodelay"}, {("rules", "churn"), ("other", "unix")}
+PINGPONG = {"pingpong", "nodelay"}
+PAIRS = {("rules", "churn"), ("missed", "churn"), ("other", "unix")}
 
 
 def parse_arguments():

@@ -16,7 +16,7 @@ TARGETS = [("serve", "pingpong", 1.009), ("serve", "nodelay", 1.009), ("serve", 
            ("serve", "iperf3", 0.99), ("serve", "stream", 0.99), ("serve", "churn", 0.95),
            ("other", "pingpong", 1.05), ("other", "unix", 1.06),
            ("explain", "pingpong", "tcpdump"),
-           ("rules", "pingpong", 1.001), ("rules", "churn", 0.971)]
+           ("rules", "pingpong", 1.001), ("rules", "churn", 0.953), ("missed", "churn", 0.971)]
 MINUTE_TARGETS = [("a harmless stream", "pingpong", 1.009),
                   ("a program that stalls", "pingpong", 1.03),
                   ("a program that stalls", "redis", 0.97)]

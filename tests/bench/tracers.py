@@ -14,19 +14,21 @@ TRACERS = {
     "pid": "`-p --no-stack` on the workload",
     "stack": "`-p` on the workload",
     "rules": "ten rules of `fix`",
+    "missed": "ten rules for another name",
     "tcpdump": "tcpdump",
     "bpftrace": "bpftrace",
 }
 RIVALS = ("tcpdump", "bpftrace")
 # The last is that of both ends of tests/bench/load. Rules outlive their command, so a shell stays.
-RULES = """for port in $(seq 7001 7010); do $0 fix --add --port $port --comm load; done
+RULES = """for port in $(seq 7001 7010); do $0 fix --add --port $port --comm $1; done
     trap '$0 fix --undo all; exit 0' INT TERM; echo live; sleep 100000 & wait"""
 
 
 def applies(name, machine):
     """The script is written for fentry, and tcpdump is the same whatever the back end."""
-    return {"bpftrace": machine.backend == "fentry", "rules": machine.backend == "fentry",
-            "tcpdump": machine.backend != "kprobe"}.get(name, True)
+    if name in ("bpftrace", "rules", "missed"):
+        return machine.backend == "fentry"
+    return name != "tcpdump" or machine.backend != "kprobe"
 
 
 def command(name, runner):
@@ -43,7 +45,8 @@ def command(name, runner):
         "explain": (machine.command("-p", runner.process.pid, "--explain"), "^Tracing"),
         "pid": (machine.command("-p", runner.process.pid, "--no-stack"), "^Tracing"),
         "stack": (machine.command("-p", runner.process.pid), "^Tracing"),
-        "rules": (["sh", "-ec", RULES, machine.nagleprobe], "^live"),
+        "rules": (["sh", "-ec", RULES, machine.nagleprobe, "load"], "^live"),
+        "missed": (["sh", "-ec", RULES, machine.nagleprobe, "other"], "^live"),
         "tcpdump": (["tcpdump", "-i", "lo", "-s", 96, "-w", "/dev/null"], "listening on"),
         "bpftrace": (["bpftrace", "-B", "none", pathlib.Path(__file__).with_name("holds.bt")],
                      "^live"),

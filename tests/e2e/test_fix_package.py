@@ -1,10 +1,11 @@
 """Rules under systemd, with the package installed: from the trial to the purge."""
+import re
 import statistics
 
 import pytest
 
 from harness import BUILD, TREE
-from harness.bpf import bpftool
+from harness.bpf import BPFTOOL
 from harness.guest import KERNELS, Guest
 from harness.machine import Machine
 from stock import CONFIGURE, URL, page_ms
@@ -36,8 +37,8 @@ def are_cured(machine, slow_page_ms):
 
 
 def programs(machine):
-    return [item["id"] for item in bpftool(machine, "cgroup", "show", "/sys/fs/cgroup")
-            if item["name"] == "np_rules_apply"]
+    return re.findall(r"^(\d+) .* np_rules_apply", machine.run(
+        BPFTOOL, "cgroup", "show", "/sys/fs/cgroup").stdout, re.M)
 
 
 @pytest.fixture
