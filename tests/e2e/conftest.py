@@ -5,6 +5,7 @@ import pathlib
 import shutil
 import signal
 import tempfile
+import warnings
 
 import pytest
 
@@ -12,7 +13,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import Machine, selection  # noqa: E402
 from harness.evidence import Evidence  # noqa: E402
-from harness.guest import KERNELS, Guest  # noqa: E402
+from harness.guest import KERNELS, BootFailure, Guest  # noqa: E402
 from harness.resume import Resume  # noqa: E402
 from harness.selection import MACHINES, RECORDED, machine_of  # noqa: E402
 from harness.system import Host  # noqa: E402
@@ -51,7 +52,11 @@ class Systems(dict):
         if os.geteuid() != 0 and kernel != "none":
             pytest.fail("this test needs root: run `make test`, or pytest under sudo")
         folder = self.folder / f"{kernel}-{next(self.boots)}"
-        self[kernel] = Guest(folder, KERNELS[kernel]) if kernel in KERNELS else Host(folder)
+        try:
+            self[kernel] = Guest(folder, KERNELS[kernel]) if kernel in KERNELS else Host(folder)
+        except BootFailure as failure:  # an emulated processor can lose its timer as Linux starts
+            warnings.warn(f"booting {kernel} again: {failure}")
+            self[kernel] = Guest(folder.with_name(f"{folder.name}-again"), KERNELS[kernel])
         if kernel in KERNELS:
             self[kernel].watch_skips()
         return self[kernel]

@@ -70,6 +70,10 @@ def emulator(arch):
     return [*qemu("x86_64"), "-accel", "tcg", "-cpu", "qemu64"], "ttyS0"
 
 
+class BootFailure(Exception):
+    """The guest hung or died before it could run anything."""
+
+
 class GuestProcess(Process):
     def __init__(self, guest, argv, env, folder):
         super().__init__(argv, folder)
@@ -120,7 +124,11 @@ class Guest(System):
             "-object", f"memory-backend-memfd,id=memory,size={MEMORY},share=on",
             *self._share("host", "/", "always"), *self._share("shared", folder, "none"),
             *qemu_options])
-        wait_until(lambda: self.check_alive() or "agent ready" in self.console, self._describe)
+        try:
+            wait_until(lambda: self.check_alive() or "agent ready" in self.console, self._describe)
+        except (AssertionError, ConnectionError, TimeoutError) as error:
+            self.close()
+            raise BootFailure(error) from error
 
     @property
     def console(self):
