@@ -251,7 +251,8 @@ const struct stack *stack_landmark_frames(const struct stack *stack, struct land
 			else if (!strchr(TIER_MARKS, *at))
 				ADD("%c", *at);
 		frame->function = text;
-		frame->file = basename(frame->file); /* a package's folder can have its version */
+		frame->file = basename(
+			folded.frames[own]->file); /* a package's folder can have its version */
 		frame->line = frame->inlined = 0;
 	}
 	return &landmark->stack;

@@ -126,7 +126,7 @@ class Guest(System):
             *qemu_options])
         try:
             wait_until(lambda: self.check_alive() or "agent ready" in self.console, self._describe)
-        except (AssertionError, ConnectionError, TimeoutError) as error:
+        except (ConnectionError, TimeoutError) as error:
             self.close()
             raise BootFailure(error) from error
 
