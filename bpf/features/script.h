@@ -32,6 +32,7 @@ struct script_thread {
 	__u32 has_runtime;
 	__u32 is_held; /* this write */
 	struct np_runtime runtime;
+	struct np_code_sample sample;	  /* too large for the stack */
 	__u64 window_start, window_bytes; /* of `words`, which is a copy of some frames */
 	__u64 words[WINDOW_WORDS + NP_FRAME_WORDS];
 };
@@ -157,19 +158,20 @@ static __always_inline struct known_code *known_code_at(__u64 address)
 }
 
 /* `file` is the place of the pointer to the file's name. That to the function's name follows it. */
-VERIFIED_ONCE int code_mark(struct np_script_frame *out, __u32 file, __u32 lines, __u32 text_data)
+VERIFIED_ONCE int code_mark(struct np_script_frame *out, struct np_code_sample *sample, __u32 file,
+			    __u32 lines, __u32 text_data)
 {
-	struct np_code_sample sample = {};
 	struct known_code *known;
 	__u64 words[4];
 
-	if (!out)
+	if (!out || !sample)
 		return 0;
+	*sample = (struct np_code_sample){};
 	bpf_probe_read_user(words, sizeof(words), (void *)((out->code & ~3ULL) + file));
-	bpf_probe_read_user(sample.lines, sizeof(sample.lines),
+	bpf_probe_read_user(sample->lines, sizeof(sample->lines),
 			    (void *)((lines - file == 16 ? words[2] : words[3]) + NP_LINES_DATA));
-	bpf_probe_read_user_str(sample.file, sizeof(sample.file), (void *)(words[0] + text_data));
-	out->line = np_code_mark(&sample, words[1]);
+	bpf_probe_read_user_str(sample->file, sizeof(sample->file), (void *)(words[0] + text_data));
+	out->line = np_code_mark(sample, words[1]);
 	known = known_code_at(out->code);
 	known->uses = known->address == out->code && known->mark == out->line ? known->uses + 1 : 0;
 	known->address = out->code;
@@ -177,8 +179,7 @@ VERIFIED_ONCE int code_mark(struct np_script_frame *out, __u32 file, __u32 lines
 	return 0;
 }
 
-static __always_inline void frame_mark(const struct script_thread *thread,
-				       struct np_script_frame *out)
+static __always_inline void frame_mark(struct script_thread *thread, struct np_script_frame *out)
 {
 	const struct np_runtime *runtime = &thread->runtime;
 	struct known_code *known = known_code_at(out->code);
@@ -188,7 +189,8 @@ static __always_inline void frame_mark(const struct script_thread *thread,
 		known->uses++;
 		out->line = known->mark;
 	} else {
-		code_mark(out, runtime->code_file, runtime->code_lines, runtime->text_data);
+		code_mark(out, &thread->sample, runtime->code_file, runtime->code_lines,
+			  runtime->text_data);
 	}
 }
 
