@@ -3,38 +3,59 @@
 #include "hooks/functions.h"
 #include "programs.h"
 
-#define ALREADY_THERE (-17)
+#define PUSH_BITS 11
 
 /*
  * A return probe can't see the arguments. They are kept under the stack pointer, the one thing that
- * tells a call from another that a softirq has nested inside it.
+ * tells a call from another that a softirq has nested inside it. A hash map would be half of this
+ * back end's cost, so it takes only the calls that find their slot in use.
  */
-MAP(pushes, LRU_HASH, __u64, struct tcp_push_call, 8192);
+static struct push_slot {
+	__u64 key, users;
+	struct tcp_push_call call;
+} __attribute__((aligned(64))) push_slots[1 << PUSH_BITS];
+
+MAP(pushes, LRU_HASH, __u64, struct tcp_push_call, 4096);
 
 SEC("kprobe/tcp_push") int np_write_in(__u64 *regs)
 {
 	struct tcp_push_call call = { (void *)regs[REG_ARG0], regs[REG_ARG1], regs[REG_ARG2],
 				      regs[REG_ARG3] };
 	__u64 key = regs[REG_SP];
+	struct push_slot *slot = &push_slots[address_hash(key, PUSH_BITS)];
 
-	/* Before 6.4 the error can come back without its sign extended. */
-	if (HOOKS_ENABLED &&
-	    (int)bpf_map_update_elem(&pushes, &key, &call, BPF_NOEXIST) == ALREADY_THERE) {
+	if (!HOOKS_ENABLED)
+		return 0;
+	if (slot->key == key) {
 		COUNT(abandoned); /* the last call's return was not seen */
-		bpf_map_update_elem(&pushes, &key, &call, BPF_ANY);
+	} else {
+		__sync_fetch_and_add(&slot->users, 1);
+		if (*(volatile __u64 *)&slot->users != 1) {
+			__sync_fetch_and_add(&slot->users, -1);
+			bpf_map_update_elem(&pushes, &key, &call, BPF_ANY);
+			return 0;
+		}
 	}
+	slot->call = call;
+	slot->key = key;
 	return 0;
 }
 
 SEC("kretprobe/tcp_push") int np_write(__u64 *regs)
 {
 	__u64 key = regs[REG_SP] - RETURN_ADDRESS_BYTES;
-	struct tcp_push_call *saved = bpf_map_lookup_elem(&pushes, &key), call;
+	struct push_slot *slot = &push_slots[address_hash(key, PUSH_BITS)];
+	struct tcp_push_call *saved, call = slot->call;
 
-	if (!saved)
+	if (slot->key == key) {
+		slot->key = 0;
+		__sync_fetch_and_add(&slot->users, -1);
+	} else if ((saved = bpf_map_lookup_elem(&pushes, &key))) {
+		call = *saved;
+		bpf_map_delete_elem(&pushes, &key);
+	} else {
 		return 0;
-	call = *saved;
-	bpf_map_delete_elem(&pushes, &key);
+	}
 	return tcp_push_returned(&call);
 }
 

@@ -18,8 +18,13 @@ char program_license[] SEC("license") = "GPL";
 
 TRACEPOINT(tcp_probe) int BPF_PROG(np_arrival, struct sock *sk, struct sk_buff *skb)
 {
-	on_arrival(sk, skb);
-	return 0;
+	return on_arrival(sk, skb);
+}
+
+/* In its place. The verifier's time goes by a program's length, with the features that are off. */
+TRACEPOINT(tcp_probe) int BPF_PROG(np_sentinel, struct sock *sk, struct sk_buff *skb)
+{
+	return on_watched_arrival(sk, skb);
 }
 
 TRACEPOINT(tcp_rcv_space_adjust) int BPF_PROG(np_read, struct sock *sk)
@@ -70,6 +75,7 @@ SEC("raw_tp/tcp_destroy_sock") int BPF_PROG(np_destroy, __u64 address)
 {
 	struct socket_state *state = socket_find(address);
 
+	reader_slot_of(address)->stored = 0;
 	if (!shared.calibration.delack_function)
 		calibrate((void *)address);
 	for (__u32 kind = 0; config.has.waits && open_waits && kind < NP_WAIT_KINDS; kind++)

@@ -7,7 +7,7 @@ SEC("raw_tp/sock_send_length") int BPF_PROG(np_write, struct sock *sk, int ret)
 	struct tcp_sock *tp = tcp_of(sk);
 	__u16 protocol;
 
-	if (!HOOKS_ENABLED || ret <= 0)
+	if (!HOOKS_ENABLED || ret <= 0 || write_was_calm(tp, ret, false))
 		return 0;
 	protocol = SK(tp, sk_protocol);
 	if (protocol == IPPROTO_MPTCP)

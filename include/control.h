@@ -164,6 +164,7 @@ static inline __u64 np_code_mark(const struct np_code_sample *sample, __u64 name
 {
 	__u64 mark = name;
 
+#pragma GCC unroll 1 /* or it takes much of the probes' stack */
 	for (int i = 0; i < 16; i++)
 		mark = (mark ^ mark >> 29) * 0x5bd1e995 + ((const __u64 *)sample)[i];
 	return mark;

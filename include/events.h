@@ -163,7 +163,8 @@ struct np_hold_event {
 	__u16 earlier_stalls; /* since the peer last sent data */
 	/* Of a task that never slept during the hold: its time on a processor. */
 	__u32 writer_ran_us, reader_ran_us;
-	__u64 overhears; /* the writer reads from the peer's address on a one-way connection */
+	__u32 overhears; /* the writer reads from the peer's address on a one-way connection */
+	__u32 is_plain; /* the agent's sentinels can tell its start and its process by themselves */
 };
 
 /*

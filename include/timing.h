@@ -60,6 +60,8 @@
 #define STALL_SAMPLE_GAP_US   (4 * MS)     /* ...and of holds that have become stalls */
 #define STARTING_US           (4 * SECOND) /* for a new interpreter to load */
 #define STREAM_TRUST_US       (3600 * SECOND) /* until the agent looks at a harmless stream again */
+#define FIRST_LOOK_US         (2 * SECOND) /* the agent's spell for a sender that is new to it */
+#define OPTION_LOOK_US        (10 * SECOND) /* for a receiver to show that it sets TCP_QUICKACK */
 #define HALF_TRIAL_US         (5 * SECOND) /* a hundred stalls of 40 ms */
 /* clang-format on */
 

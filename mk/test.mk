@@ -21,7 +21,7 @@ release-check: SUITE := -- --release
 test test-all test-all-resume release-check:
 	$(Q)scripts/install-deps build test $(if $(filter test,$@),,test-all) $(filter release-check,$@)
 	$(Q)$(MAKE) --no-print-directory $(JOBS) test-programs
-	$(Q)$(if $(filter test-all,$@),rm -f $(NOTES))
+	$(Q)$(if $(filter test-all,$@),rm -f $(NOTES) && $(MAKE) --no-print-directory bench-check)
 	$(Q)$(RUN_TESTS) $(SUITE) $(PYTEST_ARGS)
 
 test-unit:

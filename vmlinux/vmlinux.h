@@ -385,7 +385,7 @@ struct task_struct {
 	void *stack;
 	struct mm_struct *mm;
 	struct task_struct *group_leader;
-	int pid;
+	int pid, tgid;
 	struct pid *thread_pid;
 	struct hlist_node pid_links[1];
 	char comm[16];

@@ -82,7 +82,7 @@ VERIFIED_ONCE int call_hear(__u32 send, __u32 recv)
 /* At every read on the host. */
 static __always_inline void call_listen(struct tcp_sock *tp, __u32 first)
 {
-	if (config.has.calls && calls[first % CALL_SLOTS] == first && SK(tp, sk_lock.owned))
+	if (calls[first % CALL_SLOTS] == first && SK(tp, sk_lock.owned))
 		call_hear(connection_id(tp, true).send, first);
 }
 

@@ -46,8 +46,9 @@ static __always_inline bool counts_write(struct tcp_sock *tp, struct socket_stat
 
 static __always_inline bool sndbuf_may_limit(struct tcp_sock *tp)
 {
-	return config.has.counts && sndbuf_is_full(tp) &&
-	       (READ_BITS((struct sock *)tp, sk_userlocks) & SOCK_SNDBUF_LOCK);
+	return config.has.counts &&
+	       (READ_BITS((struct sock *)tp, sk_userlocks) & SOCK_SNDBUF_LOCK) &&
+	       sndbuf_is_full(tp);
 }
 
 /* From here on, each ACK is asked whether the writer was waiting for the room that it frees. */

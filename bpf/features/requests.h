@@ -28,7 +28,7 @@ static __always_inline struct serving *serving_of(__u32 thread)
 	return bpf_map_lookup_elem(&servings, &(__u32){ thread % NP_THREADS });
 }
 
-PROCEDURE request_note_read(struct tcp_sock *tp, struct socket_state *state)
+static __always_inline int request_note_read(struct tcp_sock *tp, struct socket_state *state)
 {
 	__u32 thread = bpf_get_current_pid_tgid(), write_seq = READ(tp, write_seq);
 	struct serving *serving = serving_of(thread);
@@ -56,7 +56,7 @@ PROCEDURE request_note_read(struct tcp_sock *tp, struct socket_state *state)
 }
 
 /* A request has waited for the stalls before each write of its answer, and for no later one. */
-PROCEDURE request_note_write(struct tcp_sock *tp, struct socket_state *state)
+static __always_inline int request_note_write(struct tcp_sock *tp, struct socket_state *state)
 {
 	__u32 thread = bpf_get_current_pid_tgid();
 	struct serving *serving = serving_of(thread);

@@ -55,7 +55,24 @@ static __always_inline void sentinel_write(struct socket_state *state)
 struct proof {
 	__u64 now, start_ns; /* the earliest that it can have been */
 	__u8 held_by, released_by, flags;
+	__u8 is_plain;
 };
+
+/* Keeps the socket in the table until the reply, by which the stall's impact is judged. */
+PROCEDURE sequel_await(struct tcp_sock *tp)
+{
+	struct socket_state *state = socket_use(tp, 0, true);
+
+	if (state)
+		state->stall = (struct socket_stall){
+			.seq = READ(tp, snd_nxt),
+			.end_seq = READ(tp, write_seq),
+			.retransmits = READ(tp, total_retrans),
+			.jiffies = jiffies_stamp(),
+			.awaits = NP_SEQUEL_WRITE | NP_SEQUEL_DATA | NP_SEQUEL_CLOSE,
+		};
+	return 0;
+}
 
 PROCEDURE proof_report(struct tcp_sock *tp, const struct proof *proof)
 {
@@ -73,6 +90,7 @@ PROCEDURE proof_report(struct tcp_sock *tp, const struct proof *proof)
 	event->tuple.accepted = accepted;
 	event->min_rtt_us = min_rtt_us(tp);
 	event->released_by = proof->released_by;
+	event->is_plain = proof->is_plain;
 	event->hold.start_ns = proof->start_ns;
 	event->hold.blocker_sent_ns = sent_ns(tp, nxt, 1);
 	event->hold.seq = nxt;
@@ -90,17 +108,16 @@ PROCEDURE proof_report(struct tcp_sock *tp, const struct proof *proof)
 	return 0;
 }
 
-/* Whether the detailed hooks have this hold, or it was just reported. */
-static __always_inline bool hold_is_followed(struct tcp_sock *tp)
+/* The entry, if the detailed hooks have this hold. */
+static __always_inline struct socket_state *hold_followed(struct tcp_sock *tp)
 {
 	struct socket_state *state = stream_settle(socket_find(address_of(tp)));
-	__u32 nxt = READ(tp, snd_nxt);
 
 	if (state && is_between_spells())
 		state->sender.holding = false;
-	if (state && state->sender.holding && state->sender.hold.seq != nxt)
+	if (state && state->sender.holding && state->sender.hold.seq != READ(tp, snd_nxt))
 		hold_abandon(state);
-	return (state && state->sender.holding) || is_awaited(nxt);
+	return state && state->sender.holding ? state : NULL;
 }
 
 /*
@@ -115,14 +132,32 @@ static __always_inline bool is_proved(struct tcp_sock *tp, const struct send_vie
 	return !view->autocorked && (__s64)(now - since) >= (__s64)config.min_ns;
 }
 
+/*
+ * A Nagle hold began after the segment before it had left, and by that same clock's last reading.
+ * If those are close, returns the process that waits on the socket, as the kernel numbers it.
+ */
+static __noinline __u32 plain_holder(struct tcp_sock *tp)
+{
+	struct task_struct *sleeper = sleeper_of(address_of(tp));
+
+	if (READ(tp, tcp_clock_cache) - sent_ns(tp, 0, 1) >= NS(BURST_US) || loss_showing(tp))
+		return 0;
+	return BPF_CORE_READ(sleeper, tgid);
+}
+
 /* Unsent bytes are about to be let go; by this segment, if it is an ACK that does it. */
 PROCEDURE sentinel_release(struct tcp_sock *tp, __u32 released_by, const struct segment *segment)
 {
 	struct proof proof = { .released_by = released_by, .now = bpf_ktime_get_ns() };
+	struct socket_state *state = hold_followed(tp);
+	__u32 holder = released_by == NP_RELEASED_ACK ? plain_holder(tp) : 0;
 	struct send_view view;
 	bool proved;
 
-	if (hold_is_followed(tp))
+	if (state)
+		state->sender.is_plain = holder == state->writes.task >> 32 &&
+					 state->sender.hold.held_by == NP_HELD_NAGLE;
+	if (state || is_awaited(READ(tp, snd_nxt)))
 		return 0;
 	view_read(tp, &view);
 	view.more = READ(tp, pushed_seq) != view.write_seq ||
@@ -144,23 +179,33 @@ PROCEDURE sentinel_release(struct tcp_sock *tp, __u32 released_by, const struct 
 	proof.start_ns = earliest_start_ns(tp, proof.now);
 	if (proof.now - proof.start_ns < config.min_ns || !is_watched(tp, proof.now))
 		return 0;
+	proof.is_plain = proved && holder && proof.held_by == NP_HELD_NAGLE;
 	if (proved)
 		proof_report(tp, &proof);
-	/* Also then, as only a hint wakes an agent that dozes. */
-	return hint_report();
+	/* A hint also for a stall that needs a spell, as only that wakes an agent that dozes. */
+	return proof.is_plain ? sequel_await(tp) : hint_report();
 }
 
 /*
  * A hold that the program ended itself is gone by the time of its ACK. Its trace is that data left
  * well after the socket last was idle or heard from its peer, as also happens without any hold.
+ *
+ * With TCP_NODELAY, clearing a cork leaves a flag. Without that flag only MSG_MORE can have held
+ * data, and it must be the first in flight that left late.
  */
 static __always_inline bool data_left_late(struct tcp_sock *tp)
 {
 	__u32 queued = READ(tp, chrono_start), heard = READ(tp, rcv_tstamp);
-	__s32 waited = READ(tp, lsndtime) - (seq_after(queued, heard) ? queued : heard);
+	__u32 since = seq_after(queued, heard) ? queued : heard;
+	__s64 least_ns = config.min_ns + config.tick_us * 500ULL;
+	__s32 waited = READ(tp, lsndtime) - since;
 
-	return waited > 0 && jiffies_ns(waited) >= config.min_ns + config.tick_us * 500ULL &&
-	       READ(tp, packets_out) && !loss_showing(tp);
+	if (waited <= 0 || (__s64)jiffies_ns(waited) < least_ns || !READ(tp, packets_out) ||
+	    loss_showing(tp) || READ_BITS(tp, chrono_type) == CHRONO_RWND_LIMITED)
+		return false;
+	return READ_BITS(tp, nonagle) != NAGLE_OFF ||
+	       (__s64)(NS(READ(tp, first_tx_mstamp)) + jiffies_ns((__u32)bpf_jiffies64() - since) -
+		       bpf_ktime_get_ns()) >= least_ns;
 }
 
 PROCEDURE sentinel_arrival(void *sk, struct sk_buff *skb)

@@ -15,7 +15,8 @@ struct tcp_push_call {
 /* Every way to write ends in tcp_push(), sendfile too. */
 static __always_inline int tcp_push_returned(const struct tcp_push_call *call)
 {
-	if (write_matters(call->sk))
+	if (!write_was_calm(call->sk, 0, (int)call->nonagle == NAGLE_PUSH) &&
+	    write_matters(call->sk))
 		on_write(call->sk, (struct write){ .mss = call->mss_now,
 						   .more = !!(call->flags & MSG_MORE),
 						   .goes_on = (int)call->nonagle == NAGLE_PUSH });

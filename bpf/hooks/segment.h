@@ -6,6 +6,7 @@
 #include "features/explain.h"
 #include "features/sentinel.h"
 #include "features/waits.h"
+#include "state/calm.h"
 
 static __always_inline bool has_short_tail(struct tcp_sock *tp)
 {
@@ -26,7 +27,8 @@ PROCEDURE arrival_examine(struct tcp_sock *tp, struct sk_buff *skb, bool resumes
 	struct segment segment;
 	bool unsent;
 
-	if (state && (is_healthy_again(tp, state) || is_between_spells())) {
+	if (state &&
+	    (is_healthy_again(tp, state) || (is_between_spells() && !sequel_is_due(state)))) {
 		socket_remove(address_of(tp), state);
 		state = NULL;
 	}
@@ -75,41 +77,38 @@ static __always_inline int arrival_sort(void *sk, struct sk_buff *skb)
 	if (!tp)
 		return 0;
 	resumes |= is_awaited(READ(tp, rcv_nxt));
+	if (!resumes && slot_is_calm(slot) && !has_unsent(tp) && !sent_unprompted(tp) &&
+	    !table_is_crowded())
+		return 0;
 	return resumes || slot->sockets || config.has.explain ? arrival_examine(tp, skb, resumes)
 							      : 0;
 }
 
-PROCEDURE arrival_watch(void *sk, struct sk_buff *skb)
+/* Before an established socket processes a segment. */
+static __always_inline int on_arrival(void *sk, struct sk_buff *skb)
 {
-	struct slot *slot = slot_of(address_of(sk));
-
-	slot->calm_jiffies = slot_has_expiry(slot) ? 0 : bpf_jiffies64();
-	sentinel_arrival(sk, skb);
-	return 0;
+	if (!HOOKS_ENABLED)
+		return 0;
+	if (config.has.waits && has_unsent(FUNCTION_PROBES ? sk : tcp_of(sk)))
+		window_watch(sk, skb);
+	return arrival_sort(sk, skb);
 }
 
 /*
- * Before an established socket processes a segment. A hint follows a silence, and so do the bytes
- * of a stall. So of a healthy socket's segments, the agent needs only the first in each tick.
+ * The same with sentinels. A hint follows a silence, and so do the bytes of a stall. So of a
+ * healthy socket's segments, they need only the first in each tick.
  */
-static __always_inline void on_arrival(void *sk, struct sk_buff *skb)
+static __always_inline int on_watched_arrival(void *sk, struct sk_buff *skb)
 {
-	struct slot *slot;
-	__u32 jiffies;
+	struct slot *slot = slot_of(address_of(sk));
+	__u32 jiffies = bpf_jiffies64();
 
-	if (!HOOKS_ENABLED)
-		return;
-	if (config.has.waits && has_unsent(FUNCTION_PROBES ? sk : tcp_of(sk)))
-		window_watch(sk, skb);
-	if (config.has.sentinels && !has_unsent(FUNCTION_PROBES ? sk : tcp_of(sk))) {
-		jiffies = bpf_jiffies64();
-		slot = slot_of(address_of(sk));
-		if (!(__u32)((slot->calm_jiffies ^ jiffies) | slot->sockets))
-			return;
-	}
-	if (config.has.sentinels)
-		arrival_watch(sk, skb);
-	arrival_sort(sk, skb);
+	if (!HOOKS_ENABLED || (!has_unsent(FUNCTION_PROBES ? sk : tcp_of(sk)) &&
+			       !((slot->seen_jiffies ^ jiffies) | slot->sockets)))
+		return 0;
+	slot->seen_jiffies = slot_has_expiry(slot) ? 0 : jiffies;
+	sentinel_arrival(sk, skb);
+	return arrival_sort(sk, skb);
 }
 
 /* A segment is leaving: the ACK state shows it already, the sequence numbers not yet. */
@@ -187,16 +186,27 @@ PROCEDURE read_examine(void *sk, __u8 by)
 static __always_inline void on_read(void *sk)
 {
 	struct tcp_sock *tp = HOOKS_ENABLED ? tcp_of(sk) : NULL;
-	__u32 first_seq;
+	struct slot *slot = slot_of(address_of(sk));
+	struct socket_state *state;
+	__u64 task;
 	__u8 by;
 
 	if (!tp)
 		return;
-	first_seq = READ(tp, rcv_nxt) - (__u32)READ(tp, bytes_received);
-	reader_note(tp, first_seq);
-	call_listen(tp, first_seq);
+	task = bpf_get_current_task();
+	/* If the scope selected it, that earlier read would have made an entry. */
+	if (reader_note(tp, task) && !slot->sockets && !slot_has_expiry(slot))
+		return;
+	state = calm_find(sk, task);
+	if (config.has.calls)
+		call_listen(tp, state ? state->fixed.id.recv : first_received(tp));
+	if (state && !slot_has_expiry(slot) && SK(tp, sk_lock.owned)) {
+		request_note_read(tp, state);
+		exchange_step(tp, state, false, 0);
+		return;
+	}
 	by = current_selected();
-	if (by || slot_has_expiry(slot_of(address_of(sk))) || FOLLOWS_ALL)
+	if (by || slot_has_expiry(slot) || FOLLOWS_ALL)
 		read_examine(sk, by);
 }
 

@@ -5,6 +5,7 @@
 #include "features/counts.h"
 #include "features/explain.h"
 #include "features/sentinel.h"
+#include "state/calm.h"
 
 #define PIPEFUL_BYTES 32768 /* or more: 16 pages, of which the first can be partial */
 
@@ -19,6 +20,7 @@ static __always_inline void write_left_at_once(struct tcp_sock *tp, struct socke
 {
 	if (state->sender.holding)
 		return;
+	calm_begin(tp, state, by);
 	stack_note_unheld(tp, state, by);
 	if (state->writes.unheld < UNHELD_WRITES)
 		state->writes.unheld++;
@@ -84,6 +86,7 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 		state = explain_use(tp, state) ?: state;
 	if (!state)
 		return 0;
+	calm_end(tp);
 	sentinel_write(state);
 	if (state->writes.unseen) {
 		state->writes.unseen = false;
@@ -118,6 +121,41 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 		call_answer(state);
 	requests_write(tp, state, by);
 	return 0;
+}
+
+/* The short way: what write_examine() does for a write that left at once. Returns false if it is
+ * none. */
+static __noinline bool write_count(void *sk, __u32 bytes, bool goes_on)
+{
+	struct socket_state *state = calm_find(sk, bpf_get_current_task());
+	struct tcp_sock *tp = state ? tcp_of(sk) : NULL;
+	struct write write = { .goes_on = goes_on };
+	__u32 write_seq;
+
+	if (!tp || has_unsent(tp) || sndbuf_may_limit(tp) ||
+	    (FUNCTION_PROBES && !SK(tp, sk_lock.owned)) ||
+	    state->writes.traffic.writes == NP_TRAFFIC_WRITES - 1)
+		return false;
+	write_seq = READ(tp, write_seq);
+	write.by = state->writes.calm_by;
+	write.bytes = FUNCTION_PROBES ? write_seq - state->writes.end_seq : bytes;
+	if (!write.bytes)
+		return false;
+	state->writes.end_seq = write_seq;
+	call_note(tp, state, &write);
+	if (counts_write(tp, state, &write))
+		call_answer(state);
+	exchange_step(tp, state, true, write.bytes);
+	stack_note_unheld(tp, state, write.by);
+	call_announce(state);
+	request_note_write(tp, state);
+	return true;
+}
+
+static __always_inline bool write_was_calm(void *sk, __u32 bytes, bool goes_on)
+{
+	return HOOKS_ENABLED && slot_is_calm(slot_of(address_of(sk))) && HAS_SHORT_WAY &&
+	       write_count(sk, bytes, goes_on);
 }
 
 /* Returns true if a write by no selected process needs nothing more. */

@@ -5,14 +5,17 @@
 
 #include "state/scope.h"
 
-#define READER_SLOTS 4096
+#define READER_BITS 12
 #define OVERHEARD_BITS 10
 
 /* By the first sequence number that it received: the task that read a socket last. */
 MAP(readers, LRU_HASH, __u32, __u64, SIZED_BY_USER);
 
-/* What was last stored there, which spares most reads the map. */
-static __u64 readers_stored[READER_SLOTS];
+/* By the socket's address: what was last stored there, and when. It spares most reads the map. */
+static struct reader_slot {
+	__u64 stored; /* the task and the address; 0 once the socket is gone */
+	__u64 jiffies;
+} reader_slots[1 << READER_BITS];
 
 /* By process and address: when it last read from there on a connection that it hardly writes to.
  */
@@ -26,26 +29,35 @@ static __always_inline __u32 *overheard_from(__u32 process, const struct np_tupl
 				       OVERHEARD_BITS)];
 }
 
-PROCEDURE overheard_note(struct tcp_sock *tp)
+static __always_inline struct reader_slot *reader_slot_of(__u64 address)
 {
+	return &reader_slots[address_hash(address, READER_BITS)];
+}
+
+PROCEDURE reader_examine(struct tcp_sock *tp, __u64 task)
+{
+	struct reader_slot *slot = reader_slot_of(address_of(tp));
 	struct np_tuple tuple __attribute__((aligned(8))) = {};
 
+	if (slot->stored != (task ^ address_of(tp)))
+		bpf_map_update_elem(&readers, &(__u32){ first_received(tp) }, &(__u64){ task },
+				    BPF_ANY);
+	slot->stored = task ^ address_of(tp);
+	slot->jiffies = bpf_jiffies64();
+	if (READ(tp, data_segs_in) / 4 <= READ(tp, data_segs_out))
+		return 0;
 	tuple_read(tp, &tuple);
 	*overheard_from(bpf_get_current_pid_tgid() >> 32, &tuple) = jiffies_stamp();
 	return 0;
 }
 
-/* At every read on the host. */
-static __always_inline void reader_note(struct tcp_sock *tp, __u32 first_seq)
+/* At every read on the host. Returns whether this task has read the socket in this tick before. */
+static __always_inline bool reader_note(struct tcp_sock *tp, __u64 task)
 {
-	__u64 *stored = &readers_stored[first_seq % READER_SLOTS], task = bpf_get_current_task();
+	struct reader_slot *slot = reader_slot_of(address_of(tp));
 
-	if (*stored != (task ^ first_seq)) {
-		*stored = task ^ first_seq;
-		bpf_map_update_elem(&readers, &(__u32){ first_seq }, &(__u64){ task }, BPF_ANY);
-	}
-	if (READ(tp, data_segs_in) / 4 > READ(tp, data_segs_out))
-		overheard_note(tp);
+	return (slot->stored == (task ^ address_of(tp)) && slot->jiffies == bpf_jiffies64()) ||
+	       reader_examine(tp, task);
 }
 
 static __always_inline __u64 reader_of(const struct socket_state *state)

@@ -251,8 +251,8 @@ PROCEDURE receiver_resumed(struct tcp_sock *tp)
 		return 0;
 	}
 	resume_report(tp, &expiry, 0, now);
-	/* Not for the receiver of a local stall, which no metric names. */
-	if (config.has.sentinels && !from_stall)
+	/* A local stall's impact goes by the read itself, where a hook is there for that. */
+	if (from_stall ? is_between_spells() : config.has.sentinels)
 		sleeper_report(tp, &expiry, now);
 	expiry_await_reader(&expiry);
 	expiry_store(address, &expiry);
@@ -270,7 +270,7 @@ static __always_inline void receiver_read(struct tcp_sock *tp, __u64 address)
 		return;
 	expiry->wants_reader = false;
 	/* The address may have passed to another socket since. */
-	if (READ(tp, rcv_nxt) - (__u32)READ(tp, bytes_received) != expiry->id.recv)
+	if (first_received(tp) != expiry->id.recv)
 		return;
 	process_read(&reader); /* first, as it may have to name a cgroup */
 	event = event_open(sizeof(*event), NP_EVENT_READER, expiry->id, expiry->reader_seq,

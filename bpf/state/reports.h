@@ -32,6 +32,7 @@ static __always_inline void hold_describe(struct np_hold_event *event,
 	event->earlier_stalls = state->stall.earlier;
 	event->min_rtt_us = rtt == ~0U ? 0 : rtt;
 	event->released_by = released_by;
+	event->is_plain = state->sender.is_plain;
 	event->writer_ran_us = task_ran_us(&state->sender.writer);
 	event->reader_ran_us = task_ran_us(&state->sender.reader);
 	event->overhears =
@@ -93,6 +94,7 @@ static __always_inline void stall_note(struct socket_state *state, __u64 address
 		stall->earlier++;
 	stall->segments_in = segments_in;
 	stall->retransmits = state->sender.retransmits;
+	stall->jiffies = jiffies_stamp();
 	stall->seq = state->sender.hold.seq;
 	stall->end_seq = state->sender.hold.end_seq;
 	state->sender.hold.flags |=
@@ -167,12 +169,24 @@ static __always_inline void hold_end(__u64 address, struct socket_state *state, 
 	state->sender.holding = false;
 }
 
+VERIFIED_ONCE int abandoned_count(__u64 address)
+{
+	__u64 sent_ns = BPF_CORE_READ((struct tcp_sock *)address, tcp_wstamp_ns);
+	struct socket_state *state = table_get(address);
+
+	/* They left with its last segment at the latest, unless it is another socket by now. */
+	if (state && hold_in_scope(state) &&
+	    hold_is_stall(state,
+			  sent_ns > state->sender.hold.start_ns ? sent_ns : bpf_ktime_get_ns()))
+		COUNT(abandoned);
+	return 0;
+}
+
 /* The bytes have left unseen, so the hold's length is not known and must not be guessed. */
 static __always_inline void hold_abandon(struct socket_state *state)
 {
 	state->sender.holding = false;
-	if (hold_is_stall(state, bpf_ktime_get_ns()) && hold_in_scope(state))
-		COUNT(abandoned);
+	abandoned_count(state->fixed.address);
 }
 
 static __always_inline bool loss_showing(struct tcp_sock *tp)
@@ -200,12 +214,21 @@ PROCEDURE sequel_report(struct tcp_sock *tp, struct socket_state *state, __u32 k
 	return 0;
 }
 
+static __always_inline bool sequel_is_due(const struct socket_state *state)
+{
+	return state->stall.awaits && is_recent(state->stall.jiffies);
+}
+
 static __always_inline void sequel_check(struct tcp_sock *tp, struct socket_state *state,
 					 const struct segment *segment)
 {
 	__u32 kinds = NP_SEQUEL_ACK | !!segment->bytes * NP_SEQUEL_DATA |
 		      !!(segment->flags & (TH_FIN | TH_RST)) * NP_SEQUEL_CLOSE;
 
+	/* After a sentinel's stall, no hook may have seen the write. */
+	if (config.has.sentinels && !state->stall.has_stalled &&
+	    READ(tp, write_seq) != state->stall.end_seq)
+		kinds |= state->stall.awaits & NP_SEQUEL_WRITE;
 	if ((kinds & state->stall.awaits) && !seq_after(state->stall.end_seq, segment->ack))
 		sequel_report(tp, state, kinds);
 }

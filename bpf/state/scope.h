@@ -40,11 +40,16 @@ static __always_inline __u16 remote_port(struct tcp_sock *tp)
 	return bpf_ntohs(SK(tp, __sk_common.skc_dport));
 }
 
+static __always_inline __u32 first_received(struct tcp_sock *tp)
+{
+	return READ(tp, rcv_nxt) - READ(tp, bytes_received);
+}
+
 /* Only the connecting end counts its SYN as acknowledged. */
 static __always_inline struct np_conn_id connection_id(struct tcp_sock *tp, bool accepted)
 {
 	return (struct np_conn_id){ .send = READ(tp, snd_una) - READ(tp, bytes_acked) + !accepted,
-				    .recv = READ(tp, rcv_nxt) - READ(tp, bytes_received) };
+				    .recv = first_received(tp) };
 }
 
 /*
@@ -200,7 +205,7 @@ static __noinline struct socket_state *socket_add(struct tcp_sock *tp, __u64 add
 		need = NEED_HOLD;
 	if (need == NEED_BYSTANDERS_HOLD && bystander_count >= config.max_sockets / 8)
 		return NULL;
-	if (need == NEED_HEALTHY && shared.sockets > config.max_sockets / 4 * 3) {
+	if (need == NEED_HEALTHY && table_is_crowded()) {
 		COUNT(unfollowed);
 		if (config.kinds & by & NP_BY_PID)
 			unclaimed_report(id, by);

@@ -91,6 +91,7 @@ static __noinline bool hold_begin(struct tcp_sock *tp, struct socket_state *stat
 	state->sender.una = view->una;
 	state->sender.retransmits = READ(tp, total_retrans);
 	state->sender.arrival_ns = 0;
+	state->sender.is_plain = false;
 	state->sender.deferred_release = NP_RELEASED_NONE;
 	if (!state->scope.peer_claimed)
 		peer_refresh(state);

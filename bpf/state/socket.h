@@ -46,6 +46,7 @@ struct socket_scope {
 struct socket_writes {
 	__u64 task; /* the last writer, whose name was read at `jiffies` */
 	__u64 task_address;
+	__u64 calm_task; /* that may take the short way of state/calm.h */
 	__u32 jiffies;
 	__u32 end_seq;	      /* write_seq after the last write */
 	__u32 call_bytes;     /* of the last call so far; 0 if it was not seen */
@@ -56,6 +57,7 @@ struct socket_writes {
 	__u32 since_stall, longest_run, noted_stall;
 	__u32 spell;  /* in which these were written */
 	__u8 goes_on; /* the last call will push again */
+	__u8 calm_by; /* how the scope selects `calm_task` */
 	__u8 named;   /* --comm or --cgroup selects that writer */
 	__u8 unheld;  /* writes in a row that left at once */
 	__u8 unseen;  /* some may have been made before the write hook was attached */
@@ -91,6 +93,7 @@ struct socket_arrivals {
 struct socket_sender {
 	__u8 holding;
 	__u8 deferred_release; /* in DEFERRED: what ended the hold, at deferred_ns */
+	__u8 is_plain;	       /* the agent's sentinels alone would see this hold as well */
 	__u8 streaming;	       /* the hold's latest writes are in its struct stream */
 	__u32 una;
 	__u32 retransmits;
@@ -108,6 +111,7 @@ struct socket_stall {
 	__u32 end_seq;
 	__u32 retransmits;
 	__u32 segments_in;
+	__u32 jiffies;
 	__u16 earlier; /* stalls since the peer last sent data */
 	__u8 has_stalled;
 	__u8 awaits; /* NP_SEQUEL_ flags */

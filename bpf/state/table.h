@@ -19,7 +19,11 @@ struct slot {
 	__u32 sockets;
 	__u32 timer_jiffies; /* when a delayed-ACK timer last fired */
 	__u32 index;	     /* of the socket that was added last */
-	__u32 calm_jiffies;  /* when the agent last saw a segment come, with no expiry to follow */
+	union {
+		__u32 seen_jiffies; /* when the agent last saw a segment come, with no expiry to
+				       follow */
+		__u32 is_calm;	    /* in a trace: see state/calm.h */
+	};
 };
 
 static struct slot slots[1 << SLOT_BITS];
@@ -42,9 +46,17 @@ static __always_inline struct slot *slot_of(__u64 address)
 	return &slots[address_hash(address, SLOT_BITS)];
 }
 
+static __always_inline bool slot_is_calm(const struct slot *slot)
+{
+	return slot->is_calm && !config.has.sentinels;
+}
+
+/* For a hold, that is. */
 static __always_inline bool may_be_watched(const void *sk)
 {
-	return HOOKS_ENABLED && slot_of(address_of(sk))->sockets;
+	const struct slot *slot = slot_of(address_of(sk));
+
+	return HOOKS_ENABLED && slot->sockets && !slot_is_calm(slot);
 }
 
 static __always_inline struct socket_state *table_at(__u32 index, __u64 address)
@@ -128,6 +140,7 @@ static __always_inline struct socket_state *table_insert(__u64 address, struct s
 	}
 	slot->index = state->fixed.index;
 	__sync_fetch_and_add(&slot->sockets, 1);
+	slot->is_calm = false;
 	__sync_fetch_and_add(&shared.sockets, 1);
 	if (state->scope.bystander)
 		__sync_fetch_and_add(&bystander_count, 1);
@@ -142,13 +155,18 @@ static __always_inline void bystander_clear(struct socket_state *state)
 	}
 }
 
+static __always_inline bool table_is_crowded(void)
+{
+	return shared.sockets > config.max_sockets / 4 * 3;
+}
+
 /* Past these shares of the table, an entry leaves as soon as all its data is acknowledged. */
 static __always_inline bool table_is_crowded_for(const struct socket_state *state)
 {
 	if (state->scope.bystander)
 		return bystander_count > config.max_sockets / 16;
-	return shared.sockets >
-	       (state->scope.until_close ? config.max_sockets / 4 * 3 : config.max_sockets / 2);
+	return state->scope.until_close ? table_is_crowded()
+					: shared.sockets > config.max_sockets / 2;
 }
 
 /* The socket must be locked, or two CPUs could free one index. */
@@ -159,6 +177,7 @@ VERIFIED_ONCE int table_remove(__u64 address)
 	if (index < 0 || bpf_map_delete_elem(&sockets, &address))
 		return 0;
 	__sync_fetch_and_add(&slot_of(address)->sockets, -1);
+	slot_of(address)->is_calm = false;
 	__sync_fetch_and_add(&shared.sockets, -1);
 	return table_free(index);
 }

@@ -67,11 +67,14 @@ void warn_of_gaps(const struct probe_health *health, struct probe_health *warned
 			    health->lost_table, words_plural(health->lost_table),
 			    health->max_sockets);
 	if (health->skipped > warned->skipped)
-		log_warning("the kernel skipped %" PRIu64 " probe run%s, so stalls may be missing",
+		log_warning("the kernel skipped %" PRIu64
+			    " probe run%s, so as many stalls may be missing; if that matters, "
+			    "compare with a run under another --backend",
 			    health->skipped, words_plural(health->skipped));
 	if (health->abandoned > warned->abandoned)
 		log_warning("left out %" PRIu64
-			    " hold%s that could not be followed from start to end",
+			    " hold%s that could not be followed from start to end; take the count "
+			    "of stalls as up to that much too low",
 			    health->abandoned, words_plural(health->abandoned));
 	if (health->unfollowed && !warned->unfollowed)
 		log_warning("the table has no room for every healthy connection, so requests are "

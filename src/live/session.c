@@ -12,6 +12,7 @@
 #include "live/command.h"
 #include "live/near_names.h"
 #include "live/notices.h"
+#include "live/options.h"
 #include "os/privilege.h"
 #include "record/filter.h"
 #include "util/text.h"
@@ -40,6 +41,7 @@ struct session {
 
 	struct sink front; /* of the caller's */
 	struct filter peers;
+	struct option_watch options;
 	uint64_t traced_us;
 	bool comm_was_running;
 	struct probe_health warned;
@@ -103,12 +105,20 @@ static void on_loss_check(evutil_socket_t fd, short what, void *context)
 	warn_of_gaps(&health, &session->warned);
 }
 
+static void options_tend(struct session *session)
+{
+	if (session->has.options)
+		probe_watch_options(session->probe,
+				    option_watch_is_wanted(&session->options, wall_clock_us()));
+}
+
 static void on_check(evutil_socket_t fd, short what, void *context)
 {
 	struct session *session = context;
 
 	if (session->has.waits)
 		probe_settle_waits(session->probe);
+	options_tend(session);
 	on_loss_check(fd, what, session);
 }
 
@@ -124,6 +134,7 @@ static void on_events(evutil_socket_t fd, short what, void *context)
 	struct timeval spell, doze = timeval_of(DOZE_US);
 
 	(void)fd;
+	options_tend(session);
 	output_flush(session);
 	if (clock_ns(CLOCK_MONOTONIC) >= session->next_check_ns)
 		on_loss_check(-1, 0, session);
@@ -147,9 +158,7 @@ static void front_put(struct sink *front, const struct record *record)
 	    !filter_passes(&session->peers, record, NULL))
 		return;
 	session->stalls += record->type == RECORD_STALL;
-	if (record->type == RECORD_STALL && record->stall.cause == CAUSE_DELAYED_ACK &&
-	    record->stall.peer)
-		probe_watch_options(session->probe);
+	option_watch_hear(&session->options, record, wall_clock_us());
 	sink_pass(&session->front, record);
 }
 

@@ -10,6 +10,7 @@ struct spell {
 	uint64_t linger_ns;
 	uint64_t until_ns;			  /* the hooks are wanted before this */
 	struct np_conn_id streams[SPELL_STREAMS]; /* harmless ones; one can push out another */
+	uint64_t senders[SPELL_STREAMS];	  /* that have had their first look; the same */
 };
 
 /* As each event comes, so that a spell begins before the next stall. */

@@ -90,6 +90,14 @@ static bool may_have_been_busy(const struct stall *stall, const struct peer *pee
 	return peer && stall->cause == CAUSE_OTHER && stall->released_by == NP_RELEASED_ACK;
 }
 
+bool impact_was_answered(const struct stall *stall)
+{
+	/* With no read seen, a receiver on this host must have been waiting for the bytes. */
+	return stall->followed_by && stall->followed_us <= stall->min_rtt_us + SOON_US &&
+	       (!stall->is_plain || !stall->peer ||
+		(stall->peer->asleep && !stall->peer->unread_bytes));
+}
+
 /* With the receiver known to have waited. */
 static enum basis basis_by_writer(const struct stall *stall, const struct peer *peer)
 {
@@ -134,7 +142,7 @@ static enum basis basis_of(const struct stall *stall)
 		return basis_by_writer(stall, peer);
 	if (peer && (peer->read_us || peer->unread_bytes))
 		return peer->unread_bytes ? BASIS_READER_BUSY : BASIS_UNDECIDED;
-	if (!stall->followed_by || stall->followed_us > stall->min_rtt_us + SOON_US)
+	if (!impact_was_answered(stall))
 		return BASIS_UNDECIDED;
 	/* A capture shows no sleep, but it shows that the writer sent nothing until the answer. */
 	if (writer_waited(stall) || (stall->frames[0] && stall->followed_by == SEQUEL_REPLY) ||

@@ -10,4 +10,7 @@ void impact_judge(struct stall *stall);
 /* Whether the writer kept writing up to the release, and so can't have waited for the bytes. */
 bool impact_wrote_throughout(const struct stall *stall);
 
+/* Whether the peer's answer came soon enough to show, by itself, that it had been waiting. */
+bool impact_was_answered(const struct stall *stall);
+
 #endif

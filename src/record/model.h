@@ -230,6 +230,7 @@ struct stall {
 	const char *stack_note;
 	bool upper_bound;   /* the time of the write was not seen */
 	bool unnamed;	    /* the scope names only the other end; known to a live run alone */
+	bool is_plain;	    /* the agent needs no spell to time it; the same */
 	uint32_t frames[3]; /* in a capture: the blocking segment, its ACK, and the released one */
 };
 

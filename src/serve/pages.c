@@ -56,7 +56,7 @@ static void print_probe(struct evbuffer *out, const struct probe_health *health)
 			     "Events that were missed. While this rises, stall counts may be low.");
 	print_lost(out, "buffer_full", health->lost_buffer);
 	print_lost(out, "table_full", health->lost_table);
-	print_lost(out, "probe_skipped", health->skipped);
+	print_lost(out, "probe_skipped", health->all_skipped);
 	print_lost(out, "hold_abandoned", health->abandoned);
 	metrics_print_single(
 		out, "nagleprobe_detail_seconds_total", "counter",

@@ -8,6 +8,7 @@ import tempfile
 
 import captures
 import measure
+import shares
 import tables
 from harness import Machine
 from harness.guest import KERNELS, Guest
@@ -16,10 +17,11 @@ from tracers import RIVALS, TRACERS, applies
 from workloads import WORKLOADS, Runner
 
 COUNT_INSTRUCTIONS = ["-icount", "shift=0,sleep=off", "-smp", "1"]
-EXTRAS = ["minute", "footprint", "storm", "start", "profile", "captures"]
+EXTRAS = ["minute", "stalls", "shares", "footprint", "storm", "start", "profile", "captures"]
 # What each machine runs unless told otherwise. Emulation is slow, so the guests share the work.
 MACHINES = {
-    "host/tracepoint": [*WORKLOADS, "minute", "footprint", "storm", "start", "captures"],
+    "host/tracepoint": [*WORKLOADS, "minute", "footprint", "storm", "start", "shares",
+                        "captures"],
     "6.12/fentry": [*WORKLOADS, "minute", "footprint", "storm", "profile"],
     "6.12/tracepoint": [*WORKLOADS, "minute", "profile"],
     "6.12/kprobe": ["pingpong", "nodelay", "unix", "redis", "iperf3", "stream", "minute"],
@@ -36,6 +38,8 @@ def parse_arguments():
         parser.add_argument(flag[1:3], flag, nargs="+", choices=choices, help="only these")
     parser.add_argument("-r", "--rounds", type=int, default=7, help="paired runs for wall time")
     parser.add_argument("-o", "--output", type=pathlib.Path, help="also write the tables here")
+    parser.add_argument("--released", type=pathlib.Path,
+                        help="an earlier release's program, to compare the start with")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be 1 or more")
@@ -60,8 +64,8 @@ def profile_plan(arguments, names):
     if arguments.tracer:
         return {tracer: names for tracer in arguments.tracer if tracer not in RIVALS}
     return {"empty": names[:1], "always": names[:1],
-            "serve": [name for name in names if name not in PYTHON],
-            "stack": [name for name in names if name == "pysoon"], "explain": names[:1]}
+            "serve": [name for name in names if name not in PYTHON], "other": names[:1],
+            "stack": [name for name in names if name in ("pingpong", "pysoon")], "explain": names[:1]}
 
 
 def run_on(machine, arguments):
@@ -76,6 +80,11 @@ def run_on(machine, arguments):
         results.overhead = measure.overhead(runner, plan, rounds)
     if "minute" in extras:
         results.minute = {name: measure.minute(runner, name) for name in measure.NEIGHBOURS}
+    elif "stalls" in extras:
+        neighbour = next(iter(measure.NEIGHBOURS))
+        results.minute = {neighbour: measure.minute(runner, neighbour, ["pingpong"])}
+    if "shares" in extras and not machine.is_guest:
+        results.shares = shares.measure(machine)
     if "footprint" in extras:
         results.footprint = measure.footprint(runner)
     if profiled:
@@ -83,7 +92,7 @@ def run_on(machine, arguments):
     if "storm" in extras:
         results.storms = measure.storms(runner)
     if "start" in extras and not machine.is_guest:
-        results.start_ms = measure.start_ms(runner)
+        results.start_ms = measure.start_ms(runner, arguments.released)
     if "captures" in extras and not machine.is_guest:
         results.captures = captures.measure()
     return results

@@ -14,10 +14,10 @@ from tracers import watching
 from workloads import WORKLOADS
 
 STORM_SOCKETS = (100, 1000, 10000)
-STARTS = 9
+STARTS = 21
 # Each with the seconds that the agent is given first: a stream's one spell lasts a minute.
 NEIGHBOURS = {
-    "a program that stalls": (two_writes(10**6, quiet=1, timeout=0), 2),
+    "a program that stalls": (two_writes(10**6, quiet=1, timeout=0), 3),
     "a harmless stream": (Conversation("repeat 1000000; write 50; sleep 2; end",
                                        "repeat 1000000; set quickack 0; read 50; end",
                                        quiet=1, timeout=0), 70)}
@@ -70,13 +70,13 @@ def overhead(runner, plan, rounds):
     return result
 
 
-def minute(runner, neighbour):
+def minute(runner, neighbour, names=("pingpong", "redis")):
     """Beside one of NEIGHBOURS: each cost over bare, and the seconds of detail."""
     def sample(pid):
         """One after the other, or a socket inherits the recent timer of one that Redis closed."""
         return {name: runner.sample([name], 8, pid)[name] for name in names}
 
-    machine, names = runner.machine, ["pingpong", "redis"]
+    machine = runner.machine
     talk, settle_s = NEIGHBOURS[neighbour]
     player = machine.start(*machine.plan(talk, netns=runner.netns))
     runner.run(names)
@@ -166,15 +166,19 @@ def storms(runner):
         return [one_storm(runner, agent, sockets) for sockets in STORM_SOCKETS]
 
 
-def start_ms(runner):
-    """From exec to the `start` record."""
-    words = [str(word) for word in runner.machine.command("--netns", runner.netns, "--json")]
-    times = []
-    for _ in range(STARTS):
-        began = time.monotonic()
-        with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
-            assert b'"start"' in process.stdout.readline()
-            times.append((time.monotonic() - began) * 1000)
-            process.terminate()
-            process.communicate()
-    return statistics.median(times)
+def one_start_ms(words):
+    began = time.monotonic()
+    with subprocess.Popen(map(str, words), stdout=subprocess.PIPE) as process:
+        assert b'"start"' in process.stdout.readline()
+        took = (time.monotonic() - began) * 1000
+        process.terminate()
+        process.communicate()
+    return took
+
+
+def start_ms(runner, released):
+    """From exec to the `start` record: this program's, and by turns with it the released one's."""
+    ours, *words = runner.machine.command("--netns", runner.netns, "--json")
+    turns = [[one_start_ms([program, *words]) for program in (ours, released) if program]
+             for _ in range(STARTS)]
+    return [statistics.median(times) for times in zip(*turns)]

@@ -5,7 +5,7 @@ import pathlib
 import re
 import statistics
 
-from tracers import TRACERS
+from tracers import RIVALS, TRACERS
 from workloads import WORKLOADS
 
 HOST = "host/tracepoint"
@@ -14,17 +14,20 @@ COLUMNS = {HOST: "Wall time, tracepoint", "6.12/tracepoint": "Instructions, trac
 # Tracer, workload, and the most time or the least throughput that it may have against bare.
 TARGETS = [("serve", "pingpong", 1.009), ("serve", "nodelay", 1.009), ("serve", "redis", 0.99),
            ("serve", "iperf3", 0.99), ("serve", "stream", 0.99), ("serve", "churn", 0.95),
+           ("always", "pingpong", 1.11), ("stack", "pingpong", 1.085),
            ("other", "pingpong", 1.05), ("other", "unix", 1.06),
            ("explain", "pingpong", "tcpdump"),
            ("rules", "pingpong", 1.001), ("rules", "churn", 0.953), ("missed", "churn", 0.971)]
 MINUTE_TARGETS = [("a harmless stream", "pingpong", 1.009),
-                  ("a program that stalls", "pingpong", 1.03),
+                  ("a program that stalls", "pingpong", 1.015),
                   ("a program that stalls", "redis", 0.97)]
 FOOTPRINT_MB = (15, 8)
 STORM_TARGET = 1.5
 STACK_TARGETS = (1.01, 1.08)
 STALL_TARGET_US = 200
-START_TARGET_MS = 300
+START_TARGET = 0.55
+SHARE_TARGET = 0.05
+WITH_FENTRY = {1.085: 1.11}
 
 
 @dataclasses.dataclass
@@ -33,7 +36,8 @@ class Results:
     overhead: object = None
     profiles: dict = None
     storms: list = ()
-    start_ms: float = 0
+    start_ms: list = ()
+    shares: dict = None
     minute: dict = None
     captures: list = ()
     footprint: tuple = ()
@@ -79,7 +83,7 @@ def storm_cell(results):
 
 
 def minute_cell(results, neighbour, name, target):
-    if not results.minute:
+    if name not in (results.minute or {}).get(neighbour, ()):
         return ""
     ratio = results.minute[neighbour][name] ** (-1 if WORKLOADS[name].as_throughput else 1)
     return judged(f"{ratio:.3f}", ratio >= target if target < 1 else ratio <= target)
@@ -89,6 +93,12 @@ def footprint_cell(results):
     sizes = [size / 1e6 for size in results.footprint]
     return judged(" and ".join(f"{size:.1f}" for size in sizes),
                   all(size <= most for size, most in zip(sizes, FOOTPRINT_MB)))
+
+
+def start_cell(ms=0, released_ms=0):
+    if not released_ms:
+        return f"{ms:.0f} ms" if ms else ""
+    return judged(f"{ms:.0f} ms, {ms / released_ms:.2f}", ms / released_ms <= START_TARGET)
 
 
 def stack_cells(results):
@@ -111,8 +121,18 @@ def targets(by_machine):
         bound = ("less than" if target in TRACERS else
                  "throughput at least" if workload.as_throughput else "time at most")
         rows.append([f"{workload.title}: {TRACERS[tracer]}",
-                     f"{bound} {target}",
-                     *(ratio_cell(results, tracer, name, target) for results in columns)])
+                     f"{bound} {target}" + (f"; {WITH_FENTRY[target]} with fentry"
+                                            if target in WITH_FENTRY else ""),
+                     *(ratio_cell(results, tracer, name, WITH_FENTRY.get(target, target)
+                                  if "fentry" in machine else target)
+                       for machine, results in zip(COLUMNS, columns))])
+    for rival in RIVALS:
+        rows.append([f"Ping-pong: {rival}", "",
+                     *(figure(results.ratios(rival, "pingpong")) for results in columns)])
+    for name, share in (columns[0].shares or {}).items():
+        rows.append([f"The agent's share of time with detailed hooks, beside {name}",
+                     f"under {SHARE_TARGET}", judged(f"{share:.2f}", share < SHARE_TARGET), "", "",
+                     ""])
     for neighbour, name, target in MINUTE_TARGETS:
         rows.append([f"{WORKLOADS[name].title} beside {neighbour}: `serve`",
                      f"{'throughput at least' if target < 1 else 'time at most'} {target}",
@@ -127,9 +147,8 @@ def targets(by_machine):
     rows.append(["The same, within 4,096 writes of a stall", f"at most {STACK_TARGETS[1]}", *soon])
     rows.append(["Python, each stall: µs or thousands of instructions that stacks add",
                  f"under {STALL_TARGET_US}", *stalled])
-    start = columns[0].start_ms
-    rows.append(["From start to probes live", f"under {START_TARGET_MS} ms",
-                 judged(f"{start:.0f} ms", start < START_TARGET_MS) if start else "", "", "", ""])
+    rows.append(["From start to probes live", f"at most {START_TARGET} of the released main's",
+                 start_cell(*columns[0].start_ms), "", "", ""])
     return table(["Measure", "Target", *COLUMNS.values()], [row for row in rows if any(row[2:])])
 
 

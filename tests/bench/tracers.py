@@ -9,7 +9,7 @@ TRACERS = {
     "serve": "`serve`",
     "always": "`serve --detail always`",
     "trace": "whole-host trace",
-    "other": "`-p` on another process",
+    "other": "`-p` on another process, which has stalled",
     "explain": "`-p --explain` on the workload",
     "pid": "`-p --no-stack` on the workload",
     "stack": "`-p` on the workload",
@@ -41,7 +41,7 @@ def command(name, runner):
         "serve": (serve, "serving"),
         "always": ([*serve, "--detail", "always"], "serving"),
         "trace": (machine.command(*everything), "^Tracing"),
-        "other": (machine.command("-p", runner.netns.pid), "^Tracing"),
+        "other": (machine.command("-p", runner.other.pid), "^Tracing"),
         "explain": (machine.command("-p", runner.process.pid, "--explain"), "^Tracing"),
         "pid": (machine.command("-p", runner.process.pid, "--no-stack"), "^Tracing"),
         "stack": (machine.command("-p", runner.process.pid), "^Tracing"),
@@ -58,5 +58,8 @@ def watching(name, runner):
     words, live = command(name, runner)
     process = runner.machine.start(*runner.netns.enter, *words)
     process.wait_for(live, timeout=300)
+    if name == "other":
+        runner.stall()
+        process.wait_for("delayed ACK")
     yield process
     assert process.status is None and process.stop() == 0, process

@@ -4,11 +4,12 @@ import dataclasses
 import itertools
 import json
 import os
+import shlex
 import signal
 import statistics
 from typing import Callable
 
-from harness import BUILD, TREE
+from harness import BUILD, TREE, two_writes
 
 HOST_SLICES = 50
 
@@ -90,6 +91,18 @@ class Runner:
             sleep infinity &
             while :; do wait; done""")
         self.process.wait_for("^ready$")
+        stalls = shlex.join(map(str, machine.plan(two_writes(30, quiet=1), netns=self.netns)))
+        self.other = machine.start("sh", "-c", f"""
+            stall() {{ {stalls}; echo stalled $((times += 1)); }}
+            trap stall USR1
+            sleep infinity &
+            while :; do wait; done""")
+        self._stalls = itertools.count(1)
+
+    def stall(self):
+        """Has `other`, which is otherwise idle, stall for a second."""
+        self.other.signal(signal.SIGUSR1)
+        self.other.wait_for(f"^stalled {next(self._stalls)}$")
 
     def _do(self, lines):
         done = f"done {next(self._jobs)}"

@@ -2,6 +2,8 @@
 import functools
 import subprocess
 
+import re
+
 import pytest
 
 from harness import BUILD, TREE
@@ -41,9 +43,12 @@ def test_every_feature_loads(machine, netns, clang):
 
 @pytest.mark.machines("host")
 def test_a_refusal_by_the_verifier_is_called_our_fault(machine, netns):
-    """Its answer is EACCES, which strace gives here to each load but libbpf's own trials.
-    In a container, no calls come first to look for rules among other tests' programs."""
-    run = machine.run("unshare", "--pid", "--fork", "--mount-proc", "strace", "-o", "/dev/null",
-                      "-e", "inject=bpf:error=EACCES:when=60+",
-                      *machine.command("--netns", netns, "-d", "1ms"), check=False)
+    """Its answer is EACCES, which strace gives here from the load of the first hook on. In a
+    container, no calls come first to look for rules among other tests' programs."""
+    strace = ["unshare", "--pid", "--fork", "--mount-proc", "strace", "-e", "trace=bpf"]
+    command = machine.command("--netns", netns, "-d", "1ms")
+    calls = re.findall(r"^bpf\(.*", machine.run(*strace, *command).stderr, re.M)
+    first = next(at for at, call in enumerate(calls, 1) if 'prog_name="np_' in call)
+    run = machine.run(*strace, "-o", "/dev/null", "-e", f"inject=bpf:error=EACCES:when={first}+",
+                      *command, check=False)
     assert run.status == 1 and "NAGLEPROBE_DEBUG=1" in run.stderr and "auto" not in run.stderr

@@ -144,20 +144,52 @@ def test_healthy_traffic_brings_no_detail(machine, netns):
 
 @pytest.mark.machines("host", "6.12/fentry")
 def test_corks_that_the_program_ends_are_counted_however_rare_and_none_is_made_up(machine, netns):
-    """The first conversation leaves the same trace as a cork, and never holds a byte."""
+    """The first conversation pauses as the others do, and never holds a byte."""
     alike = Conversation(
         "set nodelay 1; write 1; read 1; " + rounds(4, "write 4; sleep 25; write 4; read 2"),
         "read 1; write 1; " + rounds(4, "read 8; write 2"))
-    corks = Conversation(
-        rounds(3, "set cork 1; write 8; sleep 150; set cork 0; read 2; sleep 2100"),
-        rounds(3, "read 8; write 2"))
+    held = [Conversation(first + rounds(3, f"{hold}; sleep 150; {end}; read 2; sleep 2100"),
+                         rounds(3, "read 8; write 2"))
+            for first, hold, end in [("", "set cork 1; write 8", "set cork 0"),
+                                     ("set nodelay 1; ", "set cork 1; write 8", "set cork 0"),
+                                     ("set nodelay 1; ", "sendmsg 4 more", "write 4")]]
     agents = [start_agent(machine, netns, "--listen", "127.0.0.1:0", "--port", talk.port)
-              for talk in (alike, corks)]
-    log = machine.play(alike, corks, netns=netns, jobs=2)
+              for talk in (alike, *held)]
+    log = machine.play(alike, *held, netns=netns, jobs=4)
     assert not log.held_sends(alike.port, "client")
-    hinted, page = (agent.page() for agent in agents)
-    assert hinted.stalls() == 0 < hinted.total(DETAIL)
-    assert page.stalls(cause="cork", comm="workload") == page.stalls() == 2
+    healthy, *pages = (agent.page() for agent in agents)
+    assert healthy.stalls() == healthy.total(DETAIL) == 0
+    for page, cause in zip(pages, ["cork", "cork", "msg_more"]):
+        assert page.stalls(cause=cause, comm="workload") == page.stalls() == 2
+
+
+@HOST
+@pytest.mark.alone
+def test_a_program_that_always_stalls_is_counted_in_one_series_with_no_spell(machine, netns):
+    agent = start_agent(machine, netns, "--min", "20ms", "--linger", "500ms")
+    talk = two_writes(90, client="name shop")
+    log = machine.play(talk, netns=netns)
+    slow = [ms for ms in log.rounds_ms(talk.port) if ms >= 30]
+    page = agent.page_with(lambda page: page.stalls() + netns.blind_moments >= len(slow))
+    assert page.stalls(comm="shop", cause="delayed_ack", impact="blocking") == page.stalls() > 80
+    assert page.stalls() <= len(slow)
+    assert page.total(STALLED) / page.stalls() * 1000 == pytest.approx(sum(slow) / len(slow), abs=1)
+    assert page.total(DETAIL) < 1.5
+
+
+@HOST
+@pytest.mark.parametrize("client, server", [
+    ("write 4; sleep 5; write 8; read 2", "read 12; write 2"),
+    ("write 4; write 8; sleep 60; read 2", "read 12; write 2"),
+    ("write 4; write 8; read 2", "read 12; sleep 20; write 2")])
+def test_stalls_that_a_sentinel_cant_time_name_or_judge_keep_the_spell(machine, netns, client,
+                                                                       server):
+    agent = start_agent(machine, netns, "--min", "20ms", "--linger", "1s")
+    talk = Conversation(rounds(40, client), rounds(40, server))
+    log = machine.play(talk, netns=netns)
+    page = agent.page_with(
+        lambda page: page.stalls() + netns.blind_moments >= len(log.held_sends(talk.port, "client")))
+    assert page.total("nagleprobe_host_upper_bound_stalls_total") <= 10 < page.stalls() / 3
 
 
 @HOST

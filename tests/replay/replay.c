@@ -125,7 +125,7 @@ void probe_settle_waits(struct probe *probe) {}
 void probe_set_spell(struct probe *probe, bool wanted) {}
 void probe_doze(struct probe *probe, bool dozes) {}
 void probe_trust_stream(struct probe *probe, struct np_conn_id id) {}
-void probe_watch_options(struct probe *probe) {}
+void probe_watch_options(struct probe *probe, bool wanted) {}
 void probe_forget_cgroup(struct probe *probe, enum np_hierarchy hierarchy, uint32_t id) {}
 void probe_set_runtime(struct probe *probe, const struct np_image *image,
 		       const struct np_runtime *runtime) {}

@@ -150,6 +150,7 @@ void emit_stall(const struct emitter *emitter, struct incident *incident, struct
 		.reads_elsewhere = event->overhears,
 		.upper_bound = hold->flags & NP_HOLD_UNSEEN,
 		.unnamed = hold->flags & NP_HOLD_UNNAMED,
+		.is_plain = event->is_plain,
 		.round = incident->round,
 		.first_round = incident->first_round,
 	};

@@ -63,15 +63,13 @@ static void zeros_free(const struct object *object)
 		madvise((void *)zeros, size, MADV_REMOVE);
 }
 
-static int load_without(struct object *object, uint32_t dropped)
+static int load(struct object *object)
 {
-	int error;
+	int error = object_open(object);
 
-	object_close(object);
-	error = object_open(object);
 	if (error)
 		return error;
-	programs_select(object, dropped);
+	programs_select(object);
 	error = bpf_object__load_skeleton(object->skeleton);
 	if (error)
 		return error;
@@ -81,14 +79,11 @@ static int load_without(struct object *object, uint32_t dropped)
 
 bool object_load(struct object *object, char problem[PROBE_PROBLEM_SIZE])
 {
-	uint32_t dropped = 0;
 	int error;
 
 	if (!backend_is_possible(object->backend, problem))
 		return false;
-	error = load_without(object, 0);
-	if (error && programs_drop_unloadable(object, &dropped))
-		error = load_without(object, dropped);
+	error = load(object);
 	if (!error)
 		return true;
 	if (object->backend == BACKEND_TRACEPOINT && !kernel_has_send_tracepoint())

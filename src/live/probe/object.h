@@ -19,7 +19,7 @@
 
 /* The runs that the kernel skipped, on whatever socket. */
 struct skips {
-	uint64_t writes, others;
+	uint64_t hiding, others; /* the first can hide a stall whole */
 };
 
 /* A program that this run has loaded, to be attached. */

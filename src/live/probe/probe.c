@@ -140,10 +140,10 @@ static bool spells_work(struct probe *probe)
 {
 	bool work;
 
-	programs_switch_detail(&probe->object, false);
+	programs_switch(&probe->object, true, false);
 	work = probe->object.backend != BACKEND_FENTRY ||
-	       programs_switch_detail(&probe->object, true);
-	programs_switch_detail(&probe->object, false);
+	       programs_switch(&probe->object, true, true);
+	programs_switch(&probe->object, true, false);
 	return work;
 }
 
@@ -329,16 +329,19 @@ void probe_finish(struct probe *probe, probe_event_fn *handle, void *context)
 
 /*
  * The kernel does not say whose socket a skipped run was for. A skipped write or sentinel can hide
- * a stall whole. Any other can only change a verdict, and so counts once there has been a stall.
+ * a stall whole. Any other can only change a verdict. A trace counts that once there has been a
+ * stall, and the agent only in its metric.
  */
-static uint64_t skips_that_matter(struct probe *probe)
+static void skips_count(struct probe *probe, struct probe_health *health)
 {
 	struct skips skips;
 
 	pthread_mutex_lock(&probe->links_lock);
 	skips = programs_missed(&probe->object);
 	pthread_mutex_unlock(&probe->links_lock);
-	return skips.writes + (probe->has_stalled || probe->config.agent ? skips.others : 0);
+	health->all_skipped = skips.hiding + skips.others;
+	health->skipped =
+		probe->has_stalled && !probe->config.agent ? health->all_skipped : skips.hiding;
 }
 
 void probe_health(struct probe *probe, struct probe_health *health)
@@ -350,8 +353,8 @@ void probe_health(struct probe *probe, struct probe_health *health)
 
 	*health = (struct probe_health){ .max_sockets = probe->object.settings.max_sockets,
 					 .sockets = probe->object.shared->sockets,
-					 .skipped = skips_that_matter(probe),
 					 .attached_ns = now - probe->attached_ns };
+	skips_count(probe, health);
 	health->detail_ns =
 		probe_has_sentinels(probe)
 			? probe->spells_ns + (now - (probe->object.shared->spell.since_ns ?: now))
@@ -385,7 +388,7 @@ void probe_set_spell(struct probe *probe, bool wanted)
 		return;
 	pthread_mutex_lock(&probe->links_lock);
 	if (wanted && !spell->since_ns) {
-		probe->spell_failed = !programs_switch_detail(&probe->object, true);
+		probe->spell_failed = !programs_switch(&probe->object, true, true);
 		spell->since_ns = probe->spell_failed ? 0 : clock_ns(CLOCK_MONOTONIC);
 	} else if (!wanted && spell->since_ns) {
 		probe->spells_ns += clock_ns(CLOCK_MONOTONIC) - spell->since_ns;
@@ -397,7 +400,7 @@ void probe_set_spell(struct probe *probe, bool wanted)
 			    strerror(errno));
 	spell->wants_hint = !wanted;
 	if (!spell->since_ns)
-		programs_switch_detail(&probe->object, false);
+		programs_switch(&probe->object, true, false);
 	pthread_mutex_unlock(&probe->links_lock);
 }
 
@@ -412,10 +415,10 @@ void probe_trust_stream(struct probe *probe, struct np_conn_id id)
 			    &(uint64_t){ clock_ns(CLOCK_MONOTONIC) }, BPF_ANY);
 }
 
-void probe_watch_options(struct probe *probe)
+void probe_watch_options(struct probe *probe, bool wanted)
 {
 	pthread_mutex_lock(&probe->links_lock);
-	programs_attach_late(&probe->object);
+	programs_switch(&probe->object, false, wanted);
 	pthread_mutex_unlock(&probe->links_lock);
 }
 

@@ -12,7 +12,8 @@ struct probe_health {
 	uint64_t unfollowed;  /* above 0, the counts of healthy sockets are too low */
 	uint64_t lost_buffer; /* events that did not fit the ring buffer */
 	uint64_t lost_table;  /* times a socket did not fit its table */
-	uint64_t skipped;     /* probe runs, by the kernel's own count */
+	uint64_t all_skipped; /* probe runs, by the kernel's own count */
+	uint64_t skipped;     /* those of them that can have cost a stall */
 	uint64_t abandoned;   /* holds whose start or end went unseen */
 	uint64_t sockets;     /* in the table now */
 	uint64_t max_sockets;
@@ -74,8 +75,8 @@ void probe_set_spell(struct probe *probe, bool wanted);
 /* The sentinels then pass over this end, for a time, unless its peer sends data. */
 void probe_trust_stream(struct probe *probe, struct np_conn_id id);
 
-/* Starts to watch TCP_QUICKACK, if that was put off until it could matter. */
-void probe_watch_options(struct probe *probe);
+/* Starts or stops watching TCP_QUICKACK, where that takes a hook on every system call. */
+void probe_watch_options(struct probe *probe, bool wanted);
 
 /* From now on, stacks of this image and its forks come with their interpreter's frames. */
 void probe_set_runtime(struct probe *probe, const struct np_image *image,

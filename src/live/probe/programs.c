@@ -45,11 +45,12 @@ enum stage { CALIBRATES, MARKS, CLOSES, FOLLOWS, BEGINS, ENTERS, STAGES };
 
 /* clang-format off */
 enum purpose {
-	ALWAYS, PIDS, CALLS, STACK, SENTINELS, WAITS, OPTIONS, STAND_IN, TRIAL, EXPLAIN, SEGMENTS
+	ALWAYS, PIDS, CALLS, STACK, SENTINELS, DETAIL, WAITS, OPTIONS, STAND_IN, TRIAL, EXPLAIN,
+	SEGMENTS
 };
 
 #define IN_SPELLS 1   /* where there are sentinels, it is attached only then */
-#define SEES_WRITES 2 /* so a run that is skipped can hide a stall whole */
+#define SEES_STALLS 2 /* first, so a run that is skipped can hide one whole */
 
 /* A row for each program that is attached. No back end has them all. */
 static const struct hook {
@@ -66,10 +67,11 @@ static const struct hook {
 	{ "np_state",       CLOSES,     ALWAYS,    .traits = 0 },
 	{ "np_retransmit",  FOLLOWS,    WAITS,     .traits = 0 },
 	{ "np_timer",       FOLLOWS,    ALWAYS,    .traits = 0 },
-	{ "np_probe_timer", FOLLOWS,    SENTINELS, .traits = 0 },
+	{ "np_probe_timer", FOLLOWS,    SENTINELS, .traits = SEES_STALLS },
 	{ "np_departure",   FOLLOWS,    SEGMENTS,  .traits = IN_SPELLS },
 	{ "np_departure6",  FOLLOWS,    SEGMENTS,  .loss = "outgoing IPv6 segments" },
-	{ "np_arrival",     FOLLOWS,    ALWAYS,    .traits = 0 },
+	{ "np_sentinel",    FOLLOWS,    SENTINELS, .traits = SEES_STALLS },
+	{ "np_arrival",     FOLLOWS,    DETAIL,    .traits = 0 },
 	{ "np_read",        FOLLOWS,    ALWAYS,    IN_SPELLS, .loss = "the receiver's process" },
 	{ "np_unix_read",   FOLLOWS,    CALLS,     .loss = "calls over Unix sockets" },
 	{ "np_xmit",        FOLLOWS,    ALWAYS,    .traits = IN_SPELLS },
@@ -83,12 +85,12 @@ static const struct hook {
 	  .loss = "observed, not inferred, ACK-mode changes on receiving" },
 	{ "np_sendmsg",     FOLLOWS,    EXPLAIN,
 	  .loss = "the first steps on connections that were already open" },
-	{ "np_write",       BEGINS,     ALWAYS,    .traits = IN_SPELLS | SEES_WRITES },
-	{ "np_write_in",    ENTERS,     ALWAYS,    .traits = IN_SPELLS | SEES_WRITES },
+	{ "np_write",       BEGINS,     ALWAYS,    .traits = IN_SPELLS | SEES_STALLS },
+	{ "np_write_in",    ENTERS,     ALWAYS,    .traits = IN_SPELLS | SEES_STALLS },
 };
 /* clang-format on */
 
-static_assert(ARRAY_SIZE(hooks) <= MOST_HOOKS, "each has a bit in a mask of 32");
+static_assert(ARRAY_SIZE(hooks) <= MOST_HOOKS, "an object has room for them all");
 
 #define EACH_ATTACHMENT(each, object)                                                              \
 	for (__auto_type(each) = (object)->attachments;                                            \
@@ -103,6 +105,7 @@ static bool is_needed(const struct object *object, const struct hook *hook, bool
 		[CALLS] = has->calls && object->settings.kinds == NP_BY_PID,
 		[STACK] = has->stack,
 		[SENTINELS] = has->sentinels,
+		[DETAIL] = !has->sentinels,
 		[WAITS] = has->waits,
 		[OPTIONS] = has->options,
 		[STAND_IN] = lacks_option_hook,
@@ -128,32 +131,6 @@ static void note_missing(struct object *object, const struct attachment *each)
 			    program_hook(each->program));
 }
 
-static void hook_select(struct object *object, const struct hook *hook, bool is_dropped,
-			bool lacks_option_hook)
-{
-	struct attachment each = { .hook = hook };
-
-	each.program = bpf_object__find_program_by_name(*object->skeleton->obj, hook->name);
-	if (each.program && !is_dropped && is_needed(object, hook, lacks_option_hook))
-		object->attachments[object->attachment_count++] = each;
-	else if (each.program)
-		bpf_program__set_autoload(each.program, false);
-	if (each.program && is_dropped && hook->purpose != OPTIONS)
-		note_missing(object, &each);
-}
-
-void programs_select(struct object *object, uint32_t dropped)
-{
-	bool lacks_option_hook = false;
-
-	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
-		lacks_option_hook |= hooks[i].purpose == OPTIONS && (dropped >> i & 1);
-	for (enum stage stage = 0; stage < STAGES; stage++)
-		for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
-			if (hooks[i].stage == stage)
-				hook_select(object, &hooks[i], dropped >> i & 1, lacks_option_hook);
-}
-
 static bool function_takes_trampoline(const struct btf *btf, const char *function)
 {
 	const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
@@ -168,18 +145,41 @@ static bool function_takes_trampoline(const struct btf *btf, const char *functio
 	return fd >= 0 && !close(fd);
 }
 
-/* One fentry program on an inlined function fails the whole load. Finds the optional ones. */
-bool programs_drop_unloadable(struct object *object, uint32_t *dropped)
+/* One fentry program that the kernel refuses fails the whole load, so the optional ones are tried
+ * first. */
+static void hook_select(struct object *object, const struct hook *hook, const struct btf *btf,
+			bool *lacks_option_hook)
+{
+	struct attachment each = { .hook = hook };
+	bool is_wanted = is_needed(object, hook, *lacks_option_hook);
+
+	each.program = bpf_object__find_program_by_name(*object->skeleton->obj, hook->name);
+	if (!each.program)
+		return;
+	if (is_wanted && btf && hook->loss &&
+	    text_starts(bpf_program__section_name(each.program), "f") &&
+	    !function_takes_trampoline(btf, program_hook(each.program))) {
+		is_wanted = false;
+		if (hook->purpose == OPTIONS)
+			*lacks_option_hook = true;
+		else
+			note_missing(object, &each);
+	}
+	bpf_program__set_autoload(each.program, is_wanted);
+	if (is_wanted)
+		object->attachments[object->attachment_count++] = each;
+}
+
+void programs_select(struct object *object)
 {
 	struct btf *btf = object->backend == BACKEND_FENTRY ? btf__load_vmlinux_btf() : NULL;
+	bool lacks_option_hook = false;
 
-	EACH_ATTACHMENT(each, object)
-		if (btf && each->hook->loss &&
-		    bpf_program__expected_attach_type(each->program) != BPF_TRACE_RAW_TP &&
-		    !function_takes_trampoline(btf, program_hook(each->program)))
-			*dropped |= 1U << (each->hook - hooks);
+	for (enum stage stage = 0; stage < STAGES; stage++)
+		for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
+			if (hooks[i].stage == stage)
+				hook_select(object, &hooks[i], btf, &lacks_option_hook);
 	btf__free(btf);
-	return *dropped;
 }
 
 static bool program_attach(struct attachment *each)
@@ -207,7 +207,7 @@ static uint64_t link_missed(const struct object *object, const struct attachment
 
 static uint64_t *skips_of(struct skips *skips, const struct attachment *each)
 {
-	return each->hook->traits & SEES_WRITES ? &skips->writes : &skips->others;
+	return each->hook->traits & SEES_STALLS ? &skips->hiding : &skips->others;
 }
 
 static void program_detach(struct object *object, struct attachment *each)
@@ -229,7 +229,7 @@ static bool attach_refused(const struct object *object, const struct bpf_program
 				   : "");
 }
 
-/* A hook on every system call taxes the whole host, so it waits for a stall that it could explain.
+/* A hook on every system call taxes the whole host, so it is there only when live/options.h says.
  */
 static bool is_late(const struct object *object, const struct bpf_program *program)
 {
@@ -264,22 +264,12 @@ bool programs_attach(struct object *object, char problem[PROBE_PROBLEM_SIZE])
 	return true;
 }
 
-void programs_attach_late(struct object *object)
-{
-	EACH_ATTACHMENT(each, object) {
-		if (each->is_on_demand && !(each->hook->traits & IN_SPELLS)) {
-			program_attach(each);
-			each->is_on_demand = false;
-		}
-	}
-}
-
-bool programs_switch_detail(struct object *object, bool on)
+bool programs_switch(struct object *object, bool of_spells, bool on)
 {
 	for (size_t step = 0, count = object->attachment_count; step < count; step++) {
 		struct attachment *each = &object->attachments[on ? step : count - 1 - step];
 
-		if (!each->is_on_demand || !(each->hook->traits & IN_SPELLS))
+		if (!each->is_on_demand || of_spells != (each->hook->traits & IN_SPELLS))
 			continue;
 		if (!on)
 			program_detach(object, each);

@@ -4,15 +4,12 @@
 
 #include "live/probe/object.h"
 
-/* `dropped` has a bit for each optional one that is to be left out. */
-void programs_select(struct object *object, uint32_t dropped);
-bool programs_drop_unloadable(struct object *object, uint32_t *dropped);
+void programs_select(struct object *object);
 bool programs_attach(struct object *object, char problem[PROBE_PROBLEM_SIZE]);
 void programs_detach(struct object *object);
 
-/* Those that wait: for TCP_QUICKACK, and for a spell. The second returns false if it failed. */
-void programs_attach_late(struct object *object);
-bool programs_switch_detail(struct object *object, bool on);
+/* Those that wait: for a spell, or else for TCP_QUICKACK. Returns false if it failed. */
+bool programs_switch(struct object *object, bool of_spells, bool on);
 
 struct skips programs_missed(const struct object *object);
 

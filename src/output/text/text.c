@@ -120,7 +120,8 @@ static void print_summary(struct text_sink *text, const struct summary *summary)
 		SAY(" %" PRIu64 " write%s on MPTCP sockets went unexamined.", summary->unsupported,
 		    words_plural(summary->unsupported));
 	if (summary->lost)
-		SAY(" Lost %s%" PRIu64 " event%s, so stalls may be missing.",
+		SAY(" Lost %s%" PRIu64
+		    " event%s, so stalls may be missing; the tracer's warnings say what to do.",
 		    summary->cut_short ? "at least " : "", summary->lost,
 		    words_plural(summary->lost));
 	if (summary->cut_short)
