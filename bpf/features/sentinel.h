@@ -186,12 +186,19 @@ PROCEDURE sentinel_release(struct tcp_sock *tp, __u32 released_by, const struct 
 	return proof.is_plain ? sequel_await(tp) : hint_report();
 }
 
+/* One way, and in full segments on the whole. Its next write sends whatever Nagle keeps. */
+static __always_inline bool is_bulk(struct tcp_sock *tp)
+{
+	return !READ(tp, data_segs_in) &&
+	       2 * READ(tp, bytes_sent) > (READ(tp, data_segs_out) + 16ULL) * READ(tp, mss_cache);
+}
+
 /*
  * A hold that the program ended itself is gone by the time of its ACK. Its trace is that data left
  * well after the socket last was idle or heard from its peer, as also happens without any hold.
  *
  * With TCP_NODELAY, clearing a cork leaves a flag. Without that flag only MSG_MORE can have held
- * data, and it must be the first in flight that left late.
+ * data, and it must be the first in flight that left late. A bulk sender is held to that too.
  */
 static __always_inline bool data_left_late(struct tcp_sock *tp)
 {
@@ -203,7 +210,7 @@ static __always_inline bool data_left_late(struct tcp_sock *tp)
 	if (waited <= 0 || (__s64)jiffies_ns(waited) < least_ns || !READ(tp, packets_out) ||
 	    loss_showing(tp) || READ_BITS(tp, chrono_type) == CHRONO_RWND_LIMITED)
 		return false;
-	return READ_BITS(tp, nonagle) != NAGLE_OFF ||
+	return (READ_BITS(tp, nonagle) != NAGLE_OFF && !is_bulk(tp)) ||
 	       (__s64)(NS(READ(tp, first_tx_mstamp)) + jiffies_ns((__u32)bpf_jiffies64() - since) -
 		       bpf_ktime_get_ns()) >= least_ns;
 }

@@ -67,7 +67,7 @@ void warn_of_gaps(const struct probe_health *health, struct probe_health *warned
 			    health->lost_table, words_plural(health->lost_table),
 			    health->max_sockets);
 	if (health->skipped > warned->skipped)
-		log_warning("the kernel skipped %" PRIu64
+		log_warning("the kernel skipped %" PRIu32
 			    " probe run%s, so as many stalls may be missing; if that matters, "
 			    "compare with a run under another --backend",
 			    health->skipped, words_plural(health->skipped));

@@ -45,8 +45,9 @@ def test_every_feature_loads(machine, netns, clang):
 def test_a_refusal_by_the_verifier_is_called_our_fault(machine, netns):
     """Its answer is EACCES, which strace gives here from the load of the first hook on. In a
     container, no calls come first to look for rules among other tests' programs."""
-    strace = ["unshare", "--pid", "--fork", "--mount-proc", "strace", "-e", "trace=bpf"]
-    command = machine.command("--netns", netns, "-d", "1ms")
+    strace = [*netns.enter, "unshare", "--pid", "--fork", "--mount-proc", "strace", "-e",
+              "trace=bpf"]
+    command = machine.command("--netns", "/proc/self/ns/net", "-d", "1ms")
     calls = re.findall(r"^bpf\(.*", machine.run(*strace, *command).stderr, re.M)
     first = next(at for at, call in enumerate(calls, 1) if 'prog_name="np_' in call)
     run = machine.run(*strace, "-o", "/dev/null", "-e", f"inject=bpf:error=EACCES:when={first}+",

@@ -61,13 +61,13 @@ def test_a_port_is_also_found_in_a_containers_network(machine):
 POOL = """
 import ctypes, os, signal, socket, sys
 names = sys.argv[1:]
-ctypes.CDLL(None).prctl(15, b"pool")
 for name in names:
+    ctypes.CDLL(None).prctl(15, name.encode())
     if not os.fork():
-        ctypes.CDLL(None).prctl(15, name.encode())
         link = socket.create_connection(("127.0.0.1", 7000))
         while link.send(b"head") + link.send(b"8 bytes.") + len(link.recv(2)):
             pass
+ctypes.CDLL(None).prctl(15, b"pool")
 print("ready", flush=True)
 signal.pause()
 """

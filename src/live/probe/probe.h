@@ -12,8 +12,8 @@ struct probe_health {
 	uint64_t unfollowed;  /* above 0, the counts of healthy sockets are too low */
 	uint64_t lost_buffer; /* events that did not fit the ring buffer */
 	uint64_t lost_table;  /* times a socket did not fit its table */
-	uint64_t all_skipped; /* probe runs, by the kernel's own count */
-	uint64_t skipped;     /* those of them that can have cost a stall */
+	uint32_t skipped;     /* probe runs that can have cost a stall */
+	uint32_t all_skipped; /* by the kernel's own count */
 	uint64_t abandoned;   /* holds whose start or end went unseen */
 	uint64_t sockets;     /* in the table now */
 	uint64_t max_sockets;
