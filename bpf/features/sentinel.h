@@ -145,6 +145,13 @@ static __noinline __u32 plain_holder(struct tcp_sock *tp)
 	return BPF_CORE_READ(sleeper, tgid);
 }
 
+/* One way, and in full segments on the whole. Its next write sends whatever Nagle keeps. */
+static __always_inline bool is_bulk(struct tcp_sock *tp)
+{
+	return !READ(tp, data_segs_in) &&
+	       2 * READ(tp, bytes_sent) > (READ(tp, data_segs_out) + 16ULL) * READ(tp, mss_cache);
+}
+
 /* Unsent bytes are about to be let go; by this segment, if it is an ACK that does it. */
 PROCEDURE sentinel_release(struct tcp_sock *tp, __u32 released_by, const struct segment *segment)
 {
@@ -176,6 +183,8 @@ PROCEDURE sentinel_release(struct tcp_sock *tp, __u32 released_by, const struct 
 			return 0;
 		proof.flags = !!segment->bytes * NP_HOLD_ACK_HAD_DATA;
 	}
+	if (!proved && proof.held_by == NP_HELD_NAGLE && is_bulk(tp))
+		return 0;
 	proof.start_ns = earliest_start_ns(tp, proof.now);
 	if (proof.now - proof.start_ns < config.min_ns || !is_watched(tp, proof.now))
 		return 0;
@@ -184,13 +193,6 @@ PROCEDURE sentinel_release(struct tcp_sock *tp, __u32 released_by, const struct 
 		proof_report(tp, &proof);
 	/* A hint also for a stall that needs a spell, as only that wakes an agent that dozes. */
 	return proof.is_plain ? sequel_await(tp) : hint_report();
-}
-
-/* One way, and in full segments on the whole. Its next write sends whatever Nagle keeps. */
-static __always_inline bool is_bulk(struct tcp_sock *tp)
-{
-	return !READ(tp, data_segs_in) &&
-	       2 * READ(tp, bytes_sent) > (READ(tp, data_segs_out) + 16ULL) * READ(tp, mss_cache);
 }
 
 /*
