@@ -1,6 +1,5 @@
 /* The way out of the kernel: events and counters. */
-#ifndef NP_BPF_OUTPUT_H
-#define NP_BPF_OUTPUT_H
+#pragma once
 
 #include "kernel/compat.h"
 
@@ -77,5 +76,3 @@ static __always_inline void event_send(void *event)
 {
 	bpf_ringbuf_submit(event, wakeup_choose(event));
 }
-
-#endif

@@ -5,8 +5,7 @@
  * Each hook begins with a few loads that let a healthy socket go, with no clock read and no event.
  * Only a scope of processes adds a map look-up to those.
  */
-#ifndef NP_BPF_PROGRAMS_H
-#define NP_BPF_PROGRAMS_H
+#pragma once
 
 #include "features/unix.h"
 #include "hooks/segment.h"
@@ -145,6 +144,4 @@ SEC("raw_tp/timer_expire_entry") int BPF_PROG(np_probe_timer, __u64 timer)
 		sentinel_timer(tp);
 	return 0;
 }
-#endif
-
 #endif

@@ -1,6 +1,5 @@
 /* How user space sets the probes up, and what it reads back besides events. */
-#ifndef NP_CONTROL_H
-#define NP_CONTROL_H
+#pragma once
 
 #include "events.h"
 
@@ -188,5 +187,3 @@ struct np_offer {
 struct np_pid_page {
 	__u8 target[NP_PID_PAGE];
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The facts that the kernel side hands to user space. Fixed-width, and defined only here. */
-#ifndef NP_EVENTS_H
-#define NP_EVENTS_H
+#pragma once
 
 #include <linux/types.h>
 
@@ -377,5 +376,3 @@ struct np_stack_event {
 	struct np_call call;
 	__u8 stack[NP_STACK_BYTES];
 };
-
-#endif

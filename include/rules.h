@@ -1,6 +1,5 @@
 /* The rules of `fix`, as the kernel side has them. */
-#ifndef NP_RULES_H
-#define NP_RULES_H
+#pragma once
 
 #include "control.h"
 
@@ -54,5 +53,3 @@ struct np_question {
 	__u32 any_name, any_peer;
 	__u32 family;
 };
-
-#endif

@@ -2,8 +2,7 @@
  * Every length of time that decides a result, for the kernel side, live runs and captures alike.
  * All are in microseconds.
  */
-#ifndef NP_TIMING_H
-#define NP_TIMING_H
+#pragma once
 
 #define MS 1000L
 #define SECOND 1000000L
@@ -64,5 +63,3 @@
 #define OPTION_LOOK_US        (10 * SECOND) /* for a receiver to show that it sets TCP_QUICKACK */
 #define HALF_TRIAL_US         (5 * SECOND) /* a hundred stalls of 40 ms */
 /* clang-format on */
-
-#endif

@@ -1,6 +1,3 @@
-#ifndef NP_VERSION_H
-#define NP_VERSION_H
+#pragma once
 
 #define NAGLEPROBE_VERSION "0.1.0"
-
-#endif

@@ -16,7 +16,8 @@ bench-check:
 	$(Q)$(MAKE) --no-print-directory $(JOBS) bench-programs
 	$(Q)$(BENCH) tests/bench/check.py
 
-bench-programs: all $(BUILD)/tests/bench/load $(BUILD)/tests/workload $(BUILD)/tests/agent
+bench-programs: all $(BUILD)/tests/bench/load $(BUILD)/tests/workload $(BUILD)/tests/agent \
+	$(BUILD)/tests/unprobed
 
 # The floor: the same hooks, each of which returns at once.
 empty-hooks:

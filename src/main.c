@@ -1,9 +1,5 @@
-#include <fcntl.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "commands/options.h"
-#include "util/util.h"
 
 static const struct subcommand *const commands[] = {
 	&demo_command,	&try_command,	 &fix_command,	  &top_command,

@@ -2,8 +2,7 @@
  * Follows a chain of calls. A selected client announces its connection, and the process that then
  * reads the other end gets a mark, which selects the connections that it makes in turn.
  */
-#ifndef NP_BPF_FEATURES_CALLS_H
-#define NP_BPF_FEATURES_CALLS_H
+#pragma once
 
 #include "state/scope.h"
 
@@ -101,5 +100,3 @@ static __always_inline __u8 call_flags(const struct socket_state *state)
 		       ? NP_TRAFFIC_LEAVES
 		       : 0;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What a trace counts of healthy traffic: writes, exchanges, and waits for a full send buffer. */
-#ifndef NP_BPF_FEATURES_COUNTS_H
-#define NP_BPF_FEATURES_COUNTS_H
+#pragma once
 
 #include "state/receiver.h"
 
@@ -128,5 +127,3 @@ static __always_inline void counts_any_write(struct tcp_sock *tp, bool goes_on)
 	COUNT_MANY(writes, write_is_whole(tp, goes_on));
 	presence_report(tp);
 }
-
-#endif

@@ -2,8 +2,7 @@
  * Times exchanges. A client's runs from its first write to its last read, and a server's from the
  * arrival of a request until its last write has left. So each ends only as the next begins.
  */
-#ifndef NP_BPF_FEATURES_EXCHANGES_H
-#define NP_BPF_FEATURES_EXCHANGES_H
+#pragma once
 
 #include "features/trial.h"
 
@@ -166,5 +165,3 @@ static __always_inline void exchanges_arrival(struct tcp_sock *tp, struct socket
 	    (has_unsent(tp) || READ(tp, packets_out) > 1))
 		exchange_arrival(tp, state, SKB_CB(skb, ack_seq));
 }
-
-#endif

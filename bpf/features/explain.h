@@ -2,8 +2,7 @@
  * For --explain: takes a snapshot of a socket's ACK state at every hook, and reports each that
  * differs from the one before. User space works out why.
  */
-#ifndef NP_BPF_FEATURES_EXPLAIN_H
-#define NP_BPF_FEATURES_EXPLAIN_H
+#pragma once
 
 #include "state/receiver.h"
 
@@ -265,5 +264,3 @@ static __always_inline void on_write_start(struct tcp_sock *tp)
 	if (HOOKS_ENABLED && !slot_of(address_of(tp))->sockets)
 		explain_use(tp, socket_use(tp, current_selected(), false));
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Whether a listener on this host has dropped connections while it was full, which no tracepoint
  * says. */
-#ifndef NP_BPF_FEATURES_LISTENERS_H
-#define NP_BPF_FEATURES_LISTENERS_H
+#pragma once
 
 #include "output.h"
 
@@ -66,5 +65,3 @@ VERIFIED_ONCE int listener_dropped_since(__u64 client, __u32 port, __u64 since_n
 	listener = bpf_map_lookup_elem(&listeners, &key);
 	return listener && listener->dropped_ns >= since_ns;
 }
-
-#endif

@@ -5,8 +5,7 @@
  * socket that stalls and on no other, nothing watches the request's socket meanwhile, as an event
  * loop would, and it goes on to answer that request itself.
  */
-#ifndef NP_BPF_FEATURES_REQUESTS_H
-#define NP_BPF_FEATURES_REQUESTS_H
+#pragma once
 
 #include "state/scope.h"
 
@@ -107,5 +106,3 @@ VERIFIED_ONCE int request_charge(__u64 address, __u32 thread)
 	serving->rcv_nxt = BPF_CORE_READ(outer, rcv_nxt);
 	return true;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Notes where a thread is in its script. User space gives the offsets, and the names. */
-#ifndef NP_BPF_FEATURES_SCRIPT_H
-#define NP_BPF_FEATURES_SCRIPT_H
+#pragma once
 
 #include "state/process.h"
 
@@ -315,5 +314,3 @@ SEC("raw_tp/sched_process_exec") int BPF_PROG(np_exec)
 		event_send(event);
 	return 0;
 }
-
-#endif

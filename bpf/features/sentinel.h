@@ -3,8 +3,7 @@
  * let go, they report a stall if the socket's own state proves one, and give a hint if it allows
  * one. They run during spells too, for the holds that the detailed hooks don't have.
  */
-#ifndef NP_BPF_FEATURES_SENTINEL_H
-#define NP_BPF_FEATURES_SENTINEL_H
+#pragma once
 
 #include "state/receiver.h"
 
@@ -254,5 +253,3 @@ static __always_inline void sentinel_timer(struct tcp_sock *tp)
 	if ((pending == TIME_PROBE0 || pending == TIME_LOSS_PROBE) && write_deadline_passed(tp))
 		sentinel_push(tp, NP_RELEASED_TIMER);
 }
-
-#endif

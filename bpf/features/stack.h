@@ -6,8 +6,7 @@
  * the hold begins, while the writer's memory still matches them, if an allowance lasts; and
  * otherwise once the hold has become a stall.
  */
-#ifndef NP_BPF_FEATURES_STACK_H
-#define NP_BPF_FEATURES_STACK_H
+#pragma once
 
 #include "features/script.h"
 #include "state/scope.h"
@@ -375,5 +374,3 @@ static __always_inline void fresh_notes_renew(void)
 		more_fresh_notes = MIN(16 * fresh_notes, MOST_NOTED_WRITES);
 	fresh_notes = 0;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* For `try`: reports each exchange, and keeps the list of the sockets that it may change. */
-#ifndef NP_BPF_FEATURES_TRIAL_H
-#define NP_BPF_FEATURES_TRIAL_H
+#pragma once
 
 #include "kernel/waiting.h"
 #include "state/scope.h"
@@ -174,5 +173,3 @@ SEC("raw_tp") int BPF_PROG(np_is_open, __u64 address, __u64 inode)
 {
 	return socket_inode(address) == inode;
 }
-
-#endif

@@ -2,8 +2,7 @@
  * Follows a chain of calls over Unix stream sockets. An accepted one knows the process that
  * connected, so its reader can be marked with no hook on the sender.
  */
-#ifndef NP_BPF_FEATURES_UNIX_H
-#define NP_BPF_FEATURES_UNIX_H
+#pragma once
 
 #include "features/calls.h"
 
@@ -83,5 +82,3 @@ static __always_inline int on_unix_read(struct sock *sk)
 		unix_hear(address_of(sk), caller_pid);
 	return 0;
 }
-
-#endif

@@ -4,8 +4,7 @@
  * Healthy traffic takes none of these paths, and no hook is kept to watch for their ends. A wait is
  * judged at its socket's next one or its end, or when user space asks. So most is read by probes.
  */
-#ifndef NP_BPF_FEATURES_WAITS_H
-#define NP_BPF_FEATURES_WAITS_H
+#pragma once
 
 #include "features/listeners.h"
 #include "state/sender.h"
@@ -323,5 +322,3 @@ PROCEDURE window_watch(void *sk, struct sk_buff *skb)
 	wait->is_over = has_room;
 	return has_room ? wait_end(key, now) : 0;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What the two back ends with function probes do with the arguments of the functions they share. */
-#ifndef NP_BPF_HOOKS_FUNCTIONS_H
-#define NP_BPF_HOOKS_FUNCTIONS_H
+#pragma once
 
 #include "hooks/segment.h"
 #include "hooks/socket.h"
@@ -47,5 +46,3 @@ static __always_inline int tcp_getsockopt_called(struct sock *sk, int level, int
 			handler(tp_);                                                              \
 		0;                                                                                 \
 	})
-
-#endif

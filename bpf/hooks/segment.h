@@ -1,6 +1,5 @@
 /* The hooks of segments, reads and the delayed-ACK timer. */
-#ifndef NP_BPF_HOOKS_SEGMENT_H
-#define NP_BPF_HOOKS_SEGMENT_H
+#pragma once
 
 #include "features/counts.h"
 #include "features/explain.h"
@@ -223,5 +222,3 @@ static __always_inline void on_delack_timer(struct tcp_sock *tp)
 	receiver_timer(tp, address, state);
 	explain_timer(tp, state);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The hooks of a socket's life: its handshake, its options and its end. */
-#ifndef NP_BPF_HOOKS_SOCKET_H
-#define NP_BPF_HOOKS_SOCKET_H
+#pragma once
 
 #include "features/explain.h"
 #include "features/sentinel.h"
@@ -146,5 +145,3 @@ static __always_inline void on_state_change(void *sk, int from, int to)
 		hold_abandon(state);
 	socket_finish(address_of(sk), NP_RELEASED_DISCARDED, bpf_ktime_get_ns());
 }
-
-#endif

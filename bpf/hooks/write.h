@@ -1,6 +1,5 @@
 /* The hooks of a write and of its push. */
-#ifndef NP_BPF_HOOKS_WRITE_H
-#define NP_BPF_HOOKS_WRITE_H
+#pragma once
 
 #include "features/counts.h"
 #include "features/explain.h"
@@ -217,5 +216,3 @@ static __always_inline bool push_matters(void *sk)
 	state = table_get(address);
 	return state && (state->sender.holding || SK(sk, sk_write_queue.qlen) == 1);
 }
-
-#endif

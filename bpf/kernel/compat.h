@@ -4,8 +4,7 @@
  *
  * A back end defines one of NP_FENTRY, NP_KPROBE and NP_TRACEPOINT before it includes anything.
  */
-#ifndef NP_BPF_KERNEL_COMPAT_H
-#define NP_BPF_KERNEL_COMPAT_H
+#pragma once
 
 #include <linux/bpf.h>
 #include <stdbool.h>
@@ -350,5 +349,3 @@ static __always_inline struct cgroup *cgroup_parent(struct cgroup *cgroup)
 {
 	return BPF_CORE_READ(cgroup, self.parent, cgroup);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Why TCP is keeping a socket's unsent bytes: the kernel's own tests, on a copy of its state. */
-#ifndef NP_BPF_KERNEL_PREDICATE_H
-#define NP_BPF_KERNEL_PREDICATE_H
+#pragma once
 
 #include "kernel/segment.h"
 
@@ -132,5 +131,3 @@ static __always_inline bool view_windows_open(const struct send_view *view)
 
 	return !view->cwnd_full && !seq_after(view->nxt + first, view->una + view->window);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The header of a TCP segment. Payload is never read. */
-#ifndef NP_BPF_KERNEL_SEGMENT_H
-#define NP_BPF_KERNEL_SEGMENT_H
+#pragma once
 
 #include "kernel/compat.h"
 
@@ -57,5 +56,3 @@ static __always_inline bool arrival_read(struct sk_buff *skb, struct segment *se
 	segment->window = bpf_ntohs(header.window);
 	return true;
 }
-
-#endif

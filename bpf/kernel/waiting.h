@@ -1,6 +1,5 @@
 /* What a socket's program is doing. Those that take an address are for the rare paths. */
-#ifndef NP_BPF_KERNEL_WAITING_H
-#define NP_BPF_KERNEL_WAITING_H
+#pragma once
 
 #include "kernel/compat.h"
 
@@ -180,5 +179,3 @@ static __always_inline __u64 sendfile_count(void)
 		       ? syscall_argument(REG_SYSCALL3)
 		       : 0;
 }
-
-#endif

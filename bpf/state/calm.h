@@ -3,8 +3,7 @@
  * one that does not. No segment or push can begin a hold on it, and while the same task uses it,
  * the scope need not be asked again. The mark is in its slot, if it has that to itself.
  */
-#ifndef NP_BPF_STATE_CALM_H
-#define NP_BPF_STATE_CALM_H
+#pragma once
 
 #include "state/table.h"
 
@@ -43,5 +42,3 @@ static __always_inline void calm_begin(struct tcp_sock *tp, struct socket_state 
 	if (state->sender.holding || has_unsent(tp) || slot->sockets != 1)
 		calm_end(tp);
 }
-
-#endif

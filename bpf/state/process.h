@@ -1,6 +1,5 @@
 /* Who a process is, and whether the scope selects the current one. */
-#ifndef NP_BPF_STATE_PROCESS_H
-#define NP_BPF_STATE_PROCESS_H
+#pragma once
 
 #include "kernel/waiting.h"
 #include "output.h"
@@ -237,5 +236,3 @@ static __always_inline void process_read(struct np_process *process)
 	process->tid = current_tid();
 	task_describe(current_task(), process);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* What the reads of this host tell about a hold: who would read its bytes, and who reads answers.
  */
-#ifndef NP_BPF_STATE_READERS_H
-#define NP_BPF_STATE_READERS_H
+#pragma once
 
 #include "state/scope.h"
 
@@ -66,5 +65,3 @@ static __always_inline __u64 reader_of(const struct socket_state *state)
 
 	return task ? *task : 0;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The receiver's state machine: a real delayed-ACK expiry, the data after it, and its reader. */
-#ifndef NP_BPF_STATE_RECEIVER_H
-#define NP_BPF_STATE_RECEIVER_H
+#pragma once
 
 #include "state/sender.h"
 
@@ -280,5 +279,3 @@ static __always_inline void receiver_read(struct tcp_sock *tp, __u64 address)
 		event_send(event);
 	}
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What a sender tells user space: a hold that is over, the reply to it, and its traffic. */
-#ifndef NP_BPF_STATE_REPORTS_H
-#define NP_BPF_STATE_REPORTS_H
+#pragma once
 
 #include "features/calls.h"
 #include "features/exchanges.h"
@@ -272,5 +271,3 @@ VERIFIED_ONCE int socket_finish(__u64 address, __u32 released_by, __u64 now)
 	}
 	return 0;
 }
-
-#endif

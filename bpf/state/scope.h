@@ -1,6 +1,5 @@
 /* Which connection a socket is, and whether the scope selects it. */
-#ifndef NP_BPF_STATE_SCOPE_H
-#define NP_BPF_STATE_SCOPE_H
+#pragma once
 
 #include "state/process.h"
 #include "state/table.h"
@@ -387,5 +386,3 @@ static __always_inline struct note *note_open(__u64 address)
 	bpf_map_update_elem(&notes, &address, &blank, BPF_NOEXIST);
 	return bpf_map_lookup_elem(&notes, &address);
 }
-
-#endif

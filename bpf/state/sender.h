@@ -1,6 +1,5 @@
 /* The sender's state machine: follows each hold from the write that starts it to its end. */
-#ifndef NP_BPF_STATE_SENDER_H
-#define NP_BPF_STATE_SENDER_H
+#pragma once
 
 #include "kernel/predicate.h"
 #include "state/reports.h"
@@ -339,5 +338,3 @@ PROCEDURE sender_received(struct tcp_sock *tp, struct socket_state *state,
 		sender_follow(tp, state, &view, TRIGGER_ACK);
 	return 0;
 }
-
-#endif

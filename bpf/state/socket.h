@@ -17,8 +17,7 @@
  *
  * Any hook that finds the held bytes gone without having seen them go abandons the hold.
  */
-#ifndef NP_BPF_STATE_SOCKET_H
-#define NP_BPF_STATE_SOCKET_H
+#pragma once
 
 #include "kernel/waiting.h"
 
@@ -154,5 +153,3 @@ struct socket_state {
 	struct socket_sender sender;
 	struct snapshot snapshot;
 };
-
-#endif

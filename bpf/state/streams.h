@@ -2,8 +2,7 @@
  * A short cut for a stream of small writes, which Nagle holds by the hundred. After a hold's second
  * write, further ones are noted here until stream_settle() moves them to its entry.
  */
-#ifndef NP_BPF_STATE_STREAMS_H
-#define NP_BPF_STATE_STREAMS_H
+#pragma once
 
 #include "kernel/compat.h"
 
@@ -104,5 +103,3 @@ static __always_inline void stream_close(__u64 address, struct np_hold *hold)
 	}
 	stream->address = 0;
 }
-
-#endif

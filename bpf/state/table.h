@@ -2,8 +2,7 @@
  * The table of sockets that need watching. Each has an index in an array, which the slot of its
  * address usually knows. Only sockets that share a slot pay for a look-up in the hash map.
  */
-#ifndef NP_BPF_STATE_TABLE_H
-#define NP_BPF_STATE_TABLE_H
+#pragma once
 
 #include "output.h"
 #include "state/socket.h"
@@ -181,5 +180,3 @@ VERIFIED_ONCE int table_remove(__u64 address)
 	__sync_fetch_and_add(&shared.sockets, -1);
 	return table_free(index);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The waits that are no holds, from when they are first seen until it is known what they were. */
-#ifndef NP_BPF_STATE_WAITS_H
-#define NP_BPF_STATE_WAITS_H
+#pragma once
 
 #include "output.h"
 
@@ -35,5 +34,3 @@ VERIFIED_ONCE int waits_claim(__u32 send, __u32 recv, __u32 by)
 	}
 	return 0;
 }
-
-#endif

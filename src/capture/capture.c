@@ -1,15 +1,10 @@
 #include "capture/capture.h"
 
-#include <inttypes.h>
 #include <pcap/pcap.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "capture/connections.h"
 #include "capture/interfaces.h"
 #include "record/words.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define FLUSH_EVERY 65536
 
@@ -103,18 +98,20 @@ static bool gaps_tell(const struct capture *capture)
 {
 	const uint64_t *kinds = capture->kinds;
 	const char *link = pcap_datalink_val_to_name(capture->unknown_link);
-	void (*say)(const char *, ...) = kinds[PACKET_TCP] ? log_warning : log_error;
+	const char *level = kinds[PACKET_TCP] ? "warning: " : "";
 
 	if (kinds[PACKET_UNKNOWN_LINK])
-		say("%s: can't read link type %d (%s), which %" PRIu64 " of its packets have. If "
-		    "they carry IP, convert the file with: tshark -r FILE -U IP -w "
-		    "converted.pcapng",
-		    capture->name, capture->unknown_link, link ? link : "unknown",
-		    kinds[PACKET_UNKNOWN_LINK]);
+		log_error("%s%s: can't read link type %d (%s), which %" PRIu64
+			  " of its packets have. If "
+			  "they carry IP, convert the file with: tshark -r FILE -U IP -w "
+			  "converted.pcapng",
+			  level, capture->name, capture->unknown_link, link ? link : "unknown",
+			  kinds[PACKET_UNKNOWN_LINK]);
 	if (kinds[PACKET_CUT])
-		say("%s: %" PRIu64 " of its packets end before their TCP header; capture with "
-		    "-s 160 or more",
-		    capture->name, kinds[PACKET_CUT]);
+		log_error("%s%s: %" PRIu64
+			  " of its packets end before their TCP header; capture with "
+			  "-s 160 or more",
+			  level, capture->name, kinds[PACKET_CUT]);
 	if (capture->summary.lost)
 		log_warning("%s: more than %d connections were in use at once, so stalls may be "
 			    "missing; split it by port with tcpdump -r FILE -w PART port N",

@@ -1,6 +1,5 @@
 /* Turns a packet capture into the records of one run. */
-#ifndef NP_CAPTURE_CAPTURE_H
-#define NP_CAPTURE_CAPTURE_H
+#pragma once
 
 #include "os/unzip.h"
 #include "record/stream.h"
@@ -10,5 +9,3 @@ bool capture_is_next(struct unzip *file);
 
 /* Sends a start, the records and a summary. Returns false after a message. */
 bool capture_read(struct unzip *file, const char *name, struct sink *sink);
-
-#endif

@@ -3,13 +3,11 @@
 #define HASH_FUNCTION(key, size, hash) ((hash) = hash_words(key, size))
 
 #include <netinet/in.h>
-#include <sys/param.h>
 #include <uthash.h>
 #include <utlist.h>
 
 #include "capture/direction.h"
 #include "record/impact.h"
-#include "util/util.h"
 
 /* Of each of the things that connections share. One can push out another. */
 #define REMEMBERED 4096

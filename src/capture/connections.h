@@ -1,6 +1,5 @@
 /* Follows the connections of a capture, in bounded memory, and makes records of them. */
-#ifndef NP_CAPTURE_CONNECTIONS_H
-#define NP_CAPTURE_CONNECTIONS_H
+#pragma once
 
 #include "capture/packet.h"
 #include "record/stream.h"
@@ -16,5 +15,3 @@ void connections_add(struct connections *all, const struct packet *packet);
 
 /* Sends what is left, and frees the table. */
 void connections_finish(struct connections *all);
-
-#endif

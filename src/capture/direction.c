@@ -1,8 +1,5 @@
 #include "capture/direction.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
-
 #define USUAL_SCALE 7
 #define SMALLEST_BUFFER 2048
 #define USUAL_MSS 1460

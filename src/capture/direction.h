@@ -6,8 +6,7 @@
  * An end's loop is the shortest time from a packet towards it to its ACK. Less the loops, the times
  * are the same wherever the capture was taken.
  */
-#ifndef NP_CAPTURE_DIRECTION_H
-#define NP_CAPTURE_DIRECTION_H
+#pragma once
 
 #include "capture/packet.h"
 
@@ -66,5 +65,3 @@ void direction_acknowledge(struct direction *sender, struct direction *receiver,
 
 /* Of `due`. `overlaps`: the next segment left without waiting for the ACK of N. */
 enum judgement direction_judge(struct direction *sender, const struct path *path, bool overlaps);
-
-#endif

@@ -1,12 +1,5 @@
 #include "capture/interfaces.h"
 
-#include <stdbool.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-
-#include "util/util.h"
-
 #define MOST_INTERFACES 65536
 #define BYTE_ORDER_MARK 0x1a2b3c4d
 

@@ -3,10 +3,7 @@
  * differ. It refuses those, so it gets one section at a time and is told that all interfaces are
  * alike. Each one's real link type is kept here.
  */
-#ifndef NP_CAPTURE_INTERFACES_H
-#define NP_CAPTURE_INTERFACES_H
-
-#include <stdio.h>
+#pragma once
 
 #include "os/unzip.h"
 
@@ -23,5 +20,3 @@ int interfaces_link_type(const struct interfaces *interfaces);
 
 /* The blocks so far that are no packets, but that Wireshark numbers as frames. */
 uint32_t interfaces_other_frames(const struct interfaces *interfaces);
-
-#endif

@@ -2,8 +2,6 @@
 
 #include <net/ethernet.h>
 #include <netinet/in.h>
-#include <string.h>
-#include <sys/param.h>
 
 #define MOST_LAYERS 32
 #define TCP_HEADER_BYTES 20

@@ -1,6 +1,5 @@
 /* Finds the TCP header in a packet, through links and tunnels. It never looks past that header. */
-#ifndef NP_CAPTURE_PACKET_H
-#define NP_CAPTURE_PACKET_H
+#pragma once
 
 #include "record/model.h"
 
@@ -27,5 +26,3 @@ enum packet_kind { PACKET_TCP, PACKET_OTHER, PACKET_CUT, PACKET_UNKNOWN_LINK, PA
 /* `kept` of the packet's `length` bytes are there. Leaves its time and its frame as they are. */
 enum packet_kind packet_parse(int link_type, const uint8_t *bytes, size_t kept, size_t length,
 			      struct packet *packet);
-
-#endif

@@ -1,6 +1,5 @@
 /* The commands, and the arguments that they are given. */
-#ifndef NP_COMMANDS_COMMANDS_H
-#define NP_COMMANDS_COMMANDS_H
+#pragma once
 
 #include "live/session.h"
 #include "output/metrics/metrics.h"
@@ -48,5 +47,3 @@ extern const struct subcommand trace_command, try_command, fix_command, top_comm
 
 /* Whether a scope was given, as the commands that change sockets require. */
 bool arguments_have_scope(const struct arguments *arguments);
-
-#endif

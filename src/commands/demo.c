@@ -1,11 +1,8 @@
 /* nagleprobe demo: a real stall and its four fixes, under the real probes, and then a trial. */
-#include <stdio.h>
 
 #include <signal.h>
-#include <string.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 
 #include "commands/outputs.h"
 #include "os/child.h"
@@ -16,7 +13,6 @@
 #include "selftest/loopback.h"
 #include "selftest/selftest.h"
 #include "trial/trial.h"
-#include "util/util.h"
 
 #define WIDTH 80
 #define TRIAL_HALF_US 1000000
@@ -31,8 +27,6 @@ static const char *const variant_titles[VARIANT_COUNT] = {
 
 static void print_showings(const struct selftest *test)
 {
-	char time[DURATION_SIZE];
-
 	printf("A client sends a %d-byte header and an %d-byte body, then waits for the reply.\n"
 	       "It did so %d times in each of these ways, on loopback, traced with %s.\n\n",
 	       EXCHANGE_HEADER_BYTES, EXCHANGE_BODY_BYTES, EXCHANGE_ROUNDS,
@@ -42,7 +36,7 @@ static void print_showings(const struct selftest *test)
 		const struct showing *showing = &test->showings[variant];
 
 		printf("  %-48s  %17s  %6u\n", variant_titles[variant],
-		       words_duration(showing->client.median_us, time), showing->stalls);
+		       DURATION(showing->client.median_us), showing->stalls);
 	}
 }
 

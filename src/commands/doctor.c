@@ -1,7 +1,4 @@
 /* nagleprobe doctor: what this kernel and these privileges allow, and what to change. */
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "commands/commands.h"
 #include "fix/survey.h"
@@ -10,7 +7,6 @@
 #include "selftest/checklist.h"
 #include "selftest/checks.h"
 #include "selftest/selftest.h"
-#include "util/util.h"
 
 /* The problem is worded for a trace with --backend, and only its middle is news here. */
 static const char *problem_trim(char *problem)
@@ -69,15 +65,13 @@ static enum backend backends_try(const struct probe_config *config)
 static bool stall_provoke(const struct session_config *config)
 {
 	char problem[SELFTEST_PROBLEM_SIZE] = "could not be run";
-	char time[DURATION_SIZE];
 	struct selftest test;
 	const struct showing *showing = &test.showings[VARIANT_TWO_WRITES];
 	bool passed = selftest_run(&test, config, 1) && selftest_passed(&test, problem);
 
 	if (passed)
 		checklist_print(GRADE_OK, "Real stall", "seen: %u on loopback, of %s on average",
-				showing->stalls,
-				words_duration(showing->stalled_us / showing->stalls, time));
+				showing->stalls, DURATION(showing->stalled_us / showing->stalls));
 	else
 		checklist_print(GRADE_FAIL, "Real stall", "%s", problem);
 	selftest_free(&test);

@@ -1,5 +1,4 @@
 /* nagleprobe fix: a cure that lasts, from outside. */
-#include <stdlib.h>
 
 #include "commands/outputs.h"
 #include "commands/values.h"
@@ -11,7 +10,6 @@
 #include "output/json.h"
 #include "record/words.h"
 #include "trial/trial.h"
-#include "util/util.h"
 
 static void rule_print(struct sink *sink, const struct record *record)
 {

@@ -1,11 +1,7 @@
 #include "commands/gate.h"
 
-#include <inttypes.h>
-
 #include "output/sentences.h"
 #include "record/stack.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define SAY(...) text_append(gate->worst, sizeof(gate->worst), __VA_ARGS__)
 
@@ -13,14 +9,13 @@ static void worst_describe(struct gate *gate, const struct finding *finding)
 {
 	const struct site *site = finding_main_site(finding);
 	uint64_t stalls = site->status == STATUS_NEW ? site->stalls : finding->stalls;
-	char text[PHRASE_SIZE];
 	struct sentences said;
 
 	sentences_write(finding, &said);
 	SAY("%" PRIu64 " %sstall%s in %s", stalls, finding->status ? "new " : "",
-	    words_plural(stalls), words_finding(finding, text));
+	    words_plural(stalls), WORDS(finding, finding));
 	if (stack_ownership(site->stack))
-		SAY(", at %s", stack_place(site->stack, text));
+		SAY(", at %s", PLACE(site->stack));
 	SAY(" (%s)", *said.one_liner ? said.one_liner : said.fix);
 }
 

@@ -1,6 +1,5 @@
 /* The judgement of --fail-on-stall, and its reason. */
-#ifndef NP_COMMANDS_GATE_H
-#define NP_COMMANDS_GATE_H
+#pragma once
 
 #include "commands/commands.h"
 #include "record/finding.h"
@@ -20,5 +19,3 @@ void gate_add(struct gate *gate, const struct record *record);
 /* Gives the verdict on standard error. `status` is that of the run, and goes ahead of the gate's.
  */
 int gate_judge(const struct gate *gate, int status);
-
-#endif

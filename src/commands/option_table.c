@@ -1,7 +1,5 @@
 #include "commands/option_table.h"
 
-#include <string.h>
-
 #include "commands/values.h"
 #include "fix/rule.h"
 #include "serve/address.h"

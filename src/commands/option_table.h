@@ -1,6 +1,5 @@
 /* Every option, in one entry each. */
-#ifndef NP_COMMANDS_OPTION_TABLE_H
-#define NP_COMMANDS_OPTION_TABLE_H
+#pragma once
 
 #include "commands/commands.h"
 
@@ -21,5 +20,3 @@ struct option_entry {
 };
 
 extern const struct option_entry option_table[];
-
-#endif

@@ -1,12 +1,9 @@
 #include "commands/options.h"
 
 #include <argp.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "commands/option_table.h"
 #include "commands/values.h"
-#include "util/util.h"
 #include "version.h"
 
 #define MOST_ENTRIES 56

@@ -1,6 +1,5 @@
 /* Reads a command's arguments. */
-#ifndef NP_COMMANDS_OPTIONS_H
-#define NP_COMMANDS_OPTIONS_H
+#pragma once
 
 #include "commands/commands.h"
 
@@ -10,5 +9,3 @@
  */
 void options_parse(const struct subcommand *command, const struct subcommand *const *others,
 		   int argc, char **argv, struct arguments *arguments);
-
-#endif

@@ -1,6 +1,5 @@
 #include "commands/outputs.h"
 
-#include <stdlib.h>
 #include <utlist.h>
 
 #include "commands/gate.h"
@@ -16,7 +15,6 @@
 #include "record/words.h"
 #include "recording/reader.h"
 #include "recording/replay.h"
-#include "util/util.h"
 
 struct output {
 	const char *path;

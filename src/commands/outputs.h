@@ -1,6 +1,5 @@
 /* Joins a source to the files that a command writes. */
-#ifndef NP_COMMANDS_OUTPUTS_H
-#define NP_COMMANDS_OUTPUTS_H
+#pragma once
 
 #include "commands/commands.h"
 
@@ -24,5 +23,3 @@ bool outputs_open_live(struct outputs *outputs, struct arguments *arguments);
  * status. `source` is NULL if it could not be opened, and then no file is changed.
  */
 int outputs_feed(struct outputs *outputs, struct source *source);
-
-#endif

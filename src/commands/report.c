@@ -1,11 +1,9 @@
 #include <signal.h>
-#include <unistd.h>
 
 #include "commands/outputs.h"
 #include "commands/values.h"
 #include "os/paths.h"
 #include "recording/replay.h"
-#include "util/util.h"
 
 static void check_output(const struct arguments *report, const char *option, const char *path)
 {

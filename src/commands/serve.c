@@ -1,14 +1,11 @@
 /* nagleprobe serve: a Prometheus exporter. */
 #include <event2/event.h>
 #include <signal.h>
-#include <stdio.h>
-#include <unistd.h>
 
 #include "commands/commands.h"
 #include "record/names.h"
 #include "serve/address.h"
 #include "serve/pages.h"
-#include "util/util.h"
 
 static const struct listener_limits limits = {
 	.connections = 32,
@@ -29,7 +26,6 @@ static int agent_run(struct pages *pages, const struct arguments *config, int fd
 	struct event_base *events = session_events(pages->session);
 	struct listener *listener = listener_new(events, fd, &limits, pages_find, pages);
 	struct fanout fanout = {};
-	char address[ENDPOINT_SIZE];
 	struct event *hangup;
 	int status;
 
@@ -42,7 +38,7 @@ static int agent_run(struct pages *pages, const struct arguments *config, int fd
 	pages->digest = digest_new(&config->metrics);
 	fprintf(stderr, "nagleprobe: tracing with %s, serving http://%s/metrics\n",
 		backend_names[probe_backend(session_probe(pages->session))],
-		endpoint_format(&config->listen, address));
+		ENDPOINT(&config->listen));
 
 	fanout_add(&fanout, &pages->metrics->sink);
 	fanout_add(&fanout, digest_sink(pages->digest));

@@ -1,15 +1,12 @@
 #include <curses.h>
 #include <event2/event.h>
-#include <inttypes.h>
 #include <signal.h>
-#include <unistd.h>
 
 #include "commands/commands.h"
 #include "output/text/text.h"
 #include "output/top/chatter.h"
 #include "output/top/screen.h"
 #include "output/top/terminal.h"
-#include "util/util.h"
 
 #define UPDATE_US 500000
 #define PARTING_FINDINGS 3
@@ -109,7 +106,6 @@ static int run_screen(struct top *top, int chatter)
 static void print_parting(const struct top *top)
 {
 	size_t count = findings_rank(top->view.findings, top->summary.duration_us);
-	char duration[DURATION_SIZE];
 	struct finding finding;
 
 	for (size_t rank = 0; rank < count && rank < PARTING_FINDINGS; rank++) {
@@ -120,7 +116,7 @@ static void print_parting(const struct top *top)
 	if (count > PARTING_FINDINGS)
 		printf("These are the worst of %zu findings.\n", count);
 	if (!count)
-		printf("No stalls in %s.\n", words_duration(top->summary.duration_us, duration));
+		printf("No stalls in %s.\n", DURATION(top->summary.duration_us));
 	fflush(stdout);
 }
 

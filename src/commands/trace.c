@@ -1,7 +1,6 @@
 /* The command without a name: traces, and prints each stall and then the findings. */
 #include "commands/outputs.h"
 #include "fix/survey.h"
-#include "util/util.h"
 
 static int trace(struct arguments *arguments)
 {

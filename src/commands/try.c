@@ -2,7 +2,6 @@
 #include "commands/outputs.h"
 #include "commands/values.h"
 #include "trial/trial.h"
-#include "util/util.h"
 
 bool arguments_have_scope(const struct arguments *arguments)
 {

@@ -1,16 +1,9 @@
 #include "commands/values.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <inttypes.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "live/census.h"
-#include "util/util.h"
 
 #define MAX_TIME_US (365 * 24 * 3600e6)
 #define MAX_BUFFER (1U << 30)
@@ -19,18 +12,6 @@ struct unit {
 	const char *name;
 	double factor;
 };
-
-void usage_fail(const char *format, ...)
-{
-	char message[1024];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(message, sizeof(message), format, args);
-	va_end(args);
-	log_error("%s", message);
-	exit(EXIT_USAGE);
-}
 
 /* A plain decimal number and one of `units`; negative if it is anything else. */
 static double parse_quantity(const char *value, const struct unit *units, size_t count)

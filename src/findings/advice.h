@@ -1,6 +1,5 @@
 /* Chooses what a finding tells its reader to change. */
-#ifndef NP_FINDINGS_ADVICE_H
-#define NP_FINDINGS_ADVICE_H
+#pragma once
 
 #include "record/finding.h"
 
@@ -9,5 +8,3 @@ enum cause advice_traffic_cause(const struct np_traffic *traffic);
 
 /* `contested`: the finding is harmless, but another tells the same program to change. */
 void advice_choose(struct finding *finding, bool contested);
-
-#endif

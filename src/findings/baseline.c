@@ -1,13 +1,7 @@
 #include "findings/baseline.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-
 #include "record/names.h"
 #include "record/stack.h"
-#include "util/text.h"
-#include "util/util.h"
 
 struct baseline {
 	struct findings *findings;

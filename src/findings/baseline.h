@@ -1,6 +1,5 @@
 /* Compares the findings of a run with those of an earlier one. */
-#ifndef NP_FINDINGS_BASELINE_H
-#define NP_FINDINGS_BASELINE_H
+#pragma once
 
 #include "findings/findings.h"
 
@@ -19,5 +18,3 @@ void baseline_mark(struct baseline *baseline, struct finding *finding, struct su
  */
 bool baseline_next_gone(struct baseline *baseline, const struct findings *now, uint64_t min_us,
 			struct finding *finding, struct summary *summary);
-
-#endif

@@ -1,10 +1,5 @@
 #include "findings/delays.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
-
-#include "util/util.h"
-
 #define MOST_PORTS 8
 
 struct delay_sums {

@@ -1,6 +1,5 @@
 /* Adds up the requests that one finding's stalls held up. */
-#ifndef NP_FINDINGS_DELAYS_H
-#define NP_FINDINGS_DELAYS_H
+#pragma once
 
 #include "record/model.h"
 #include "util/spread.h"
@@ -14,5 +13,3 @@ void delay_sums_free(struct delay_sums *sums);
 
 /* Of the port that lost most time, but for `of`. Returns its worst request, or NULL. */
 const struct request *delay_sums_report(const struct delay_sums *sums, struct delayed *delayed);
-
-#endif

@@ -1,11 +1,5 @@
 #include "findings/findings.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-
 #define HASH_FUNCTION(key, size, hash) ((hash) = hash_words(key, size))
 #include <uthash.h>
 
@@ -14,7 +8,6 @@
 #include "findings/tally.h"
 #include "record/names.h"
 #include "record/words.h"
-#include "util/util.h"
 
 #define MAX_FINDINGS 2048
 #define MAX_ACTIVITIES 8192

@@ -1,6 +1,5 @@
 /* Groups records into findings, in bounded memory. */
-#ifndef NP_FINDINGS_FINDINGS_H
-#define NP_FINDINGS_FINDINGS_H
+#pragma once
 
 #include "record/finding.h"
 
@@ -28,5 +27,3 @@ size_t findings_rank(struct findings *findings, uint64_t traced_us);
 
 /* Fills in the finding of this rank. Its pointers last until the next findings_add(). */
 void findings_get(const struct findings *findings, size_t rank, struct finding *finding);
-
-#endif

@@ -1,11 +1,8 @@
 #include "findings/settings.h"
 
 #include <ctype.h>
-#include <string.h>
 
 #include "record/names.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define EITHER ROLE_COUNT
 

@@ -1,11 +1,6 @@
 #include "findings/sites.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-
 #include "record/stack.h"
-#include "util/util.h"
 
 /* Misra and Gries's count, which keeps any pattern that has a fifth of the votes. */
 static void pattern_vote(struct pattern_poll *poll, const struct write_pattern *pattern,

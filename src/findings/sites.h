@@ -1,6 +1,5 @@
 /* The write patterns of a finding's stalls, and the places in the code that made them. */
-#ifndef NP_FINDINGS_SITES_H
-#define NP_FINDINGS_SITES_H
+#pragma once
 
 #include "record/finding.h"
 
@@ -29,5 +28,3 @@ void sites_clear(struct sites *sites);
 
 /* Fills in the sites, the stacks and their note, and the write pattern of those stacks. */
 void sites_report(const struct sites *sites, struct finding *finding);
-
-#endif

@@ -1,11 +1,5 @@
 #include "findings/stage.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#include "findings/findings.h"
-#include "util/util.h"
-
 struct stage {
 	struct sink sink;
 	const struct source *source;

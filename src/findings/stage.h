@@ -1,6 +1,5 @@
 /* Puts the findings into a stream of records. */
-#ifndef NP_FINDINGS_STAGE_H
-#define NP_FINDINGS_STAGE_H
+#pragma once
 
 #include "findings/baseline.h"
 #include "record/stream.h"
@@ -12,5 +11,3 @@
  */
 struct sink *findings_stage_new(struct sink *next, const struct source *source,
 				struct baseline *baseline);
-
-#endif

@@ -1,12 +1,7 @@
 #include "findings/tally.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-
 #include "record/names.h"
 #include "record/round.h"
-#include "util/util.h"
 
 #define FEWEST_WAITS 3 /* one or two can be chance */
 

@@ -1,6 +1,5 @@
 /* What is kept of the records of one finding. */
-#ifndef NP_FINDINGS_TALLY_H
-#define NP_FINDINGS_TALLY_H
+#pragma once
 
 #include "findings/delays.h"
 #include "findings/sites.h"
@@ -70,5 +69,3 @@ void tally_clear(struct tally *tally);
 /* Fills in the finding's figures, processes, stacks and rounds. Its `cause` must be that of the
  * tally's group, and becomes that of the finding. */
 void tally_report(const struct tally *tally, struct finding *finding);
-
-#endif

@@ -2,14 +2,11 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <unistd.h>
 
 #include "fix/enforce.h"
 #include "fix/saved.h"
 #include "record/names.h"
 #include "record/words.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define BOOT_UNIT "sysinit.target.wants/nagleprobe-fix.service"
 #define MOST_WARNINGS 20
@@ -62,12 +59,8 @@ static bool has_option(int socket)
 
 static const char *socket_words(const struct swept *swept, char text[SENTENCE_SIZE])
 {
-	char who[PHRASE_SIZE], safe[PHRASE_SIZE], local[ENDPOINT_SIZE], remote[ENDPOINT_SIZE];
-
-	snprintf(text, SENTENCE_SIZE, "%s > %s of %s",
-		 endpoint_format(&swept->socket->local, local),
-		 endpoint_format(&swept->socket->remote, remote),
-		 text_for_terminal(words_process(&swept->process, who), safe, sizeof(safe)));
+	snprintf(text, SENTENCE_SIZE, "%s > %s of %s", ENDPOINT(&swept->socket->local),
+		 ENDPOINT(&swept->socket->remote), SAFE(WORDS(process, &swept->process)));
 	return text;
 }
 
@@ -207,11 +200,8 @@ static bool socket_list(void *context, struct swept *swept)
 
 static void chosen_take(struct rules *from, const char *id)
 {
-	char own[RULE_ID_SIZE];
-
 	for (size_t i = from->count; i--;) {
-		snprintf(own, sizeof(own), "%08x", from->each[i].id);
-		if (!strcmp(id, "all") || !strcasecmp(id, own)) {
+		if (!strcmp(id, "all") || !strcasecmp(id, FORMAT("%08x", from->each[i].id))) {
 			rules_add(&chosen, &from->each[i]);
 			rules_remove(from, from->each[i].id);
 		}

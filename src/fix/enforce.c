@@ -1,15 +1,10 @@
 #include "fix/enforce.h"
 
 #include <bpf/bpf.h>
-#include <errno.h>
-#include <stdio.h>
 #include <sys/mman.h>
-#include <sys/param.h>
-#include <unistd.h>
 
 #include "fix/links.h"
 #include "os/procfs.h"
-#include "util/util.h"
 
 #ifdef __clang_analyzer__ /* It takes no function of a system header to free anything. */
 #include <bpf/libbpf.h>

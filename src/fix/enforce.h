@@ -1,6 +1,5 @@
 /* The rules as the kernel has them: in force, or only loaded, to be asked about open sockets. */
-#ifndef NP_FIX_ENFORCE_H
-#define NP_FIX_ENFORCE_H
+#pragma once
 
 #include "fix/sweep.h"
 
@@ -18,5 +17,3 @@ void enforce_count(uint32_t id, uint64_t sockets);
 
 /* Visits the open connections that the rules match. False if the kernel could not be asked. */
 bool enforce_each_open(const struct rules *rules, bool by_any_name, swept_fn *visit, void *context);
-
-#endif

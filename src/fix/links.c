@@ -2,17 +2,10 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <linux/magic.h>
 #include <mntent.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/mount.h>
-#include <sys/stat.h>
 #include <sys/vfs.h>
-#include <unistd.h>
 
 #include "os/procfs.h"
 
@@ -41,23 +34,20 @@ const char *links_objection(void)
 /* Only the true root lacks this file. A container's own would not outlast the container. */
 static int root_cgroup_open(void)
 {
-	FILE *mounts = setmntent("/proc/1/mounts", "re");
+	AUTO_FILE *mounts = fopen("/proc/1/mounts", "re");
 	const struct mntent *mount;
-	char path[PATH_MAX];
 	int root = -1;
 
 	while (mounts && root < 0 && (mount = getmntent(mounts))) {
-		snprintf(path, sizeof(path), HOST "%s", mount->mnt_dir);
 		if (!strcmp(mount->mnt_type, "cgroup2"))
-			root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+			root = open(FORMAT(HOST "%s", mount->mnt_dir),
+				    O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 		if (root >= 0 && (faccessat(root, "cgroup.procs", F_OK, 0) ||
 				  !faccessat(root, "cgroup.type", F_OK, 0))) {
 			close(root);
 			root = -1;
 		}
 	}
-	if (mounts)
-		endmntent(mounts);
 	return root;
 }
 
@@ -80,38 +70,32 @@ static bool host_has_bpffs(void)
 
 const char *links_obstacle(void)
 {
-	int root = root_cgroup_open();
+	AUTO_FD root = root_cgroup_open();
 	uint32_t flags = 0, count = 0;
-	const char *problem = NULL;
 
 	if (!kernel_can_set_option())
-		problem = "a rule needs Linux 6.1 or later, with BTF";
-	else if (root < 0)
-		problem = "a rule needs the root of cgroup v2, which is not mounted; mount it with "
-			  "'mount -t cgroup2 none FOLDER'";
-	else if (bpf_prog_query(root, BPF_CGROUP_SOCK_OPS, 0, &flags, NULL, &count))
-		problem = "the kernel would not list the root cgroup's programs; a rule needs "
-			  "CONFIG_CGROUP_BPF, and root with all its capabilities";
-	else if (count && flags != BPF_F_ALLOW_MULTI)
-		problem = "another sockops program is attached to the root cgroup exclusively (see "
-			  "'bpftool cgroup tree'); attach it with 'multi' to let others beside it";
-	else if (!host_has_bpffs() && !is_hosts("/proc/self/ns/mnt", "/proc/1/ns/mnt"))
-		problem =
-			"the host has no BPF file system at " BPF_ROOT ", and it can't be mounted "
-			"from this mount namespace; run this outside it";
-	if (root >= 0)
-		close(root);
-	return problem;
+		return "a rule needs Linux 6.1 or later, with BTF";
+	if (root < 0)
+		return "a rule needs the root of cgroup v2, which is not mounted; mount it with "
+		       "'mount -t cgroup2 none FOLDER'";
+	if (bpf_prog_query(root, BPF_CGROUP_SOCK_OPS, 0, &flags, NULL, &count))
+		return "the kernel would not list the root cgroup's programs; a rule needs "
+		       "CONFIG_CGROUP_BPF, and root with all its capabilities";
+	if (count && flags != BPF_F_ALLOW_MULTI)
+		return "another sockops program is attached to the root cgroup exclusively (see "
+		       "'bpftool cgroup tree'); attach it with 'multi' to let others beside it";
+	if (!host_has_bpffs() && !is_hosts("/proc/self/ns/mnt", "/proc/1/ns/mnt"))
+		return "the host has no BPF file system at " BPF_ROOT ", and it can't be mounted "
+		       "from this mount namespace; run this outside it";
+	return NULL;
 }
 
 /* Takes the descriptor. */
 static bool info_read(int fd, void *info, uint32_t size)
 {
-	bool is_read = fd >= 0 && !bpf_obj_get_info_by_fd(fd, info, &size);
+	AUTO_FD taken = fd;
 
-	if (fd >= 0)
-		close(fd);
-	return is_read;
+	return taken >= 0 && !bpf_obj_get_info_by_fd(taken, info, &size);
 }
 
 /* A link that was detached stays as long as its pin, and has no cgroup. */
@@ -142,7 +126,8 @@ int links_next_map(uint32_t *id)
 /* Until it is pinned, a new link ends with this process. */
 static int link_make(int program)
 {
-	int root = root_cgroup_open(), link = -1;
+	AUTO_FD root = root_cgroup_open();
+	int link = -1;
 
 	if (host_has_bpffs() ||
 	    !mount("bpf", BPF_ROOT, "bpf", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=0700"))
@@ -153,7 +138,6 @@ static int link_make(int program)
 		close(link);
 		link = -1;
 	}
-	close(root);
 	return link;
 }
 

@@ -1,10 +1,8 @@
 /* The attached programs of the rules. The kernel is asked for them, as a pin can be out of sight.
  */
-#ifndef NP_FIX_LINKS_H
-#define NP_FIX_LINKS_H
+#pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "util/util.h"
 
 #define INSTEAD                                                                                    \
 	"Set TCP_NODELAY in the program; until then, 'nagleprobe try --keep' cures the "           \
@@ -21,5 +19,3 @@ int links_next_map(uint32_t *id);
 
 /* Makes this program the only one, with no gap; or with -1, leaves none. Sets errno if it fails. */
 bool links_replace(int program);
-
-#endif

@@ -1,11 +1,8 @@
 #include "fix/maker.h"
 
-#include <unistd.h>
-
 #include "fix/change.h"
 #include "record/names.h"
 #include "record/words.h"
-#include "util/util.h"
 
 bool maker_start(struct maker *maker, FILE *said)
 {

@@ -2,8 +2,7 @@
  * Makes rules of what a trial cured. A trace gives up its privileges, so this waits in a process
  * that was forked before.
  */
-#ifndef NP_FIX_MAKER_H
-#define NP_FIX_MAKER_H
+#pragma once
 
 #include "fix/rule.h"
 #include "os/child.h"
@@ -24,5 +23,3 @@ void maker_take(void *context, const struct subject *subject);
 
 /* Makes the rules that it took, and returns an exit status. */
 int maker_finish(struct maker *maker);
-
-#endif

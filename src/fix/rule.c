@@ -1,11 +1,8 @@
 #include "fix/rule.h"
 
-#include <stdio.h>
-#include <string.h>
 #include <zlib.h>
 
 #include "record/words.h"
-#include "util/text.h"
 
 #define ADD(...) text_append(text, RULE_TEXT_SIZE, __VA_ARGS__)
 
@@ -47,7 +44,7 @@ int rule_place(const struct rule *rule)
 
 const char *rule_complete(struct rule *rule)
 {
-	char name[ITEM_SIZE], safe[4 * ITEM_SIZE], text[RULE_TEXT_SIZE];
+	char name[ITEM_SIZE], text[RULE_TEXT_SIZE];
 	const char *comm = comm_of(rule, name);
 	bool is_narrow = comm || rule_place(rule) > NP_IN_HOST;
 
@@ -56,8 +53,7 @@ const char *rule_complete(struct rule *rule)
 		       "container's id, or host";
 	if (rule->selects.port_count != 1 || rule->selects.comm_count > 1)
 		return "a rule has one port, and one name or none";
-	if (comm && (*comm == '*' || strpbrk(comm, "\\,") ||
-		     strcmp(comm, text_for_terminal(comm, safe, sizeof(safe))) != 0))
+	if (comm && (*comm == '*' || strpbrk(comm, "\\,") || strcmp(comm, SAFE(comm)) != 0))
 		return "a rule's name must be plain text; give the start of it, and then *";
 	if (!is_narrow && rule->roles == NP_RULE_CLIENT)
 		return "a rule for clients needs a name, a unit or a container, or it would change "

@@ -1,6 +1,5 @@
 /* A rule: which connections get TCP_NODELAY. No I/O. */
-#ifndef NP_FIX_RULE_H
-#define NP_FIX_RULE_H
+#pragma once
 
 #include "record/selection.h"
 #include "rules.h"
@@ -53,5 +52,3 @@ const struct rule *rules_find(const struct rules *rules, uint32_t id);
 /* One that is there already stays as it is. False if there is no room. */
 bool rules_add(struct rules *rules, const struct rule *rule);
 void rules_remove(struct rules *rules, uint32_t id);
-
-#endif

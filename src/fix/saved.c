@@ -1,17 +1,7 @@
 #include "fix/saved.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <json.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include "util/text.h"
-#include "util/util.h"
 
 #define VERSION 2 /* which added "in"; a file without one is written as 1 */
 #define MOST_BYTES (1 << 20)
@@ -84,10 +74,10 @@ static const char *rule_parse(json_object *object, struct rules *rules)
 
 	if (!json_object_is_type(object, json_type_object))
 		return "a rule is not an object";
-	json_object_object_foreachC(object, member) if (
-		!member_parse(&rule, member.key,
-			      member.val)) return "a rule has something other than a "
-						  "valid port, comm, peers, role and in";
+	json_object_object_foreachC(object, member)
+		if (!member_parse(&rule, member.key, member.val))
+			return "a rule has something other than a valid port, comm, peers, role "
+			       "and in";
 	return rule_complete(&rule)
 		       ?: rules_add(rules, &rule) ? NULL
 						  : "it has more than 128 rules";
@@ -133,7 +123,7 @@ const char *saved_parse(const char *text, size_t length, struct rules *rules)
 
 bool saved_read(struct rules *rules, char problem[RULE_TEXT_SIZE])
 {
-	int fd = open(SAVED_FILE, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	AUTO_FD fd = open(SAVED_FILE, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	char *text = xalloc(MOST_BYTES + 1);
 	ssize_t length = fd < 0 ? -1 : read(fd, text, MOST_BYTES);
 	const char *flaw = NULL;
@@ -155,8 +145,6 @@ bool saved_read(struct rules *rules, char problem[RULE_TEXT_SIZE])
 			 flaw);
 	if (*problem)
 		rules->count = 0;
-	if (fd >= 0)
-		close(fd);
 	free(text);
 	return !*problem;
 }
@@ -188,7 +176,7 @@ static json_object *rule_json(const struct rule *rule)
 
 static bool file_replace(json_object *root)
 {
-	int fd = open(FRESH_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
+	AUTO_FD fd = open(FRESH_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
 	bool is_whole = fd >= 0 &&
 			dprintf(fd, "%s\n",
 				json_object_to_json_string_ext(
@@ -203,8 +191,6 @@ static bool file_replace(json_object *root)
 			  strerror(errno));
 		unlink(FRESH_FILE);
 	}
-	if (fd >= 0)
-		close(fd);
 	return is_whole;
 }
 
@@ -212,7 +198,8 @@ bool saved_write(const struct rules *rules)
 {
 	bool is_link = readlink(SAVED_FILE, &(char){ 0 }, 1) >= 0, is_saved;
 	json_object *root, *list;
-	int folder, version = 1;
+	AUTO_FD folder = open(SAVED_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int version = 1;
 
 	if (is_link || has_more_than_rules) {
 		log_error(SAVED_FILE " %s, so it is left as it is; edit it yourself, and run "
@@ -222,7 +209,6 @@ bool saved_write(const struct rules *rules)
 		return false;
 	}
 	root = must(json_object_new_object()), list = must(json_object_new_array());
-	folder = open(SAVED_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	for (size_t i = 0; i < rules->count; i++)
 		version = *rules->each[i].in ? VERSION : version;
 	json_object_object_add(root, "version", json_object_new_int(version));
@@ -232,10 +218,7 @@ bool saved_write(const struct rules *rules)
 	/* No rules need no file, and so no room on the disk. */
 	is_saved =
 		(!rules->count && (!unlink(SAVED_FILE) || errno == ENOENT)) || file_replace(root);
-	if (folder >= 0) {
-		fsync(folder);
-		close(folder);
-	}
+	fsync(folder);
 	json_object_put(root);
 	return is_saved;
 }

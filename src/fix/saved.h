@@ -1,6 +1,5 @@
 /* The file of rules. docs/fix.md has its format. */
-#ifndef NP_FIX_SAVED_H
-#define NP_FIX_SAVED_H
+#pragma once
 
 #include "fix/rule.h"
 
@@ -18,5 +17,3 @@ const char *saved_parse(const char *text, size_t length, struct rules *rules);
 
 /* Replaces the file whole or not at all. False after a message. */
 bool saved_write(const struct rules *rules);
-
-#endif

@@ -1,10 +1,7 @@
 #include "fix/survey.h"
 
-#include <string.h>
-
 #include "fix/enforce.h"
 #include "fix/saved.h"
-#include "util/util.h"
 
 static struct rules saved, in_force;
 static struct rules known; /* both together */

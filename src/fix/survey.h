@@ -1,6 +1,5 @@
 /* Tells of the rules: all of them, or those that cover what a trace watched. Changes nothing. */
-#ifndef NP_FIX_SURVEY_H
-#define NP_FIX_SURVEY_H
+#pragma once
 
 #include "fix/rule.h"
 #include "record/stream.h"
@@ -16,5 +15,3 @@ bool survey_all(struct sink *sink, char problem[RULE_TEXT_SIZE]);
  * there is none. Call it while still privileged.
  */
 struct sink *survey_stage(void);
-
-#endif

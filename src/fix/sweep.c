@@ -1,11 +1,6 @@
 #include "fix/sweep.h"
 
-#include <errno.h>
-#include <string.h>
-#include <unistd.h>
-
 #include "os/procfs.h"
-#include "util/util.h"
 
 struct sweeping {
 	struct socket_search search;
@@ -44,8 +39,7 @@ static bool on_socket(struct socket_search *search, pid_t pid, int descriptor, c
 	swept.copy = foreign_borrow(pid, descriptor, swept.socket->inode);
 	is_done = swept.copy != -EBADF && swept.copy != -ESRCH &&
 		  sweeping->visit(sweeping->context, &swept);
-	if (swept.copy >= 0)
-		close(swept.copy);
+	close_fd(&swept.copy);
 	return is_done;
 }
 

@@ -1,6 +1,5 @@
 /* The open sockets that have a rule's port at either end, in every network namespace. */
-#ifndef NP_FIX_SWEEP_H
-#define NP_FIX_SWEEP_H
+#pragma once
 
 #include "fix/rule.h"
 #include "os/foreign.h"
@@ -16,5 +15,3 @@ struct swept {
 typedef bool swept_fn(void *context, struct swept *swept);
 
 void sweep(const struct rules *rules, swept_fn *visit, void *context);
-
-#endif

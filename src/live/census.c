@@ -1,18 +1,11 @@
 #include "live/census.h"
 
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <uthash.h>
 
 #include "live/near_names.h"
 #include "os/foreign.h"
 #include "os/procfs.h"
 #include "record/words.h"
-#include "util/text.h"
-#include "util/util.h"
 #include "workload/path.h"
 
 #define MOST_GENERATIONS 256 /* a PID that is reused during the census can make a loop */
@@ -76,7 +69,7 @@ static size_t choose(bool (*fits)(const struct row *, const char *), const char 
 	size_t count = 0;
 
 	EACH(row)
-	count += row->is_chosen = fits(row, word);
+		count += row->is_chosen = fits(row, word);
 	return count;
 }
 
@@ -123,7 +116,7 @@ static size_t choose_listeners(const char *port, char others[NEAR_NAMES_SIZE])
 	if (!listeners.search.sought)
 		foreign_each_tcp_anywhere(listener_seek, &listeners);
 	EACH(row)
-	search_in(row->pid, &listeners.search);
+		search_in(row->pid, &listeners.search);
 	for (size_t each = 1; each < ARRAY_SIZE(listeners.ports); each++)
 		if (listeners.ports[each] && strlen(others) < NEAR_NAMES_SIZE / 2)
 			text_append(others, NEAR_NAMES_SIZE, "%s:%zu", *others ? ", " : "", each);
@@ -148,8 +141,7 @@ static size_t choose_named(const char *word, char near[NEAR_NAMES_SIZE])
 	count = choose(is_in, word) ?: choose(is_called, word) ?: choose(is_in, unit);
 	if (count)
 		return count;
-	EACH(row)
-	{
+	EACH(row) {
 		near_names_add(near, word, row->status.comm);
 		near_names_add(near, strchr(word, '.') ? word : unit, row->workload.unit);
 	}
@@ -165,8 +157,7 @@ bool census_find(const char *word, struct scope *scope)
 
 	procfs_each_process(row_add, NULL);
 	count = *word == ':' ? choose_listeners(word + 1, text) : choose_named(word, text);
-	EACH(row)
-	{
+	EACH(row) {
 		if (!count || !row->is_chosen || descends_from_chosen(row))
 			continue;
 		if (scope->pid_count == SCOPE_PIDS) {
@@ -190,12 +181,10 @@ bool census_find(const char *word, struct scope *scope)
 /* The folder may be given with its mount point, which the process's own path lacks. */
 static bool is_in_cgroup(pid_t pid, const char *folder)
 {
+	AUTO_FILE *lines = fopen(FORMAT("/proc/%d/cgroup", pid), "re");
 	char line[PATH_MAX], *path, *end;
 	bool is_in = false;
-	FILE *lines;
 
-	snprintf(line, sizeof(line), "/proc/%d/cgroup", pid);
-	lines = fopen(line, "re");
 	while (lines && !is_in && fgets(line, sizeof(line), lines) && (path = strchr(line, '/')))
 		for (end = strchrnul(path, '\n'); end > path + 1 && !is_in;
 		     end = strrchr(path, '/')) {
@@ -205,8 +194,6 @@ static bool is_in_cgroup(pid_t pid, const char *folder)
 			found = strstr(folder, path + 1);
 			is_in = found && strlen(found) <= strlen(path);
 		}
-	if (lines)
-		fclose(lines);
 	return is_in;
 }
 
@@ -239,9 +226,9 @@ static bool is_above(const struct row *above, const struct row *row)
 static bool chosen_are_kin(const struct row *writer)
 {
 	EACH(row)
-	if ((row->is_chosen || descends_from_chosen(row)) && !is_above(row, writer) &&
-	    !is_above(writer, row) && strcmp(row->status.comm, writer->status.comm) != 0)
-		return false;
+		if ((row->is_chosen || descends_from_chosen(row)) && !is_above(row, writer) &&
+		    !is_above(writer, row) && strcmp(row->status.comm, writer->status.comm) != 0)
+			return false;
 	return true;
 }
 
@@ -274,8 +261,9 @@ void census_name(struct finding *finding)
 				     : "");
 	/* Where the workers have all been replaced, one of the new ones stands for them. */
 	EACH(row)
-	if (!writer && *target && is_in(row, target) && is_called(row, finding->process.comm))
-		writer = row;
+		if (!writer && *target && is_in(row, target) &&
+		    is_called(row, finding->process.comm))
+			writer = row;
 	if (writer && *target && choose(is_in, target) && chosen_are_kin(writer))
 		return;
 	parent = writer && is_one_pool ? row_find(writer->status.parent) : NULL;

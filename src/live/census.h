@@ -1,6 +1,5 @@
 /* The processes that run now: from what a user calls them to their PIDs, and back. */
-#ifndef NP_LIVE_CENSUS_H
-#define NP_LIVE_CENSUS_H
+#pragma once
 
 #include "live/probe/config.h"
 #include "record/finding.h"
@@ -16,5 +15,3 @@ bool census_has(const struct scope *scope, pid_t pid);
 
 /* Sets its `target`, if a unit, a container or a parent stands for its processes and no others. */
 void census_name(struct finding *finding);
-
-#endif

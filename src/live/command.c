@@ -1,17 +1,10 @@
 #include "live/command.h"
 
-#include <errno.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "os/privilege.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define POLL_MS 5
 #define GRACE_MS 500
@@ -36,11 +29,9 @@ static bool is_runnable(const char *name)
 		return true;
 	do {
 		size_t length = strcspn(folders, ":");
-		char path[4096];
 
-		snprintf(path, sizeof(path), "%.*s%s%s", (int)length, folders, length ? "/" : "",
-			 name);
-		if (!access(path, X_OK))
+		if (!access(FORMAT("%.*s%s%s", (int)length, folders, length ? "/" : "", name),
+			    X_OK))
 			return true;
 		folders += length;
 	} while (*folders++);

@@ -1,6 +1,5 @@
 /* The COMMAND of a trace: forked first, so that it can be a target, and started later. */
-#ifndef NP_LIVE_COMMAND_H
-#define NP_LIVE_COMMAND_H
+#pragma once
 
 #include "os/child.h"
 
@@ -19,5 +18,3 @@ bool command_start(struct command *command);
  * the trace.
  */
 int command_finish(struct command *command, int stop_signal, bool is_due);
-
-#endif

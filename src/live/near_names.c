@@ -1,12 +1,8 @@
 #include "live/near_names.h"
 
 #include <ctype.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/param.h>
 
 #include "os/procfs.h"
-#include "util/text.h"
 
 #define SHORTEST_PART 3
 
@@ -47,9 +43,8 @@ static bool is_near(const char *a, const char *b)
 
 void near_names_add(char near[NEAR_NAMES_SIZE], const char *wanted, const char *name)
 {
-	char quoted[HOST_SIZE + 2];
+	const char *quoted = FORMAT("'%s'", name);
 
-	snprintf(quoted, sizeof(quoted), "'%s'", name);
 	if (*name && strlen(near) + strlen(quoted) < NEAR_NAMES_SIZE / 2 && is_near(wanted, name) &&
 	    !strstr(near, quoted))
 		text_append(near, NEAR_NAMES_SIZE, "%s%s", *near ? ", " : "", quoted);

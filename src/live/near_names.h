@@ -1,6 +1,5 @@
 /* Helps with a --comm that names no process. */
-#ifndef NP_LIVE_NEAR_NAMES_H
-#define NP_LIVE_NEAR_NAMES_H
+#pragma once
 
 #include "record/selection.h"
 
@@ -12,5 +11,3 @@ bool comm_is_running(const struct np_selection *selection, char near[NEAR_NAMES_
 
 /* Adds `name` to the list if it is like the one that was wanted. */
 void near_names_add(char near[NEAR_NAMES_SIZE], const char *wanted, const char *name);
-
-#endif

@@ -1,13 +1,8 @@
 #include "live/notices.h"
 
-#include <inttypes.h>
-#include <string.h>
-
 #include "os/procfs.h"
 #include "record/selection.h"
 #include "record/words.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define NAMED_PIDS 4
 

@@ -1,6 +1,5 @@
 /* What a live trace says about itself. */
-#ifndef NP_LIVE_NOTICES_H
-#define NP_LIVE_NOTICES_H
+#pragma once
 
 #include "live/probe/probe.h"
 
@@ -14,5 +13,3 @@ bool scope_examine(struct scope *scope, char **command, char text[SCOPE_TEXT_SIZ
 
 /* Warns of each count that has grown since `warned`, and brings that up to date. */
 void warn_of_gaps(const struct probe_health *health, struct probe_health *warned);
-
-#endif

@@ -1,7 +1,5 @@
 #include "live/options.h"
 
-#include "util/util.h"
-
 #define ENOUGH_STALLS 3
 
 void option_watch_hear(struct option_watch *watch, const struct record *record, int64_t now_us)

@@ -2,8 +2,7 @@
  * When a trace wants to see TCP_QUICKACK being set. It looks after the first delayed ACK of each
  * service, and goes on only where the option is in use. No I/O and no clock.
  */
-#ifndef NP_LIVE_OPTIONS_H
-#define NP_LIVE_OPTIONS_H
+#pragma once
 
 #include "record/model.h"
 
@@ -17,5 +16,3 @@ struct option_watch {
 
 void option_watch_hear(struct option_watch *watch, const struct record *record, int64_t now_us);
 bool option_watch_is_wanted(const struct option_watch *watch, int64_t now_us);
-
-#endif

@@ -1,15 +1,11 @@
 #include "live/pipeline.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "live/census.h"
 #include "live/correlate/correlate.h"
 #include "live/spell.h"
 #include "os/procfs.h"
 #include "stack/interpreter.h"
 #include "stack/unwind.h"
-#include "util/util.h"
 #include "workload/workload.h"
 
 struct pipeline {
@@ -88,7 +84,7 @@ struct pipeline *pipeline_new(struct probe *probe, const struct probe_config *co
 	pipeline->probe = probe;
 	pipeline->scope = &config->scope;
 	pipeline->correlator = correlator_new(&settings);
-	pipeline->workloads = workloads_new();
+	pipeline->workloads = workloads_new("/var/log");
 	if (config->stack) {
 		pipeline->unwinder = unwinder_new(on_runtime, probe);
 		procfs_each_process(meet_interpreter, pipeline);

@@ -1,6 +1,5 @@
 /* From the kernel's events to records: adds identity and stacks, and drives the correlator. */
-#ifndef NP_LIVE_PIPELINE_H
-#define NP_LIVE_PIPELINE_H
+#pragma once
 
 #include "live/probe/probe.h"
 #include "record/stream.h"
@@ -30,5 +29,3 @@ uint64_t pipeline_tend_spell(struct pipeline *pipeline);
 
 /* Detaches the probes, and sends every record that is left. Returns the exchanges in scope. */
 uint64_t pipeline_finish(struct pipeline *pipeline);
-
-#endif

@@ -1,13 +1,9 @@
 #include "live/session.h"
 
-#include <errno.h>
 #include <event2/event.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/time.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
 #include "live/command.h"
 #include "live/near_names.h"
@@ -15,8 +11,6 @@
 #include "live/options.h"
 #include "os/privilege.h"
 #include "record/filter.h"
-#include "util/text.h"
-#include "util/util.h"
 #include "version.h"
 
 #define LOSS_CHECK_US 250000

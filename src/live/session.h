@@ -1,6 +1,5 @@
 /* A live trace: probes, correlation and an event loop, feeding records to a sink. */
-#ifndef NP_LIVE_SESSION_H
-#define NP_LIVE_SESSION_H
+#pragma once
 
 #include "live/pipeline.h"
 #include "live/stopper.h"
@@ -42,5 +41,3 @@ void session_stop(struct session *session);
 
 /* Warns on standard error of lost events and skipped sockets, and frees everything. */
 void session_close(struct session *session);
-
-#endif

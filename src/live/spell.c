@@ -1,10 +1,6 @@
 #include "live/spell.h"
 
-#include <string.h>
-#include <sys/param.h>
-
 #include "record/impact.h"
-#include "util/util.h"
 
 static void spell_prolong(struct spell *spell, uint64_t now_ns, uint64_t most_ns)
 {

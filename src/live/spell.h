@@ -1,6 +1,5 @@
 /* When the agent's detailed hooks are wanted. No I/O and no clock. */
-#ifndef NP_LIVE_SPELL_H
-#define NP_LIVE_SPELL_H
+#pragma once
 
 #include "record/model.h"
 
@@ -18,5 +17,3 @@ void spell_hear(struct spell *spell, const struct np_header *event);
 
 /* Once a stall is judged. Returns whether it shows a harmless stream, which needs no more looks. */
 bool spell_weigh(struct spell *spell, const struct stall *stall, uint64_t now_ns);
-
-#endif

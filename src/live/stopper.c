@@ -1,20 +1,12 @@
 #include "live/stopper.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
-#include <unistd.h>
-
-#include "util/util.h"
 
 #define GRACE_NS 1000000000ULL /* after a signal, for a slow reader to take the rest */
 #define RECHECK_MS 50
@@ -178,8 +170,7 @@ void stopper_free(struct stopper *stopper)
 		pthread_join(stopper->thread, NULL);
 	}
 	for (size_t i = 0; i < stopper->count; i++)
-		if (stopper->watched[i].fd >= 0)
-			close(stopper->watched[i].fd);
+		close_fd(&stopper->watched[i].fd);
 	close(stopper->stopped);
 	free(stopper);
 }

@@ -2,8 +2,7 @@
  * Ends a trace on time, from a thread of its own, since the one that writes can be blocked for
  * ever: by a pager, a frozen ssh session or Ctrl-S.
  */
-#ifndef NP_LIVE_STOPPER_H
-#define NP_LIVE_STOPPER_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -41,5 +40,3 @@ int stopper_start(struct stopper *stopper, struct probe *probe, pid_t command,
 
 /* The signal that ended the trace, or 0. */
 int stopper_signal(const struct stopper *stopper);
-
-#endif

@@ -1,13 +1,8 @@
 #include "os/child.h"
 
-#include <errno.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <unistd.h>
-
-#include "util/util.h"
 
 bool child_fork(struct child *child)
 {

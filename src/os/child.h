@@ -1,9 +1,7 @@
 /* A fork that is tied to its parent by a socket, on which it can wait for the word to go. */
-#ifndef NP_OS_CHILD_H
-#define NP_OS_CHILD_H
+#pragma once
 
-#include <stdbool.h>
-#include <sys/types.h>
+#include "util/util.h"
 
 struct child {
 	pid_t pid; /* 0 in the child */
@@ -19,5 +17,3 @@ void child_release(const struct child *child);
 
 /* Waits for it to end, and returns whether it failed. */
 bool child_finish(const struct child *child);
-
-#endif

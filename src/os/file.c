@@ -1,18 +1,10 @@
 #include "os/file.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <linux/magic.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 #include <sys/vfs.h>
-#include <unistd.h>
 
 #include "os/paths.h"
 #include "os/privilege.h"
-#include "util/util.h"
 
 #define MAX_LINKS 40 /* the kernel's own limit */
 #define WRITE_FLAGS (O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY)
@@ -67,8 +59,7 @@ static int walk_enter(struct walk *walk, const char *name, int flags)
 
 	if (next < 0)
 		return -errno;
-	if (walk->directory >= 0)
-		close(walk->directory);
+	close_fd(&walk->directory);
 	walk->directory = next;
 	return 0;
 }
@@ -114,14 +105,9 @@ static int descriptor_copy(int fd)
 
 static int walk_open(const struct walk *walk, int flags)
 {
-	int fd = openat(walk->directory, walk->name, WRITE_FLAGS | flags, 0666);
-	int copy;
+	AUTO_FD fd = openat(walk->directory, walk->name, WRITE_FLAGS | flags, 0666);
 
-	if (fd < 0)
-		return -errno;
-	copy = descriptor_copy(fd);
-	close(fd);
-	return copy;
+	return fd < 0 ? -errno : descriptor_copy(fd);
 }
 
 /* A link in /proc leads to an object, such as a pipe, that its text may not name. */
@@ -214,16 +200,14 @@ static int walk_visit(struct walk *walk, int entry)
 static int walk_step(struct walk *walk)
 {
 	int result = walk_take_name(walk);
-	int entry;
+	AUTO_FD entry = -1;
 
 	if (result)
 		return result;
 	entry = openat(walk->directory, walk->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	if (entry < 0)
 		return errno == ENOENT && !walk->rest[0] ? walk_create(walk) : -errno;
-	result = walk_visit(walk, entry);
-	close(entry);
-	return result;
+	return walk_visit(walk, entry);
 }
 
 static int walk_path(struct walk *walk, const char *path)
@@ -237,15 +221,13 @@ static int walk_path(struct walk *walk, const char *path)
 	result = walk_enter(walk, path[0] == '/' ? "/" : ".", 0);
 	while (result == 0)
 		result = walk_step(walk);
-	if (walk->directory >= 0)
-		close(walk->directory);
+	close_fd(&walk->directory);
 	return result;
 }
 
 FILE *output_open(const char *path)
 {
 	struct walk walk = { .directory = AT_FDCWD };
-	FILE *stream;
 	int fd;
 
 	if (path_is_standard(path))
@@ -256,14 +238,9 @@ FILE *output_open(const char *path)
 			  walk.refusal);
 		return NULL;
 	}
-	stream = fd < 0 ? NULL : fdopen(fd, "w");
-	if (!stream) {
-		log_error("can't write to %s: %s; choose another path", path,
-			  strerror(fd < 0 ? -fd : errno));
-		if (fd >= 0)
-			close(fd);
-	}
-	return stream;
+	if (fd < 0)
+		log_error("can't write to %s: %s; choose another path", path, strerror(-fd));
+	return fd < 0 ? NULL : must(fdopen(fd, "w"));
 }
 
 void output_truncate(FILE *stream)

@@ -1,9 +1,7 @@
 /* Opens output files safely, whatever privilege the program has. */
-#ifndef NP_OS_FILE_H
-#define NP_OS_FILE_H
+#pragma once
 
-#include <stdbool.h>
-#include <stdio.h>
+#include "util/util.h"
 
 /*
  * NULL or "-" is standard output. A file created under sudo belongs to the invoking user, and a
@@ -19,5 +17,3 @@ void output_truncate(FILE *stream);
  * or 0. A failure gets one message, but for a closed pipe, which is no failure.
  */
 int output_close(FILE *stream, const char *path, int error);
-
-#endif

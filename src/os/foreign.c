@@ -1,51 +1,29 @@
 #include "os/foreign.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 #include <uthash.h>
 
 #include "os/net_cgroup.h"
 #include "os/procfs.h"
-#include "util/util.h"
 
 #define SOCKET_LINK "socket:["
 
 /* Returns a negative errno on failure. */
 static int descriptor_copy(pid_t pid, int descriptor)
 {
-	int process = (int)syscall(SYS_pidfd_open, pid, 0), copy;
+	AUTO_FD process = (int)syscall(SYS_pidfd_open, pid, 0);
+	int copy = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, descriptor, 0);
 
-	if (process < 0)
-		return -errno;
-	copy = (int)syscall(SYS_pidfd_getfd, process, descriptor, 0);
-	if (copy < 0)
-		copy = -errno;
-	close(process);
-	return copy;
-}
-
-static DIR *descriptors_open(pid_t pid)
-{
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/%d/fd", pid);
-	return opendir(path);
+	return copy < 0 ? -errno : copy;
 }
 
 /* The kernel checks access before it looks for the descriptor. */
 bool foreign_is_reachable(pid_t pid)
 {
 	int error = descriptor_copy(pid, -1);
-	DIR *descriptors = error == -EBADF ? descriptors_open(pid) : NULL;
+	DIR *descriptors = error == -EBADF ? opendir(FORMAT("/proc/%d/fd", pid)) : NULL;
 
 	if (descriptors)
 		return !closedir(descriptors);
@@ -55,11 +33,10 @@ bool foreign_is_reachable(pid_t pid)
 /* 0 if it is no socket. By the link's text, since stat() could hang on another kind of file. */
 static uint64_t inode_of(pid_t pid, int descriptor)
 {
-	char path[48], link[48] = "";
+	char link[48] = "";
 
-	snprintf(path, sizeof(path), "/proc/%d/fd/%d", pid, descriptor);
-	if (readlink(path, link, sizeof(link) - 1) < 0 ||
-	    strncmp(link, SOCKET_LINK, strlen(SOCKET_LINK)) != 0)
+	if (readlink(FORMAT("/proc/%d/fd/%d", pid, descriptor), link, sizeof(link) - 1) < 0 ||
+	    !text_starts(link, SOCKET_LINK))
 		return 0;
 	return strtoull(link + strlen(SOCKET_LINK), NULL, 10);
 }
@@ -82,17 +59,15 @@ int foreign_borrow(pid_t pid, int descriptor, uint64_t inode)
 
 int foreign_set_nodelay(pid_t pid, int descriptor, uint64_t inode, int value)
 {
-	int copy = foreign_borrow(pid, descriptor, inode), was, result = 1;
-	socklen_t size = sizeof(was);
+	AUTO_FD copy = foreign_borrow(pid, descriptor, inode);
+	socklen_t size = sizeof(value);
+	int was;
 
 	if (copy < 0)
 		return copy;
 	if (!getsockopt(copy, IPPROTO_TCP, TCP_NODELAY, &was, &size) && !was == !value)
-		result = 0;
-	else if (setsockopt(copy, IPPROTO_TCP, TCP_NODELAY, &value, sizeof(value)))
-		result = -errno;
-	close(copy);
-	return result;
+		return 0;
+	return setsockopt(copy, IPPROTO_TCP, TCP_NODELAY, &value, sizeof(value)) ? -errno : 1;
 }
 
 struct sought {
@@ -117,7 +92,7 @@ void search_add(struct socket_search *search, uint64_t inode, const void *note, 
 void search_in(pid_t pid, void *context)
 {
 	struct socket_search *search = context;
-	DIR *descriptors = search->sought ? descriptors_open(pid) : NULL;
+	AUTO_DIR *descriptors = search->sought ? opendir(FORMAT("/proc/%d/fd", pid)) : NULL;
 
 	for (const struct dirent *entry;
 	     descriptors && search->sought && (entry = readdir(descriptors));) {
@@ -131,8 +106,6 @@ void search_in(pid_t pid, void *context)
 			free(sought);
 		}
 	}
-	if (descriptors)
-		closedir(descriptors);
 }
 
 void search_clear(struct socket_search *search)
@@ -162,11 +135,10 @@ void foreign_each_tcp(pid_t pid, void (*visit)(void *context, const struct tcp_e
 	enum { LOCAL = 1, REMOTE, STATE, INODE = 9 };
 
 	for (int version = 0; version < 2; version++) {
-		char path[48], line[256], *fields[INODE + 1], *rest;
-		FILE *table;
+		AUTO_FILE *table =
+			fopen(FORMAT("/proc/%d/net/tcp%s", pid, version ? "6" : ""), "re");
+		char line[256], *fields[INODE + 1], *rest;
 
-		snprintf(path, sizeof(path), "/proc/%d/net/tcp%s", pid, version ? "6" : "");
-		table = fopen(path, "re");
 		while (table && fgets(line, sizeof(line), table)) {
 			uint64_t inode;
 
@@ -180,8 +152,6 @@ void foreign_each_tcp(pid_t pid, void (*visit)(void *context, const struct tcp_e
 							   strtol(fields[STATE], NULL, 16) ==
 								   TCP_LISTEN });
 		}
-		if (table)
-			fclose(table);
 	}
 }
 

@@ -1,8 +1,5 @@
 /* Reaches the sockets of other processes. */
-#ifndef NP_OS_FOREIGN_H
-#define NP_OS_FOREIGN_H
-
-#include <sys/types.h>
+#pragma once
 
 #include "record/model.h"
 
@@ -49,5 +46,3 @@ void search_clear(struct socket_search *search);
 
 /* Sets TCP_NODELAY on a process's listeners on this port, and returns on how many it is now set. */
 unsigned int foreign_set_listeners(pid_t pid, uint16_t port);
-
-#endif

@@ -1,19 +1,13 @@
 #include "os/net_cgroup.h"
 
-#include <limits.h>
 #include <mntent.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
 /* Leaves `path` empty if no v1 hierarchy has the controller. The lines are "ID:NAMES:PATH". */
 static void cgroup_of(pid_t pid, const char *controller, char path[PATH_MAX])
 {
-	char name[32], line[PATH_MAX];
-	FILE *lines;
+	AUTO_FILE *lines = fopen(FORMAT("/proc/%d/cgroup", pid), "re");
+	char line[PATH_MAX];
 
-	snprintf(name, sizeof(name), "/proc/%d/cgroup", pid);
-	lines = fopen(name, "re");
 	*path = '\0';
 	while (lines && fgets(line, sizeof(line), lines)) {
 		char *rest = line;
@@ -22,28 +16,21 @@ static void cgroup_of(pid_t pid, const char *controller, char path[PATH_MAX])
 		if (rest && strstr(names, controller))
 			snprintf(path, PATH_MAX, "%.*s", (int)strcspn(rest, "\n"), rest);
 	}
-	if (lines)
-		fclose(lines);
 }
 
 static void cgroup_enter(const char *controller, const char *path)
 {
-	FILE *mounts = setmntent("/proc/self/mounts", "re"), *members;
-	const struct mntent *mount;
-	char file[2 * PATH_MAX];
+	AUTO_FILE *mounts = fopen("/proc/self/mounts", "re");
 
-	while (mounts && (mount = getmntent(mounts))) {
-		if (strcmp(mount->mnt_type, "cgroup") != 0 || !hasmntopt(mount, controller))
-			continue;
-		snprintf(file, sizeof(file), "%s%s/cgroup.procs", mount->mnt_dir, path);
-		members = fopen(file, "r+e");
-		if (members) {
+	for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
+		bool has_it = !strcmp(mount->mnt_type, "cgroup") && hasmntopt(mount, controller);
+		AUTO_FILE *members =
+			has_it ? fopen(FORMAT("%s%s/cgroup.procs", mount->mnt_dir, path), "r+e")
+			       : NULL;
+
+		if (members)
 			fputs("0", members);
-			fclose(members);
-		}
 	}
-	if (mounts)
-		endmntent(mounts);
 }
 
 static bool controller_join(pid_t pid, const char *controller)

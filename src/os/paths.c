@@ -1,11 +1,5 @@
 #include "os/paths.h"
 
-#include <limits.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 bool path_is_standard(const char *path)
 {
 	return !path || !strcmp(path, "-");
@@ -35,10 +29,8 @@ static const char *stat_folder(const char *path, struct stat *status)
 {
 	const char *slash = strrchr(path, '/');
 	const char *name = slash ? slash + 1 : path;
-	char folder[PATH_MAX];
 
-	snprintf(folder, sizeof(folder), "%.*s.", (int)(name - path), path);
-	return stat(folder, status) ? NULL : name;
+	return stat(FORMAT("%.*s.", (int)(name - path), path), status) ? NULL : name;
 }
 
 bool path_same_output(const char *one, const char *other)

@@ -1,9 +1,7 @@
 /* Questions about the files that a report is given. NULL and "-" are the standard streams. */
-#ifndef NP_OS_PATHS_H
-#define NP_OS_PATHS_H
+#pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "util/util.h"
 
 bool path_is_standard(const char *path);
 
@@ -13,5 +11,3 @@ bool path_same_output(const char *one, const char *other);
 
 /* 0 unless all are regular files. */
 uint64_t paths_total_size(char *const *inputs, int count);
-
-#endif

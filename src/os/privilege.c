@@ -1,23 +1,13 @@
 #include "os/privilege.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <grp.h>
-#include <limits.h>
 #include <linux/bpf.h>
 #include <pwd.h>
 #include <spawn.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <unistd.h>
-
-#include "util/util.h"
 
 #define CAP_BIT(capability) (UINT64_C(1) << (capability))
 
@@ -94,7 +84,7 @@ static char *program_first_line(char *const argv[])
 	char *line = NULL;
 	size_t size = 0;
 	int ends[2], error;
-	FILE *output;
+	AUTO_FILE *output = NULL;
 	pid_t pid;
 
 	if (pipe2(ends, O_CLOEXEC))
@@ -106,15 +96,11 @@ static char *program_first_line(char *const argv[])
 	posix_spawn_file_actions_destroy(&actions);
 	close(ends[1]);
 
-	output = fdopen(ends[0], "r");
-	if (!output || getline(&line, &size, output) <= 0) {
+	output = must(fdopen(ends[0], "r"));
+	if (getline(&line, &size, output) <= 0) {
 		free(line);
 		line = NULL;
 	}
-	if (output)
-		fclose(output);
-	else
-		close(ends[0]);
 	if (!error)
 		waitpid(pid, NULL, 0);
 	return line;
@@ -132,11 +118,10 @@ static void environment_set(const char *name, const char *value)
 static void environment_adopt(uid_t uid)
 {
 	enum { NAME, HOME = 5, FIELDS };
-	char number[16], *fields[FIELDS];
-	char *argv[] = { "/usr/bin/getent", "passwd", number, NULL };
+	char *fields[FIELDS];
+	char *argv[] = { "/usr/bin/getent", "passwd", FORMAT("%u", uid), NULL };
 	char *line, *rest;
 
-	snprintf(number, sizeof(number), "%u", uid);
 	rest = line = program_first_line(argv);
 	for (int i = 0; i < FIELDS; i++)
 		fields[i] = strsep(&rest, ":");
@@ -195,9 +180,8 @@ int privilege_become_invoker(void)
  */
 static bool bpf_refuses_descriptors(void)
 {
-	union bpf_attr attr;
+	static union bpf_attr attr;
 
-	memset(&attr, 0, sizeof(attr));
 	attr.map_fd = -1;
 	return syscall(SYS_bpf, BPF_MAP_LOOKUP_ELEM, &attr, sizeof(attr)) < 0 && errno == EPERM;
 }
@@ -205,12 +189,7 @@ static bool bpf_refuses_descriptors(void)
 /* Debian's kernels have a level above upstream's highest, which CAP_PERFMON does not pass. */
 static bool perf_is_reserved(void)
 {
-	FILE *setting = fopen("/proc/sys/kernel/perf_event_paranoid", "re");
-	int level = setting ? fgetc(setting) : '3';
-
-	if (setting)
-		fclose(setting);
-	return level > '2';
+	return (*SETTING("/proc/sys/kernel/perf_event_paranoid") ?: '3') > '2';
 }
 
 static uint64_t capabilities_needed(struct privilege_needs needs)

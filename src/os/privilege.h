@@ -1,9 +1,7 @@
 /* Who this process acts for, and what it may still do. */
-#ifndef NP_OS_PRIVILEGE_H
-#define NP_OS_PRIVILEGE_H
+#pragma once
 
-#include <stdbool.h>
-#include <sys/types.h>
+#include "util/util.h"
 
 /* True if this is root acting for another user, who ran sudo. */
 bool privilege_invoker(uid_t *uid, gid_t *gid);
@@ -31,5 +29,3 @@ struct privilege_needs {
 
 /* Once the probes are attached: gives up for good every capability that is no longer needed. */
 void privilege_drop(struct privilege_needs needs);
-
-#endif

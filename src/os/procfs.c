@@ -1,16 +1,5 @@
 #include "os/procfs.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include "util/text.h"
-
 /* The kernel gives its first namespaces these fixed inode numbers. */
 #define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
 #define INITIAL_PID_NAMESPACE 0xEFFFFFFCU
@@ -25,20 +14,12 @@ static pid_t field_of(const char *text, const char *name)
 bool procfs_status(pid_t pid, struct procfs_status *status)
 {
 	static const char name_field[] = "Name:\t";
-	char path[32], text[512];
+	char text[512];
 	const char *name = text + strlen(name_field);
-	ssize_t size;
-	int fd;
 
-	snprintf(path, sizeof(path), "/proc/%d/status", pid);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
+	if (strlen(file_start(AT_FDCWD, FORMAT("/proc/%d/status", pid), text, sizeof(text))) <
+	    sizeof(name_field))
 		return false;
-	size = read(fd, text, sizeof(text) - 1);
-	close(fd);
-	if (size < (ssize_t)sizeof(name_field))
-		return false;
-	text[size] = '\0';
 	/* The kernel escapes a newline in the name, so no name can pass for a field. */
 	text_from_bytes(name, strcspn(name, "\n"), status->comm, sizeof(status->comm));
 	status->process = field_of(text, "\nTgid:");
@@ -48,11 +29,11 @@ bool procfs_status(pid_t pid, struct procfs_status *status)
 
 const char *procfs_exe(pid_t pid, char name[NAME_SIZE])
 {
-	char link[32], path[PATH_MAX] = "";
-	const char *file;
+	char path[PATH_MAX] = "";
+	const char *file = readlink(FORMAT("/proc/%d/exe", pid), path, sizeof(path) - 1) > 0
+				   ? basename(path)
+				   : "";
 
-	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
-	file = readlink(link, path, sizeof(path) - 1) > 0 ? basename(path) : "";
 	return text_from_bytes(file, (strstr(file, " (deleted)") ?: strchr(file, '\0')) - file,
 			       name, NAME_SIZE);
 }
@@ -60,21 +41,17 @@ const char *procfs_exe(pid_t pid, char name[NAME_SIZE])
 ino_t procfs_netns(pid_t pid)
 {
 	struct stat status;
-	char path[32];
 
-	snprintf(path, sizeof(path), "/proc/%d/ns/net", pid);
-	return stat(path, &status) ? 0 : status.st_ino;
+	return stat(FORMAT("/proc/%d/ns/net", pid), &status) ? 0 : status.st_ino;
 }
 
 static void each_number(const char *folder, void (*visit)(pid_t, void *), void *context)
 {
-	DIR *entries = opendir(folder);
+	AUTO_DIR *entries = opendir(folder);
 
 	for (const struct dirent *entry; entries && (entry = readdir(entries));)
 		if (entry->d_name[0] > '0' && entry->d_name[0] <= '9')
 			visit((pid_t)strtol(entry->d_name, NULL, 10), context);
-	if (entries)
-		closedir(entries);
 }
 
 void procfs_each_process(void (*visit)(pid_t pid, void *context), void *context)
@@ -98,10 +75,7 @@ static void visit_thread(pid_t tid, void *context)
 
 static void visit_process(pid_t pid, void *context)
 {
-	char folder[32];
-
-	snprintf(folder, sizeof(folder), "/proc/%d/task", pid);
-	each_number(folder, visit_thread, context);
+	each_number(FORMAT("/proc/%d/task", pid), visit_thread, context);
 }
 
 void procfs_each_comm(void (*visit)(const char *comm, void *context), void *context)

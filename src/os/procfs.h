@@ -1,9 +1,5 @@
 /* What /proc says of a process. Not for events: they carry their own identity. */
-#ifndef NP_OS_PROCFS_H
-#define NP_OS_PROCFS_H
-
-#include <stdbool.h>
-#include <sys/types.h>
+#pragma once
 
 #include "record/model.h"
 
@@ -29,5 +25,3 @@ void procfs_each_comm(void (*visit)(const char *comm, void *context), void *cont
 /* Whether this process is in another namespace of that kind than the host's own. */
 bool procfs_in_user_namespace(void);
 bool procfs_in_pid_namespace(void);
-
-#endif

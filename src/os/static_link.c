@@ -4,11 +4,10 @@
  * place.
  */
 #include <elfutils/version.h>
-#include <errno.h>
 #include <netdb.h>
 #include <search.h>
-#include <stddef.h>
-#include <stdlib.h>
+
+#include "util/util.h"
 
 #define REFUSES(function, result)                                                                  \
 	long function(void)                                                                        \

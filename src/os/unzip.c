@@ -1,14 +1,7 @@
 /* zlib's gzread() would do, but it drops whatever plain data follows a gzip part. */
 #include "os/unzip.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-#include <unistd.h>
 #include <zlib.h>
-
-#include "util/util.h"
 
 #define MAGIC "\x1f\x8b\x08"
 #define MAGIC_SIZE 3

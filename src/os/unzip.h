@@ -1,10 +1,7 @@
 /* Reads a file whose parts may be plain or gzip, as `cat log.1.gz log` makes. */
-#ifndef NP_OS_UNZIP_H
-#define NP_OS_UNZIP_H
+#pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "util/util.h"
 
 #define UNZIP_PEEK_SIZE 12
 
@@ -29,5 +26,3 @@ bool unzip_is_cut(const struct unzip *file);
 
 /* How much of the file is behind us, in its own bytes. */
 uint64_t unzip_position(const struct unzip *file);
-
-#endif

@@ -1,13 +1,10 @@
 #include "output/baseline.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
 #include <uthash.h>
 
 #include "output/json.h"
 #include "record/names.h"
 #include "record/stack.h"
-#include "util/util.h"
 
 struct line {
 	UT_hash_handle hh;

@@ -1,14 +1,8 @@
 #include "output/calls.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/param.h>
 #include <uthash.h>
 
 #include "record/names.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define MOST_CALLS 8192
 #define LEAST_SHARE 20 /* a smaller part of a row's time is not worth its words */
@@ -129,7 +123,6 @@ static void say_parts(const struct calls *call, struct call_row *row)
 		[PART_HELD] = "stalled",
 	};
 	uint64_t left_us[PART_COUNT];
-	char time[DURATION_SIZE];
 
 	for (int part = 0; part < PART_COUNT; part++)
 		left_us[part] = row->parts_us[part] = part_of(call, part);
@@ -140,7 +133,7 @@ static void say_parts(const struct calls *call, struct call_row *row)
 			most = left_us[part] > left_us[most] ? part : most;
 		if (left_us[most] >= MAX(row->total_us / LEAST_SHARE, NEGLIGIBLE_US))
 			ADD(row->of_which, "%s%s %s", *row->of_which ? "; " : "",
-			    words_duration(left_us[most], time), names[most]);
+			    DURATION(left_us[most]), names[most]);
 		left_us[most] = 0;
 	}
 	if (call->listener_full)

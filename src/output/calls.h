@@ -1,6 +1,5 @@
 /* Where the time on TCP went: a row for each program and service. */
-#ifndef NP_OUTPUT_CALLS_H
-#define NP_OUTPUT_CALLS_H
+#pragma once
 
 #include "record/words.h"
 
@@ -23,5 +22,3 @@ void calls_free(struct calls **calls);
 
 /* Fills in the largest, and returns how many there are in all. */
 size_t calls_rank(struct calls **calls, struct call_row rows[CALL_ROWS]);
-
-#endif

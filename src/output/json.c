@@ -1,9 +1,7 @@
 #include "output/json.h"
 
-#include <inttypes.h>
 #include <json_object.h>
 #include <math.h>
-#include <string.h>
 #include <unistr.h>
 
 #include "output/sentences.h"
@@ -11,8 +9,6 @@
 #include "record/names.h"
 #include "record/schema.h"
 #include "record/timestamp.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define SENTENCE(member)                                                                           \
 	{                                                                                          \

@@ -1,11 +1,8 @@
 /* JSON Lines: the format of a recording. */
-#ifndef NP_OUTPUT_JSON_H
-#define NP_OUTPUT_JSON_H
+#pragma once
 
 #include "record/stream.h"
 
 #define NO_TIME (-1) /* as a record's time, it is left out */
 
 struct sink *json_sink_new(FILE *stream);
-
-#endif

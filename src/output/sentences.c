@@ -1,8 +1,6 @@
 #include "output/sentences.h"
 
 #include <arpa/inet.h>
-#include <inttypes.h>
-#include <sys/param.h>
 
 #include "output/template.h"
 #include "record/names.h"
@@ -16,7 +14,6 @@ static void say_calls(const struct finding *finding, struct sentences *said)
 	bool is_nagles = cause_table[finding->cause].group == CAUSE_DELAYED_ACK ||
 			 finding->cause == CAUSE_LOSS;
 	uint32_t previous = is_nagles ? calls->previous_write_bytes : 0;
-	char sizes[PHRASE_SIZE];
 
 	if (calls->one_call && listed == 1) {
 		SAY(said->calls,
@@ -40,7 +37,7 @@ static void say_calls(const struct finding *finding, struct sentences *said)
 		SAY(said->calls, "With %u B not yet acknowledged, it writes ", calls->ahead_bytes);
 	else
 		SAY(said->calls, "Writes ");
-	SAY(said->calls, "%s%s", words_sizes(previous, calls, sizes),
+	SAY(said->calls, "%s%s", WORDS(sizes, previous, calls),
 	    listed     ? ""
 	    : previous ? ", then more"
 		       : "more");
@@ -264,7 +261,6 @@ static void say_advice(const struct finding *finding, struct sentences *said)
 void sentences_write(const struct finding *finding, struct sentences *said)
 {
 	static const char *const titles[IMPACT_COUNT] = { NULL, "Blocking", "Unknown", "Harmless" };
-	char share[PHRASE_SIZE];
 
 	*said = (struct sentences){};
 	if (finding->status == STATUS_GONE)
@@ -273,7 +269,7 @@ void sentences_write(const struct finding *finding, struct sentences *said)
 	say_advice(finding, said);
 	if (finding->stalls)
 		SAY(said->impact, "%s%s: %s", titles[finding->impact],
-		    words_share(finding, finding->impact_stalls, share), said->cost);
+		    WORDS(share, finding, finding->impact_stalls), said->cost);
 	SAY(said->stack_note, "%s", finding->stack_note ?: "");
 	for (size_t i = 0; i < finding->frame_count; i++)
 		text_append(said->filter, sizeof(said->filter), "%s%u%s",

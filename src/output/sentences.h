@@ -1,6 +1,5 @@
 /* Puts a finding's facts into the sentences that every output shares. They are not escaped. */
-#ifndef NP_OUTPUT_SENTENCES_H
-#define NP_OUTPUT_SENTENCES_H
+#pragma once
 
 #include "record/finding.h"
 
@@ -21,5 +20,3 @@ struct sentences {
 };
 
 void sentences_write(const struct finding *finding, struct sentences *said);
-
-#endif

@@ -1,8 +1,6 @@
 #include "output/template.h"
 
 #include <assert.h>
-#include <string.h>
-#include <sys/param.h>
 
 #include "record/names.h"
 #include "record/words.h"
@@ -28,14 +26,13 @@ static void say_fact(char *out, const char *name, const struct finding *finding)
 	const struct np_traffic *traffic = &finding->traffic;
 	const struct process *peer = &finding->peer.process;
 	double headers = (double)traffic->segments_out * traffic->header_bytes;
-	char text[PHRASE_SIZE];
 
 	if (IS("writer"))
-		SAY(out, "%s", words_writer(finding, text));
+		SAY(out, "%s", WORDS(writer, finding));
 	else if (IS("name"))
 		SAY(out, "%s", *finding->process.comm ? finding->process.comm : "the writer");
 	else if (IS("peer") && *peer->comm)
-		SAY(out, "%s", words_process(peer, text));
+		SAY(out, "%s", WORDS(process, peer));
 	else if (IS("peer"))
 		SAY(out, "the %s", role_names[finding->role == ROLE_CLIENT]);
 	else if (IS("receiver"))
@@ -43,18 +40,17 @@ static void say_fact(char *out, const char *name, const struct finding *finding)
 		    *peer->comm && strcmp(peer->comm, finding->process.comm) != 0 ? peer->comm
 										  : "the receiver");
 	else if (IS("remote"))
-		SAY(out, "%s", words_remote(finding, text));
+		SAY(out, "%s", WORDS(remote, finding));
 	else if (IS("setting"))
 		SAY(out, "%s", finding->setting);
 	else if (IS("answer"))
 		SAY(out, "%s", finding->role == ROLE_SERVER ? "the next request" : "its answer");
 	else if (IS("delay"))
-		SAY(out, "%s",
-		    words_duration(finding->peer.ack_delay_us ?: finding->median_us, text));
+		SAY(out, "%s", DURATION(finding->peer.ack_delay_us ?: finding->median_us));
 	else if (IS("port"))
 		SAY(out, "%u", finding->service.port);
 	else if (IS("rtt"))
-		SAY(out, "%s", words_duration(finding->min_rtt_us, text));
+		SAY(out, "%s", DURATION(finding->min_rtt_us));
 	else if (IS("sndbuf"))
 		SAY(out, "%u B", finding->sndbuf);
 	else if (IS("overhead"))
@@ -63,7 +59,7 @@ static void say_fact(char *out, const char *name, const struct finding *finding)
 	else if (IS("inferred"))
 		SAY(out, "%s", finding->observed < finding->stalls ? "Inferred: " : "");
 	else if (IS("limited"))
-		SAY(out, "%s", words_duration(traffic->sndbuf_limited_us, text));
+		SAY(out, "%s", DURATION(traffic->sndbuf_limited_us));
 	else if (IS("writes"))
 		SAY(out, "%llu writes of %llu B on average left in %u segments", traffic->writes,
 		    traffic->bytes / MAX(traffic->writes, 1), traffic->segments_out);

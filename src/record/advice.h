@@ -1,6 +1,5 @@
 /* Every piece of advice, as record/causes.h has the causes. */
-#ifndef NP_RECORD_ADVICE_H
-#define NP_RECORD_ADVICE_H
+#pragma once
 
 /*
  * ID, name in records, the one fix, and what else would do.
@@ -57,5 +56,3 @@
 
 #define ADVICE_ID(id, ...) ADVICE_##id,
 enum advice { ADVICE(ADVICE_ID) ADVICE_COUNT };
-
-#endif

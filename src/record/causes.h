@@ -2,8 +2,7 @@
  * Every cause, with all that belongs to it. The enum and each array are made from this table, so an
  * entry that lacks a column does not compile. output/template.c fills in the {facts}.
  */
-#ifndef NP_RECORD_CAUSES_H
-#define NP_RECORD_CAUSES_H
+#pragma once
 
 /* What a cause's finding adds up. */
 enum counted { COUNTS_STALLS, COUNTS_WAITS, COUNTS_WRITES };
@@ -48,5 +47,3 @@ enum counted { COUNTS_STALLS, COUNTS_WAITS, COUNTS_WRITES };
 
 #define CAUSE_ID(id, ...) CAUSE_##id,
 enum cause { CAUSES(CAUSE_ID) CAUSE_COUNT, STALL_CAUSES = CAUSE_SUSPECTED };
-
-#endif

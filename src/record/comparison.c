@@ -1,10 +1,5 @@
 #include "record/comparison.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
-#include "util/text.h"
-
 enum form { COUNT, KNOWN_COUNT, TIME };
 
 static struct comparison_row *row_add(struct comparison *comparison, const char *label,

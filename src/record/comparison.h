@@ -1,6 +1,5 @@
 /* Before and after, side by side, as the text and the page both show it. */
-#ifndef NP_RECORD_COMPARISON_H
-#define NP_RECORD_COMPARISON_H
+#pragma once
 
 #include "record/words.h"
 
@@ -25,5 +24,3 @@ const char *comparison_verdict(const struct trial *trial, char text[SENTENCE_SIZ
 
 /* "Against the baseline: 1 new, 2 known, 0 gone." */
 const char *comparison_totals(const struct summary *summary, char text[PHRASE_SIZE]);
-
-#endif

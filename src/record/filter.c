@@ -1,7 +1,6 @@
 #include "record/filter.h"
 
 #include "record/words.h"
-#include "util/text.h"
 
 static bool is_named(const struct filter *filter, const struct process *process)
 {

@@ -1,6 +1,5 @@
 /* Chooses the records that a run covers. */
-#ifndef NP_RECORD_FILTER_H
-#define NP_RECORD_FILTER_H
+#pragma once
 
 #include "record/selection.h"
 
@@ -16,5 +15,3 @@ bool filter_passes(const struct filter *filter, const struct record *record,
 
 /* "php, port 80 or 443"; NULL if it selects everything. */
 const char *filter_words(const struct filter *filter, char *text, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* The record that sums up one bug: a program's stalls on a service, with one fix. */
-#ifndef NP_RECORD_FINDING_H
-#define NP_RECORD_FINDING_H
+#pragma once
 
 #include "record/model.h"
 
@@ -131,5 +130,3 @@ static inline const struct site *finding_main_site(const struct finding *finding
 			return &finding->sites[i];
 	return finding->sites;
 }
-
-#endif

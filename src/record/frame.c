@@ -1,13 +1,6 @@
 #include "record/frame.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "record/owner.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define ADD(...) text_append(text, FRAME_SIZE, __VA_ARGS__)
 

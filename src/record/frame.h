@@ -1,6 +1,5 @@
 /* A frame's text in outputs and recordings. */
-#ifndef NP_RECORD_FRAME_H
-#define NP_RECORD_FRAME_H
+#pragma once
 
 #include "record/model.h"
 
@@ -14,5 +13,3 @@ const char *frame_format(const struct frame *frame, char text[FRAME_SIZE]);
 
 /* The reverse, for any text that fits. Cuts `text` into the parts that the frame points to. */
 struct frame frame_parse(char *text);
-
-#endif

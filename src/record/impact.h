@@ -1,6 +1,5 @@
 /* Decides whether a hold cost anyone time. */
-#ifndef NP_RECORD_IMPACT_H
-#define NP_RECORD_IMPACT_H
+#pragma once
 
 #include "record/model.h"
 
@@ -12,5 +11,3 @@ bool impact_wrote_throughout(const struct stall *stall);
 
 /* Whether the peer's answer came soon enough to show, by itself, that it had been waiting. */
 bool impact_was_answered(const struct stall *stall);
-
-#endif

@@ -1,6 +1,5 @@
 /* Whether a hold cost anyone time, and every basis for saying so. record/impact.c decides. */
-#ifndef NP_RECORD_IMPACTS_H
-#define NP_RECORD_IMPACTS_H
+#pragma once
 
 /* In the order of a report. IMPACT_NONE is that of a stall recorded before there were impacts. */
 enum impact { IMPACT_NONE, IMPACT_BLOCKING, IMPACT_UNKNOWN, IMPACT_HARMLESS, IMPACT_COUNT };
@@ -38,5 +37,3 @@ enum impact { IMPACT_NONE, IMPACT_BLOCKING, IMPACT_UNKNOWN, IMPACT_HARMLESS, IMP
 
 #define BASIS_ID(id, ...) BASIS_##id,
 enum basis { BASES(BASIS_ID) BASIS_COUNT };
-
-#endif

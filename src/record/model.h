@@ -5,17 +5,13 @@
  * untrusted: it can hold control characters, quotes and markup, and each output escapes it.
  * Pointers inside a record are borrowed, and last only for the call that passes the record.
  */
-#ifndef NP_RECORD_MODEL_H
-#define NP_RECORD_MODEL_H
-
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#pragma once
 
 #include "events.h"
 #include "record/advice.h"
 #include "record/causes.h"
 #include "record/impacts.h"
+#include "util/util.h"
 
 #define SCHEMA_VERSION 1
 #define NAME_SIZE 64 /* 15 bytes of a name, each of which may be spelled \xNN */
@@ -492,5 +488,3 @@ static inline const struct endpoint *connection_service(const struct connection 
 {
 	return connection->role == ROLE_SERVER ? &connection->local : &connection->remote;
 }
-
-#endif

@@ -1,9 +1,6 @@
 #include "record/names.h"
 
 #include <arpa/inet.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 const char *const held_by_names[NP_HELD_COUNT] = {
 	[NP_HELD_NAGLE] = "nagle",

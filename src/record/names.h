@@ -1,6 +1,5 @@
 /* The fixed spellings of the model's values. */
-#ifndef NP_RECORD_NAMES_H
-#define NP_RECORD_NAMES_H
+#pragma once
 
 #include "record/finding.h"
 
@@ -47,6 +46,5 @@ extern const struct basis_entry {
 
 /* "10.0.0.1:80" or "[::1]:80"; returns `text`. */
 const char *endpoint_format(const struct endpoint *endpoint, char text[ENDPOINT_SIZE]);
+#define ENDPOINT(endpoint) endpoint_format(endpoint, (char[ENDPOINT_SIZE]){})
 bool endpoint_parse(const char *text, struct endpoint *endpoint);
-
-#endif

@@ -1,10 +1,6 @@
 #include "record/owner.h"
 
 #include <ctype.h>
-#include <stdio.h>
-
-#include "util/text.h"
-#include "util/util.h"
 
 #define STARTS_WITH_ONE(text, list) starts_with_one(text, list, ARRAY_SIZE(list))
 

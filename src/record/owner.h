@@ -2,8 +2,7 @@
  * Whose code a frame is. A recording has only its text, so that must tell: the file of a library
  * keeps its path from the folder of libraries, and one of the user's own has no folder.
  */
-#ifndef NP_RECORD_OWNER_H
-#define NP_RECORD_OWNER_H
+#pragma once
 
 #include "record/model.h"
 
@@ -27,5 +26,3 @@ const char *owner_path(enum runtime runtime, const char *path);
 
 /* "pymemcache", "java.net" or "libcurl"; "" if the frame names no library. */
 const char *owner_library(const struct frame *frame, char *text, size_t size);
-
-#endif

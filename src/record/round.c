@@ -1,7 +1,5 @@
 #include "record/round.h"
 
-#include <sys/param.h>
-
 void round_insert(struct round *round, struct step step)
 {
 	size_t at = round->count;

@@ -1,6 +1,5 @@
 /* Builds the timeline of one round. */
-#ifndef NP_RECORD_ROUND_H
-#define NP_RECORD_ROUND_H
+#pragma once
 
 #include "record/model.h"
 
@@ -21,5 +20,3 @@ void round_complete(struct round *round, const struct stall *stall);
 
 /* Equal for rounds in which the ACK mode changed in the same ways. */
 uint64_t round_shape(const struct round *round);
-
-#endif

@@ -1,11 +1,8 @@
 #include "record/schema.h"
 
-#include <string.h>
-
 #include "record/finding.h"
 #include "record/names.h"
 #include "record/round.h"
-#include "util/util.h"
 
 /* Each table describes the struct that OWNER names at that point. */
 #define MEMBER(member) (((OWNER *)0)->member)

@@ -1,6 +1,5 @@
 /* How each record is spelled in JSON. The writer and the reader both walk these tables. */
-#ifndef NP_RECORD_SCHEMA_H
-#define NP_RECORD_SCHEMA_H
+#pragma once
 
 #include "record/model.h"
 
@@ -49,5 +48,3 @@ const void *field_value(const struct field *field, const void *object);
 
 uint64_t field_load(const void *value, size_t size);
 void field_store(void *value, size_t size, uint64_t number);
-
-#endif

@@ -1,11 +1,6 @@
 #include "record/selection.h"
 
 #include <arpa/inet.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "util/text.h"
 
 #define ALL_BITS 128
 #define IPV4_PREFIX_BITS 96

@@ -1,6 +1,5 @@
 /* What --port, --comm and --peer select, in a trace and in a report alike. */
-#ifndef NP_RECORD_SELECTION_H
-#define NP_RECORD_SELECTION_H
+#pragma once
 
 #include "control.h"
 #include "record/model.h"
@@ -28,5 +27,3 @@ const char *selection_item(const struct np_selection *selection, enum listed lis
 /* "php* or nginx"; NULL for an empty list. */
 const char *selection_words(const struct np_selection *selection, enum listed listed, char *text,
 			    size_t size);
-
-#endif

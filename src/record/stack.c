@@ -2,9 +2,6 @@
 
 #include <ctype.h>
 
-#include "util/text.h"
-#include "util/util.h"
-
 #define ADD(...) text_append(text, PHRASE_SIZE, __VA_ARGS__)
 #define TIER_MARKS "~^+*" /* by which a JIT shows how far a function has been optimised */
 

@@ -1,6 +1,5 @@
 /* Reads the frames of a stack as a traceback. */
-#ifndef NP_RECORD_STACK_H
-#define NP_RECORD_STACK_H
+#pragma once
 
 #include "record/frame.h"
 #include "record/owner.h"
@@ -31,6 +30,7 @@ enum ownership stack_ownership(const struct stack *stack);
 
 /* "save_cart at cart.py:41, in checkout at views.py:88, through pymemcache" */
 const char *stack_place(const struct stack *stack, char text[PHRASE_SIZE]);
+#define PLACE(stack) stack_place(stack, (char[PHRASE_SIZE]){})
 
 /* The two innermost functions of the user's own, without their lines. */
 struct landmark {
@@ -43,5 +43,3 @@ const struct stack *stack_landmark_frames(const struct stack *stack, struct land
 
 /* The same as text to compare; "" if none has a name. */
 const char *stack_landmark(const struct stack *stack, char text[PHRASE_SIZE]);
-
-#endif

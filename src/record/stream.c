@@ -1,10 +1,6 @@
 #include "record/stream.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <utlist.h>
-
-#include "util/util.h"
 
 void sink_pass(struct sink *sink, const struct record *record)
 {

@@ -1,8 +1,5 @@
 /* The two ends of a stream of records. Embed one to add state. */
-#ifndef NP_RECORD_STREAM_H
-#define NP_RECORD_STREAM_H
-
-#include <stdio.h>
+#pragma once
 
 #include "record/model.h"
 
@@ -53,5 +50,3 @@ void fanout_add(struct fanout *fanout, struct sink *sink);
 void sink_pass(struct sink *sink, const struct record *record);
 int sink_flush(struct sink *sink);
 void sink_free(struct sink *sink);
-
-#endif

@@ -1,9 +1,6 @@
 #include "record/timestamp.h"
 
 #include <ctype.h>
-#include <stdio.h>
-#include <string.h>
-#include <time.h>
 
 #include "timing.h"
 #define LAST_SECOND 253402300799 /* of the year 9999 */

@@ -1,9 +1,7 @@
 /* RFC 3339 times, as microseconds since the Unix epoch. */
-#ifndef NP_RECORD_TIMESTAMP_H
-#define NP_RECORD_TIMESTAMP_H
+#pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "util/util.h"
 
 #define TIMESTAMP_SIZE 40
 
@@ -12,5 +10,3 @@ const char *timestamp_format(int64_t time_us, char text[TIMESTAMP_SIZE]);
 
 /* Takes any offset and any number of decimals, for the years 1970 to 9999. */
 bool timestamp_parse(const char *text, int64_t *time_us);
-
-#endif

@@ -1,13 +1,9 @@
 #include "record/words.h"
 
 #include <ctype.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "record/names.h"
 #include "record/round.h"
-#include "util/text.h"
 
 #define COMMAND_PIDS 48 /* as many as a phrase has room for */
 #define UNIT_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789@._-"
@@ -163,7 +159,7 @@ const char *words_bounds(const struct finding *finding, char text[PHRASE_SIZE])
 
 const char *words_finding(const struct finding *finding, char text[PHRASE_SIZE])
 {
-	char part[PHRASE_SIZE], service[PHRASE_SIZE];
+	char service[PHRASE_SIZE];
 	bool serves = finding->role == ROLE_SERVER;
 
 	*text = '\0';
@@ -173,14 +169,14 @@ const char *words_finding(const struct finding *finding, char text[PHRASE_SIZE])
 	}
 	words_service(finding, service);
 	if (finding->cause == CAUSE_SUSPECTED)
-		ADD(text, "%s", words_remote(finding, part));
+		ADD(text, "%s", WORDS(remote, finding));
 	else
-		ADD(text, "%s", words_writer(finding, part));
+		ADD(text, "%s", WORDS(writer, finding));
 	if (serves && finding->cause != CAUSE_SUSPECTED)
 		ADD(text, " at %s", service);
 	if (is_known(&finding->peer.process))
-		ADD(text, " > %s%s%s", words_process(&finding->peer.process, part),
-		    serves ? "" : " at ", serves ? "" : service);
+		ADD(text, " > %s%s%s", WORDS(process, &finding->peer.process), serves ? "" : " at ",
+		    serves ? "" : service);
 	else
 		ADD(text, " > %s", serves ? "its clients" : service);
 	return text;
@@ -199,8 +195,6 @@ const char *words_stalls(const struct finding *finding, char text[PHRASE_SIZE])
 
 const char *words_totals(const struct finding *finding, char text[PHRASE_SIZE])
 {
-	char total[DURATION_SIZE], each[DURATION_SIZE];
-
 	*text = '\0';
 	if (finding->stalls) {
 		words_stalls(finding, text);
@@ -208,17 +202,16 @@ const char *words_totals(const struct finding *finding, char text[PHRASE_SIZE])
 		    finding->stalls > finding->stalled_exchanges)
 			ADD(text, " %" PRIu64 " times", finding->stalls);
 		if (finding->stalls > 1)
-			ADD(text, ", %s each",
-			    words_duration(finding->stalled_us / finding->stalls, each));
-		ADD(text, ", %s%s", words_duration(finding->stalled_us, total),
+			ADD(text, ", %s each", DURATION(finding->stalled_us / finding->stalls));
+		ADD(text, ", %s%s", DURATION(finding->stalled_us),
 		    finding->stalls > 1 ? " in all" : "");
 	} else if (finding->waits) {
 		ADD(text, "%" PRIu64 " %s, %s", finding->waits,
 		    finding->cause == CAUSE_SUSPECTED ? "suspected stalls" : "waits for an ACK",
-		    words_duration(finding->waited_us, total));
+		    DURATION(finding->waited_us));
 	} else if (finding->cause == CAUSE_SEND_BUFFER) {
 		ADD(text, "limited by its send buffer for %s",
-		    words_duration(finding->traffic.sndbuf_limited_us, total));
+		    DURATION(finding->traffic.sndbuf_limited_us));
 	} else {
 		ADD(text, "%llu writes in %u segments", finding->traffic.writes,
 		    finding->traffic.segments_out);
@@ -229,7 +222,6 @@ const char *words_totals(const struct finding *finding, char text[PHRASE_SIZE])
 const char *words_delayed(const struct finding *finding, char text[PHRASE_SIZE])
 {
 	const struct delayed *delayed = &finding->delayed;
-	char median[DURATION_SIZE];
 
 	*text = '\0';
 	if (!delayed->requests)
@@ -239,7 +231,7 @@ const char *words_delayed(const struct finding *finding, char text[PHRASE_SIZE])
 		ADD(text, " of %" PRIu64, delayed->of);
 	ADD(text, " request%s to :%u waited for these: typically %s, in %s%u stall%s",
 	    words_plural(delayed->of ?: delayed->requests), delayed->port,
-	    words_duration(delayed->median_us, median), delayed->max_stalls > 1 ? "up to " : "",
+	    DURATION(delayed->median_us), delayed->max_stalls > 1 ? "up to " : "",
 	    delayed->max_stalls, words_plural(delayed->max_stalls));
 	return text;
 }
@@ -270,11 +262,9 @@ const char *words_share(const struct finding *finding, uint64_t stalls, char tex
 
 const char *words_cause(const struct finding *finding, char text[PHRASE_SIZE])
 {
-	char share[PHRASE_SIZE];
-
 	*text = '\0';
 	ADD(text, "%s%s", cause_table[finding->cause].title,
-	    words_share(finding, finding->cause_stalls, share));
+	    WORDS(share, finding, finding->cause_stalls));
 	return text;
 }
 
@@ -299,11 +289,11 @@ const char *words_sizes(uint32_t first, const struct write_pattern *pattern, cha
 const char *words_site(const struct site *site, char text[PHRASE_SIZE])
 {
 	const struct write_pattern *pattern = &site->pattern;
-	char duration[DURATION_SIZE], sizes[PHRASE_SIZE];
+	char sizes[PHRASE_SIZE];
 
 	*text = '\0';
 	ADD(text, "%s%" PRIu64 " stall%s, %s", site->status == STATUS_NEW ? "new: " : "",
-	    site->stalls, words_plural(site->stalls), words_duration(site->stalled_us, duration));
+	    site->stalls, words_plural(site->stalls), DURATION(site->stalled_us));
 	if (*words_sizes(pattern->ahead_bytes ? pattern->previous_write_bytes : 0, pattern, sizes))
 		ADD(text, "; %s", sizes);
 	return text;

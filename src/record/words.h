@@ -1,11 +1,14 @@
 /* Phrases that several outputs share. Each fills `text` and returns it, unescaped. */
-#ifndef NP_RECORD_WORDS_H
-#define NP_RECORD_WORDS_H
+#pragma once
 
 #include "record/finding.h"
 
 #define DURATION_SIZE 24
 #define PHRASE_SIZE 512
+
+/* The same, in room that lasts to the end of the block. */
+#define DURATION(us) words_duration(us, (char[DURATION_SIZE]){})
+#define WORDS(name, ...) words_##name(__VA_ARGS__, (char[PHRASE_SIZE]){})
 
 /* "850 us", "43.6 ms", "1.27 s" */
 const char *words_duration(uint64_t us, char text[DURATION_SIZE]);
@@ -82,5 +85,3 @@ const char *words_reason(enum reason reason);
 
 /* "11 B held"; for STEP_SEGMENT and STEP_ACK, the label of the arrow. */
 const char *words_step(const struct step *step, char text[PHRASE_SIZE]);
-
-#endif

@@ -1,21 +1,14 @@
 #include "recording/decode.h"
 
 #include <assert.h>
-#include <inttypes.h>
 #include <json_object.h>
 #include <linkhash.h>
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
 
 #include "record/names.h"
 #include "record/owner.h"
 #include "record/schema.h"
 #include "record/timestamp.h"
-#include "util/text.h"
-#include "util/util.h"
 
 /* Past this, tools that hold numbers as doubles have already changed them. */
 #define NUMBER_LIMIT (((int64_t)1 << 53) - 1)

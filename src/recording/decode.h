@@ -1,6 +1,5 @@
 /* Turns one JSON object into a record, by the schema's tables. */
-#ifndef NP_RECORDING_DECODE_H
-#define NP_RECORDING_DECODE_H
+#pragma once
 
 #include "record/frame.h"
 
@@ -33,5 +32,3 @@ struct decoder {
 };
 
 enum decode_status decode_record(struct decoder *decoder, struct json_object *object);
-
-#endif

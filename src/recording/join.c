@@ -1,7 +1,5 @@
 #include "recording/join.h"
 
-#include <stdlib.h>
-
 #include "record/impact.h"
 
 /* Two tracers on one host read one clock, but each ties it to the calendar at its own start. */

@@ -5,8 +5,7 @@
  * type, host and time. It answers with what to do about each record. The ends are matched on
  * sequence numbers alone: NAT changes the addresses, and two hosts never agree on the time.
  */
-#ifndef NP_RECORDING_JOIN_H
-#define NP_RECORDING_JOIN_H
+#pragma once
 
 #include "record/model.h"
 
@@ -65,5 +64,3 @@ void join_finish(struct join *join);
 
 /* Adds the peer. If its timer explains an inferred stall, that becomes an observed delayed ACK. */
 void join_merge(struct stall *stall, const struct peer *receiver, struct join_room *room);
-
-#endif

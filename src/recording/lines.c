@@ -1,12 +1,7 @@
 #include "recording/lines.h"
 
 #include <byteswap.h>
-#include <stdbool.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistr.h>
-
-#include "util/util.h"
 
 #define CHUNK ((size_t)64 * 1024)
 #define BYTE_ORDER_MARK 0xfeff

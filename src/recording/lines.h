@@ -1,9 +1,5 @@
 /* Splits a file into lines of UTF-8, whether it is plain, gzip or UTF-16. */
-#ifndef NP_RECORDING_LINES_H
-#define NP_RECORDING_LINES_H
-
-#include <stddef.h>
-#include <stdint.h>
+#pragma once
 
 #include "os/unzip.h"
 
@@ -35,5 +31,3 @@ struct unzip *lines_file(const struct lines *lines);
 
 enum line_status lines_next(struct lines *lines, struct line *line);
 const char *lines_problem(const struct lines *lines);
-
-#endif

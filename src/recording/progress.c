@@ -1,11 +1,5 @@
 #include "recording/progress.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <unistd.h>
-
-#include "util/util.h"
-
 #define INTERVAL_NS 200000000
 #define WIDTH 36
 
@@ -19,16 +13,14 @@ void progress_init(struct progress *progress)
 void progress_show(struct progress *progress, const char *verb, uint64_t records, uint64_t done,
 		   uint64_t total)
 {
-	char line[2 * WIDTH], share[16] = "";
-
 	if (!progress->enabled || clock_ns(CLOCK_MONOTONIC) < progress->next_ns)
 		return;
 	progress->next_ns = clock_ns(CLOCK_MONOTONIC) + INTERVAL_NS;
 	progress->shown = true;
-	if (total && done <= total)
-		snprintf(share, sizeof(share), " %u%%", (unsigned int)(done * 100 / total));
-	snprintf(line, sizeof(line), "%s%s: %" PRIu64 " records", verb, share, records);
-	fprintf(stderr, "%-*s\r", WIDTH, line);
+	fprintf(stderr, "%-*s\r", WIDTH,
+		FORMAT("%s%s: %" PRIu64 " records", verb,
+		       total && done <= total ? FORMAT(" %" PRIu64 "%%", done * 100 / total) : "",
+		       records));
 }
 
 void progress_clear(struct progress *progress)

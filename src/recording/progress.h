@@ -1,9 +1,7 @@
 /* A line on standard error that says how far a long job is, if that is a terminal. */
-#ifndef NP_RECORDING_PROGRESS_H
-#define NP_RECORDING_PROGRESS_H
+#pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "util/util.h"
 
 struct progress {
 	bool enabled;
@@ -17,5 +15,3 @@ void progress_init(struct progress *progress);
 void progress_show(struct progress *progress, const char *verb, uint64_t records, uint64_t done,
 		   uint64_t total);
 void progress_clear(struct progress *progress);
-
-#endif

@@ -1,18 +1,10 @@
 #include "recording/reader.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
 #include <json_tokener.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 #include <unistr.h>
 
 #include "capture/capture.h"
 #include "recording/lines.h"
-#include "util/util.h"
 
 #define NESTING_LIMIT 32
 #define WARNING_LIMIT 10
@@ -47,17 +39,10 @@ struct reader {
 	struct unknown unknown[UNKNOWN_LIMIT];
 };
 
-void reader_warn(struct reader *reader, const char *format, ...)
+void reader_warn(struct reader *reader, const char *message)
 {
-	char message[512];
-	va_list args;
-
-	if (++reader->warnings > WARNING_LIMIT)
-		return;
-	va_start(args, format);
-	vsnprintf(message, sizeof(message), format, args);
-	va_end(args);
-	log_warning("%s: line %" PRIu64 ": %s", reader->name, reader->line.number, message);
+	if (++reader->warnings <= WARNING_LIMIT)
+		log_warning("%s: line %" PRIu64 ": %s", reader->name, reader->line.number, message);
 }
 
 static void note_unknown(struct decoder *decoder, const char *what, const char *name)
@@ -74,8 +59,8 @@ static void note_unknown(struct decoder *decoder, const char *what, const char *
 	reader->unknown_count++;
 	entry->what = what;
 	snprintf(entry->name, sizeof(entry->name), "%s", name);
-	reader_warn(reader, "skipped the unknown %s \"%s\", here and wherever it recurs", what,
-		    entry->name);
+	reader_warn(reader, FORMAT("skipped the unknown %s \"%s\", here and wherever it recurs",
+				   what, entry->name));
 }
 
 struct reader *reader_new(int fd, const char *name)
@@ -130,7 +115,7 @@ uint64_t reader_position(const struct reader *reader)
 static void note_skipped(struct reader *reader, const char *problem)
 {
 	if (reader->is_recording) {
-		reader_warn(reader, "skipped: %s", problem);
+		reader_warn(reader, FORMAT("skipped: %s", problem));
 	} else if (!reader->preamble_lines++) {
 		reader->preamble_start = reader->line.number;
 		snprintf(reader->preamble_problem, sizeof(reader->preamble_problem), "%s", problem);

@@ -1,6 +1,5 @@
 /* Reads the records of one recording, as it really arrives, and says what it had to skip. */
-#ifndef NP_RECORDING_READER_H
-#define NP_RECORDING_READER_H
+#pragma once
 
 #include "os/unzip.h"
 #include "recording/decode.h"
@@ -21,12 +20,9 @@ bool file_holds_recording(const char *path);
 enum reader_status reader_next(struct reader *reader, struct parcel *parcel);
 
 /* Warns, naming the file and the line of the last record. After a few, it only counts. */
-void reader_warn(struct reader *reader, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
+void reader_warn(struct reader *reader, const char *message);
 
 /* For a file that is a packet capture instead. */
 struct unzip *reader_file(const struct reader *reader);
 
 uint64_t reader_position(const struct reader *reader);
-
-#endif

@@ -1,22 +1,12 @@
 #include "recording/replay.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "capture/capture.h"
 #include "os/paths.h"
 #include "record/words.h"
 #include "recording/progress.h"
 #include "recording/runs.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define CHECK_EVERY 4096 /* records between looks at the clock and at the output */
 
@@ -191,13 +181,13 @@ static void send_start(const struct replay *replay, struct sink *sink)
 {
 	struct record record = { .type = RECORD_START, .time_us = replay->total->first_us };
 	uint64_t min_us = replay->filter->min_us;
-	char scope[2 * PHRASE_SIZE], filter[PHRASE_SIZE], recorded[DURATION_SIZE];
+	char scope[2 * PHRASE_SIZE], filter[PHRASE_SIZE];
 
 	record.start = replay->total->start;
 	if (min_us && min_us < record.start.min_us)
 		log_warning("holds shorter than %s were not recorded, so a lower --min can't show "
 			    "them; record again with that --min",
-			    words_duration(record.start.min_us, recorded));
+			    DURATION(record.start.min_us));
 	if (min_us > record.start.min_us)
 		record.start.min_us = min_us;
 	describe_scope(replay, scope, sizeof(scope));

@@ -4,8 +4,7 @@
  * A stall's other end can come anywhere in the input, so all of it is read first. Records wait in a
  * temporary file while their keys are sorted, and memory stays the same however many there are.
  */
-#ifndef NP_RECORDING_REPLAY_H
-#define NP_RECORDING_REPLAY_H
+#pragma once
 
 #include "record/filter.h"
 #include "record/stream.h"
@@ -15,5 +14,3 @@
  * progress line while the source runs, for a sink that writes to the terminal all along.
  */
 struct source *replay_open(char *const *paths, int count, const struct filter *filter, bool quiet);
-
-#endif

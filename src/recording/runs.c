@@ -1,12 +1,6 @@
 #include "recording/runs.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 #include <uthash.h>
-
-#include "util/text.h"
-#include "util/util.h"
 
 struct host {
 	uint32_t index;
@@ -156,10 +150,10 @@ static void abandon_run(struct runs *runs, struct reader *reader, const char *wh
 {
 	if (!runs->run.open)
 		return;
-	reader_warn(reader,
-		    "%s has no summary, so it was cut short; its short holds and its last losses "
-		    "are not counted",
-		    what);
+	reader_warn(reader, FORMAT("%s has no summary, so it was cut short; its short holds and "
+				   "its last losses "
+				   "are not counted",
+				   what));
 	close_run(runs, &(struct summary){ .cut_short = true });
 }
 
@@ -185,10 +179,10 @@ static void widen_run(struct run *run, const struct record *record)
 static void end_run(struct runs *runs, struct reader *reader, const struct summary *summary)
 {
 	if (summary->stalls != runs->run.stalls)
-		reader_warn(reader,
-			    "the summary counts %" PRIu64 " stalls, but the run holds %" PRIu64
-			    "; the report covers those it holds",
-			    summary->stalls, runs->run.stalls);
+		reader_warn(reader, FORMAT("the summary counts %" PRIu64
+					   " stalls, but the run holds %" PRIu64
+					   "; the report covers those it holds",
+					   summary->stalls, runs->run.stalls));
 	close_run(runs, summary);
 }
 

@@ -1,6 +1,5 @@
 /* Accounts for the runs in a set of recordings: their hosts, their time and their totals. */
-#ifndef NP_RECORDING_RUNS_H
-#define NP_RECORDING_RUNS_H
+#pragma once
 
 #include "recording/reader.h"
 #include "recording/store.h"
@@ -34,5 +33,3 @@ const char *runs_host_name(const struct runs *runs, uint32_t host);
 
 /* How long the host was traced; a moment that several runs cover counts once. 0 if unknown. */
 uint64_t runs_traced_us(const struct runs *runs, const char *host_name);
-
-#endif

@@ -1,13 +1,7 @@
 #include "recording/store.h"
 
-#include <errno.h>
 #include <lz4.h>
 #include <sqlite3.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
-#include "util/util.h"
 
 #define CACHE_BYTES (4 << 20) /* as in the schema; what fits needs no file */
 

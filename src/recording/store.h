@@ -1,6 +1,5 @@
 /* Keeps records, and sorts what is known of them, in a temporary SQLite database. */
-#ifndef NP_RECORDING_STORE_H
-#define NP_RECORDING_STORE_H
+#pragma once
 
 #include "recording/decode.h"
 #include "recording/join.h"
@@ -38,5 +37,3 @@ bool store_next(struct store *store, struct parcel *parcel, struct stored *store
 /* These come back earliest first. */
 void store_add_span(struct store *store, struct span span);
 bool store_next_span(struct store *store, struct span *span);
-
-#endif

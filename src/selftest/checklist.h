@@ -1,9 +1,7 @@
 /* The lines that `doctor` prints. */
-#ifndef NP_SELFTEST_CHECKLIST_H
-#define NP_SELFTEST_CHECKLIST_H
+#pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "util/util.h"
 
 enum grade {
 	GRADE_OK,
@@ -12,10 +10,5 @@ enum grade {
 };
 
 /* Prints one check to standard output, wrapped and safe for a terminal. */
-void checklist_print(enum grade grade, const char *name, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
-
-/* The first line of a file in /proc or /sys, without its newline. */
-bool setting_read(const char *path, char *text, size_t size);
-
-#endif
+void checklist_line(enum grade grade, const char *name, const char *text);
+#define checklist_print(grade, name, ...) checklist_line(grade, name, FORMAT(__VA_ARGS__))

@@ -1,13 +1,10 @@
 /* The checks of `doctor` that need no privilege. Each prints its lines. */
-#ifndef NP_SELFTEST_CHECKS_H
-#define NP_SELFTEST_CHECKS_H
+#pragma once
 
-#include <stdbool.h>
+#include "util/util.h"
 
 /* Kernel, BTF, lockdown, capabilities and namespaces. False if they rule tracing out. */
 bool checks_host(const char *btf_path);
 
 /* The timer tick, and the settings of this network namespace that change when ACKs are sent. */
 void checks_ack_settings(void);
-
-#endif

@@ -2,12 +2,7 @@
 #include "timing.h"
 
 #include <linux/rtnetlink.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/socket.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "selftest/checklist.h"
 
@@ -22,10 +17,9 @@ struct routes {
 /* Negative if this kernel has no such setting. */
 static long tcp_setting(const char *name)
 {
-	char path[96], text[32];
+	const char *text = SETTING(FORMAT("/proc/sys/net/ipv4/%s", name));
 
-	snprintf(path, sizeof(path), "/proc/sys/net/ipv4/%s", name);
-	return setting_read(path, text, sizeof(text)) ? strtol(text, NULL, 10) : -1;
+	return *text ? strtol(text, NULL, 10) : -1;
 }
 
 /* The coarse clock advances once a tick, and a timer fires up to one tick late. */
@@ -133,14 +127,9 @@ static bool routes_read(struct routes *routes)
 	} request = { .header = { .nlmsg_len = sizeof(request),
 				  .nlmsg_type = RTM_GETROUTE,
 				  .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP } };
-	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-	bool done;
+	AUTO_FD fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
 
-	if (fd < 0)
-		return false;
-	done = send(fd, &request, sizeof(request), 0) > 0 && routes_receive(routes, fd);
-	close(fd);
-	return done;
+	return send(fd, &request, sizeof(request), 0) > 0 && routes_receive(routes, fd);
 }
 
 static void check_routes(void)

@@ -1,11 +1,7 @@
 #include "selftest/checks.h"
 
-#include <errno.h>
 #include <linux/capability.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
 #include "os/privilege.h"
 #include "os/procfs.h"
@@ -50,9 +46,9 @@ static bool check_btf(const char *path)
 
 static bool check_lockdown(void)
 {
-	char modes[128];
+	const char *modes = SETTING("/sys/kernel/security/lockdown");
 
-	if (!setting_read("/sys/kernel/security/lockdown", modes, sizeof(modes))) {
+	if (!*modes) {
 		checklist_print(GRADE_OK, "Lockdown", "none reported");
 	} else if (strstr(modes, "[confidentiality]")) {
 		checklist_print(GRADE_FAIL, "Lockdown",
@@ -100,13 +96,11 @@ static bool check_capabilities(void)
 /* Levels above 2 are Debian's and Ubuntu's. A kprobe is attached through a perf event. */
 static void check_perf_events(void)
 {
-	char level[16];
+	long level = strtol(SETTING("/proc/sys/kernel/perf_event_paranoid"), NULL, 10);
 
-	if (privilege_can_trace() && !privilege_has(CAP_SYS_ADMIN) &&
-	    setting_read("/proc/sys/kernel/perf_event_paranoid", level, sizeof(level)) &&
-	    strtol(level, NULL, 10) > 2)
+	if (privilege_can_trace() && !privilege_has(CAP_SYS_ADMIN) && level > 2)
 		checklist_print(GRADE_NOTE, "Perf events",
-				"kernel.perf_event_paranoid is %s. If kprobe is refused and you "
+				"kernel.perf_event_paranoid is %ld. If kprobe is refused and you "
 				"need it, add CAP_SYS_ADMIN or set that to 2.",
 				level);
 }

@@ -1,22 +1,17 @@
 #include "selftest/exchange.h"
 
-#include <errno.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdbool.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "timing.h"
-#include "util/util.h"
 
 #define REQUEST_BYTES (EXCHANGE_HEADER_BYTES + EXCHANGE_BODY_BYTES)
 #define REPLY_BYTES 2
@@ -154,16 +149,15 @@ static bool rounds_play(int fd, enum variant variant, struct measurement *measur
 static int client_run(enum variant variant, struct measurement *measurement)
 {
 	struct sockaddr_in address = loopback_address(measurement->port);
-	int fd = socket_new(), error = 0;
+	AUTO_FD fd = socket_new();
 
 	if (fd < 0)
 		return -errno;
 	if ((variant == VARIANT_NODELAY && !option_set(fd, TCP_NODELAY)) ||
 	    connect(fd, (struct sockaddr *)&address, sizeof(address)) ||
 	    !rounds_play(fd, variant, measurement))
-		error = errno == EAGAIN || errno == EINPROGRESS ? -ETIMEDOUT : -errno;
-	close(fd);
-	return error;
+		return errno == EAGAIN || errno == EINPROGRESS ? -ETIMEDOUT : -errno;
+	return 0;
 }
 
 int exchange_play(struct measurement *measurements, size_t count)

@@ -1,9 +1,7 @@
 /* A real client and server on loopback: a request in two parts, then a reply. */
-#ifndef NP_SELFTEST_EXCHANGE_H
-#define NP_SELFTEST_EXCHANGE_H
+#pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "util/util.h"
 
 #define EXCHANGE_HEADER_BYTES 4
 #define EXCHANGE_BODY_BYTES 8
@@ -37,5 +35,3 @@ int exchange_play(struct measurement *measurements, size_t count);
 
 /* Plays the first variant until it fails or the process is killed. */
 void exchange_repeat(void);
-
-#endif

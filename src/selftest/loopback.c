@@ -1,24 +1,18 @@
 #include "selftest/loopback.h"
 
-#include <errno.h>
 #include <linux/capability.h>
 #include <net/if.h>
 #include <sched.h>
-#include <stdbool.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "os/privilege.h"
 
 static bool loopback_ioctl(unsigned long command, struct ifreq *request)
 {
-	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	bool done = fd >= 0 && ioctl(fd, command, request) == 0;
+	AUTO_FD fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-	if (fd >= 0)
-		close(fd);
-	return done;
+	return ioctl(fd, command, request) == 0;
 }
 
 static bool loopback_is_up(void)

@@ -1,16 +1,11 @@
 #include "selftest/selftest.h"
 
-#include <errno.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 
 #include "os/child.h"
 #include "os/privilege.h"
 #include "selftest/loopback.h"
-#include "util/util.h"
 
 #define GIVE_UP_US (60 * UINT64_C(1000000))
 

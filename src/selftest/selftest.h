@@ -1,6 +1,5 @@
 /* Runs the built-in exchange under the real probes, and compares the two accounts of it. */
-#ifndef NP_SELFTEST_H
-#define NP_SELFTEST_H
+#pragma once
 
 #include "findings/findings.h"
 #include "live/session.h"
@@ -33,5 +32,3 @@ void selftest_free(struct selftest *test);
 
 /* True if the exchange stalled and the probes saw what its client did; else fills `problem`. */
 bool selftest_passed(const struct selftest *test, char problem[SELFTEST_PROBLEM_SIZE]);
-
-#endif

@@ -1,15 +1,9 @@
 #include "serve/address.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <netinet/tcp.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "record/names.h"
-#include "util/util.h"
 
 #define BACKLOG 128
 #define SEND_BUFFER_BYTES 131072 /* bounds what a client that never reads pins in the kernel */
@@ -25,13 +19,9 @@ static const uint8_t ipv4_prefix[IPV4_OFFSET] = { [10] = 0xff, [11] = 0xff };
 
 bool address_parse(const char *text, struct endpoint *endpoint)
 {
-	bool is_local = !strncmp(text, "localhost:", strlen("localhost:"));
-	char whole[2 * ENDPOINT_SIZE];
-
-	if (!is_local && *text != ':')
-		return endpoint_parse(text, endpoint);
-	snprintf(whole, sizeof(whole), "%s%s", is_local ? "127.0.0.1" : "[::]", strchr(text, ':'));
-	return endpoint_parse(whole, endpoint);
+	if (text_starts(text, "localhost:"))
+		return endpoint_parse(FORMAT("127.0.0.1%s", strchr(text, ':')), endpoint);
+	return endpoint_parse(FORMAT("%s%s", *text == ':' ? "[::]" : "", text), endpoint);
 }
 
 static void set_option(int fd, int level, int name, int value)
@@ -44,7 +34,7 @@ static int open_socket(struct endpoint *endpoint)
 {
 	union socket_address address = { .v6.sin6_family = AF_INET6 };
 	socklen_t size = sizeof(address);
-	int fd, error;
+	int fd;
 
 	if (!memcmp(endpoint->address, ipv4_prefix, IPV4_OFFSET)) {
 		address.v4.sin_family = AF_INET;
@@ -63,9 +53,8 @@ static int open_socket(struct endpoint *endpoint)
 		set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
 	if (bind(fd, &address.any, size) || listen(fd, BACKLOG) ||
 	    getsockname(fd, &address.any, &size)) {
-		error = errno;
-		close(fd);
-		return -error;
+		close_fd(&fd);
+		return -errno;
 	}
 	endpoint->port = ntohs(address.v6.sin6_port);
 	return fd;
@@ -73,7 +62,6 @@ static int open_socket(struct endpoint *endpoint)
 
 int address_listen(struct endpoint *endpoint)
 {
-	char text[ENDPOINT_SIZE];
 	int fd = open_socket(endpoint);
 
 	/* Every address, on a kernel without IPv6. */
@@ -84,6 +72,6 @@ int address_listen(struct endpoint *endpoint)
 	if (fd >= 0)
 		return fd;
 	log_error("cannot listen on %s: %s; choose another address with --listen",
-		  endpoint_format(endpoint, text), strerror(-fd));
+		  ENDPOINT(endpoint), strerror(-fd));
 	return -1;
 }

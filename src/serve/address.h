@@ -1,6 +1,5 @@
 /* The address that the agent listens on. */
-#ifndef NP_SERVE_ADDRESS_H
-#define NP_SERVE_ADDRESS_H
+#pragma once
 
 #include "record/model.h"
 
@@ -9,5 +8,3 @@ bool address_parse(const char *text, struct endpoint *endpoint);
 
 /* Returns a listening socket and updates `endpoint` to match it, or returns -1 after a message. */
 int address_listen(struct endpoint *endpoint);
-
-#endif

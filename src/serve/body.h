@@ -1,9 +1,7 @@
 /* A reply's body, which is asked for only as fast as the client takes it. */
-#ifndef NP_SERVE_BODY_H
-#define NP_SERVE_BODY_H
+#pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "util/util.h"
 
 struct evbuffer;
 
@@ -13,5 +11,3 @@ struct body {
 	bool (*read)(struct body *body, struct evbuffer *out, size_t size);
 	void (*free)(struct body *body);
 };
-
-#endif

@@ -1,13 +1,10 @@
 #include "serve/digest.h"
 
 #include <math.h>
-#include <sys/param.h>
-#include <uthash.h>
 
 #include "findings/findings.h"
 #include "findings/stage.h"
 #include "output/json.h"
-#include "util/util.h"
 #include "version.h"
 
 #define MOST_ENTRIES 640

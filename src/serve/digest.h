@@ -2,10 +2,7 @@
  * The agent's recent stalls, in bounded memory, from which it writes its findings as a recording.
  * It keeps only what the metrics' labels tell too: no PID, address, host name or sequence number.
  */
-#ifndef NP_SERVE_DIGEST_H
-#define NP_SERVE_DIGEST_H
-
-#include <stdio.h>
+#pragma once
 
 #include "output/metrics/metrics.h"
 
@@ -17,5 +14,3 @@ struct sink *digest_sink(struct digest *digest);
 
 /* At most about a megabyte. */
 void digest_write(struct digest *digest, uint64_t lost, FILE *out);
-
-#endif

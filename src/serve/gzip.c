@@ -1,11 +1,7 @@
 #include "serve/gzip.h"
 
 #include <event2/buffer.h>
-#include <stdlib.h>
-#include <string.h>
 #include <zlib.h>
-
-#include "util/util.h"
 
 /* Each line mostly repeats the one before, so a small window does: about 30 kB for each client. */
 #define WINDOW_BITS 12

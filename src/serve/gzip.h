@@ -1,6 +1,5 @@
 /* Compresses a reply as it is read. */
-#ifndef NP_SERVE_GZIP_H
-#define NP_SERVE_GZIP_H
+#pragma once
 
 #include "serve/body.h"
 
@@ -9,5 +8,3 @@ bool gzip_accepted(const char *encodings);
 
 /* Takes over the body. */
 struct body *gzip_wrap(struct body *plain);
-
-#endif

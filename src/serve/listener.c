@@ -5,11 +5,9 @@
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/listener.h>
-#include <stdlib.h>
 #include <utlist.h>
 
 #include "serve/gzip.h"
-#include "util/util.h"
 
 #define PIECE_BYTES 16384
 

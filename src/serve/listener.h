@@ -1,6 +1,5 @@
 /* An HTTP server that no client can make large or slow. Each connection gets one reply. */
-#ifndef NP_SERVE_LISTENER_H
-#define NP_SERVE_LISTENER_H
+#pragma once
 
 #include "serve/body.h"
 
@@ -23,5 +22,3 @@ struct listener *listener_new(struct event_base *events, int fd,
 			      const struct listener_limits *limits, listener_page_fn *page,
 			      void *context);
 void listener_free(struct listener *listener);
-
-#endif

@@ -1,18 +1,11 @@
 #include "serve/pages.h"
 
 #include <event2/buffer.h>
-#include <inttypes.h>
 #include <malloc.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
 #include "output/metrics/labels.h"
 #include "output/metrics/page.h"
-#include "util/util.h"
 #include "version.h"
 
 #define PLAIN "text/plain; charset=utf-8"
@@ -32,10 +25,9 @@ struct metrics_body {
 static void print_build(struct evbuffer *out, enum backend backend)
 {
 	struct utsname system = { 0 };
-	struct labels labels;
+	struct labels labels = {};
 
 	uname(&system);
-	labels_clear(&labels);
 	labels_add(&labels, "version", NAGLEPROBE_VERSION);
 	labels_add(&labels, "backend", backend_names[backend]);
 	labels_add(&labels, "kernel", system.release);
@@ -71,25 +63,9 @@ static void print_probe(struct evbuffer *out, const struct probe_health *health)
 			     "The value of --max-sockets.", (double)health->max_sockets);
 }
 
-static void print_memory(struct evbuffer *out)
-{
-	FILE *file = fopen("/proc/self/statm", "re");
-	const char *resident = NULL;
-	char line[128];
-
-	if (!file)
-		return;
-	if (fgets(line, sizeof(line), file))
-		resident = strchr(line, ' ');
-	if (resident)
-		metrics_print_single(out, "process_resident_memory_bytes", "gauge",
-				     "Resident memory size in bytes.",
-				     strtod(resident, NULL) * getpagesize());
-	fclose(file);
-}
-
 static void print_agent(struct evbuffer *out, const struct pages *pages)
 {
+	const char *resident = strchr(SETTING("/proc/self/statm"), ' ');
 	struct probe_health health;
 
 	probe_health(session_probe(pages->session), &health);
@@ -105,7 +81,10 @@ static void print_agent(struct evbuffer *out, const struct pages *pages)
 	metrics_print_single(out, "process_cpu_seconds_total", "counter",
 			     "Total user and system CPU time spent in seconds.",
 			     (double)clock_ns(CLOCK_PROCESS_CPUTIME_ID) / 1e9);
-	print_memory(out);
+	if (resident)
+		metrics_print_single(out, "process_resident_memory_bytes", "gauge",
+				     "Resident memory size in bytes.",
+				     strtod(resident, NULL) * getpagesize());
 }
 
 static bool read_metrics(struct body *body, struct evbuffer *out, size_t size)

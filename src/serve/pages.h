@@ -1,6 +1,5 @@
 /* What the agent serves. */
-#ifndef NP_SERVE_PAGES_H
-#define NP_SERVE_PAGES_H
+#pragma once
 
 #include "live/session.h"
 #include "output/metrics/metrics.h"
@@ -18,5 +17,3 @@ struct pages {
 
 /* A listener_page_fn whose context is a struct pages. */
 struct body *pages_find(void *context, const char *path);
-
-#endif

@@ -1,21 +1,11 @@
 #include "serve/record_log.h"
 
-#include <errno.h>
 #include <event2/buffer.h>
 #include <event2/event.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
 #include <poll.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "os/file.h"
 #include "output/json.h"
-#include "util/util.h"
 
 #define BATCH_BYTES 65536
 #define BACKLOG_BYTES (512 * 1024UL)
@@ -182,18 +172,14 @@ static void use_file(struct record_log *log, FILE *file)
 /* A run that ended on a full disk leaves half a line, which must not swallow the next record. */
 static void end_last_line(struct record_log *log)
 {
-	char path[32], last = '\n';
-	int fd;
+	AUTO_FD fd =
+		S_ISREG(log->status.st_mode)
+			? open(FORMAT("/proc/self/fd/%d", fileno(log->file)), O_RDONLY | O_CLOEXEC)
+			: -1;
+	char last;
 
-	if (!S_ISREG(log->status.st_mode) || !log->status.st_size)
-		return;
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", fileno(log->file));
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return;
 	if (pread(fd, &last, 1, log->status.st_size - 1) == 1 && last != '\n')
 		evbuffer_add(log->backlog, "\n", 1);
-	close(fd);
 }
 
 void record_log_reopen(struct record_log *log)

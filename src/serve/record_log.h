@@ -2,8 +2,7 @@
  * The JSON records of an agent that runs for months. The file is appended to, and a full disk or a
  * reader that has stopped costs records, which are counted, but never the agent.
  */
-#ifndef NP_SERVE_RECORD_LOG_H
-#define NP_SERVE_RECORD_LOG_H
+#pragma once
 
 #include "record/stream.h"
 
@@ -28,5 +27,3 @@ void record_log_reopen(struct record_log *log);
 int record_log_fd(const struct record_log *log);
 
 uint64_t record_log_dropped(const struct record_log *log);
-
-#endif

@@ -1,9 +1,5 @@
 #include "stack/budget.h"
 
-#include <sys/param.h>
-
-#include "util/util.h"
-
 #define ALLOWANCE_NS INT64_C(750000000)
 #define STEPS_UNTIMED 4096
 

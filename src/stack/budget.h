@@ -2,10 +2,9 @@
  * The processor time that the traced programs' memory and files may cost. Every loop over them asks
  * here, mostly through its reads, so that no input can hang a trace or delay its end.
  */
-#ifndef NP_STACK_BUDGET_H
-#define NP_STACK_BUDGET_H
+#pragma once
 
-#include <stdbool.h>
+#include "util/util.h"
 
 /* Stacks share one allowance, which grows back by half of the time that passes. */
 void budget_begin_stack(void);
@@ -20,5 +19,3 @@ void budget_end_file(void);
 
 /* `steps` of about a read each. Once it is false, it stays so until the end. */
 bool budget_allows(unsigned int steps);
-
-#endif

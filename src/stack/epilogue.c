@@ -1,10 +1,6 @@
 /* x86-64 only. Every way to the return moves the stack pointer equally, so any one will do. */
 #include "stack/epilogue.h"
 
-#include <string.h>
-
-#include "util/util.h"
-
 #define MOST_INSTRUCTIONS 400
 
 enum { REX = 0x40, REX_B = 1, REX_R = 4, REX_W = 8, RSP = 4, ESCAPE = 0x0f };

@@ -1,14 +1,9 @@
 #include "stack/file.h"
 
 #include <elfutils/libdwelf.h>
-#include <fcntl.h>
 #include <gelf.h>
 #include <linux/openat2.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include "stack/go/find.h"
 
@@ -16,20 +11,15 @@
 #define MAX_TABLE_BYTES (UINT64_C(128) << 20) /* for DWARF, and again for the other tables */
 
 /* Opening a FIFO or a device blocks or has effects; an O_PATH handle to one does neither. */
-static int handle_open(int handle)
+static int handle_open(int opened)
 {
+	AUTO_FD handle = opened;
 	struct stat status;
-	char path[32];
-	int fd = -1;
 
-	if (handle < 0)
+	if (fstat(handle, &status) || !S_ISREG(status.st_mode) || status.st_size <= 0)
 		return -1;
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
 	/* O_NONBLOCK: don't wait for the holder of a lease. */
-	if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0)
-		fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	close(handle);
-	return fd;
+	return open(FORMAT("/proc/self/fd/%d", handle), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
 int untrusted_open(int directory, const char *path)

@@ -1,10 +1,7 @@
 /* Opens and reads the files of a traced process, which may have been made to harm a reader. */
-#ifndef NP_STACK_FILE_H
-#define NP_STACK_FILE_H
+#pragma once
 
 #include <elfutils/libdw.h>
-#include <stdbool.h>
-#include <stddef.h>
 
 #include "stack/go/tables.h"
 
@@ -41,5 +38,3 @@ bool elf_tables_read(struct elf_tables *tables, int fd, enum elf_extent extent);
 uint64_t elf_mapped_address(const struct elf_tables *tables, uint64_t offset);
 
 void elf_tables_free(struct elf_tables *tables);
-
-#endif

@@ -1,22 +1,13 @@
 #include "stack/image.h"
 
 #include <elfutils/libdwelf.h>
-#include <fcntl.h>
 #include <gelf.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <uthash.h>
 #include <zlib.h>
 
 #include "stack/budget.h"
 #include "stack/file.h"
 #include "stack/names.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define MAX_IMAGES 64
 #define MAX_CACHED_BYTES ((size_t)256 << 20)
@@ -86,16 +77,16 @@ static void debug_link_follow(struct image *image, int root, const char *program
 						 { "", ".debug/" },
 						 { DEBUG_DIRECTORY, "" } };
 	const char *name = image->file.debug_link;
-	char path[PATH_MAX];
 
 	for (size_t i = 0;
 	     name && !strchr(name, '/') && !image->debug.elf && i < ARRAY_SIZE(places); i++) {
-		int fd;
-
-		snprintf(path, sizeof(path), "%s%.*s%s%s", places[i][0],
-			 (int)(basename(program) - program), program, places[i][1], name);
+		const char *path =
+			FORMAT("%s%.*s%s%s", places[i][0], (int)(basename(program) - program),
+			       program, places[i][1], name);
 		/* Only a process that has exited has no root. */
-		fd = root < 0 ? untrusted_open(AT_FDCWD, path) : untrusted_open_in_root(root, path);
+		int fd = root < 0 ? untrusted_open(AT_FDCWD, path)
+				  : untrusted_open_in_root(root, path);
+
 		if (has_checksum(fd, image->file.debug_link_crc))
 			elf_tables_read(&image->debug, fd, ELF_WHOLE);
 		else if (fd >= 0)

@@ -1,10 +1,9 @@
 /* Executables and libraries, each read once however many processes map it. */
-#ifndef NP_STACK_IMAGE_H
-#define NP_STACK_IMAGE_H
+#pragma once
 
 #include <elfutils/libdw.h>
-#include <stdbool.h>
-#include <stdint.h>
+
+#include "util/util.h"
 
 /* Changes when the file is rewritten, or its inode is reused. */
 struct image_key {
@@ -47,5 +46,3 @@ int64_t image_go_frame_size(const struct image *image, uint64_t address);
 
 /* What names_describe() says of an address. Lasts until the next call. */
 const struct stack *image_describe(struct image *image, uint64_t address);
-
-#endif

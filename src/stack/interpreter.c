@@ -1,12 +1,7 @@
 #include "stack/interpreter.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "stack/budget.h"
 #include "stack/file.h"
-#include "util/text.h"
-#include "util/util.h"
 
 static const struct language *const languages[] = { &python_language, &php_language, &ruby_language,
 						    &java_language, &node_language };

@@ -1,6 +1,5 @@
 /* Finds the runtime in a process. */
-#ifndef NP_STACK_INTERPRETER_H
-#define NP_STACK_INTERPRETER_H
+#pragma once
 
 #include "stack/maps.h"
 #include "stack/script.h"
@@ -18,5 +17,3 @@ bool interpreter_is_named(const char *name);
 void interpreter_find(struct interpreter *interpreter, pid_t pid, const struct maps *maps, int proc,
 		      int root);
 void interpreter_clear(struct interpreter *interpreter);
-
-#endif

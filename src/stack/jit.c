@@ -1,14 +1,7 @@
 #include "stack/jit.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "stack/file.h"
 #include "stack/maps.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define MAX_ADDRESSES 128
 #define MAX_SCAN_BYTES (16 << 20) /* from the end, where the newest code is */
@@ -53,9 +46,9 @@ const char *jit_names_find(const struct jit_names *names, uint64_t address)
 /* The runtime names the file with the PID that it sees, the last on the NStgid line. */
 static FILE *map_open(int proc, int root, struct stat *file)
 {
-	FILE *status = proc_fopen(proc, "status"), *map = NULL;
+	AUTO_FILE *status = proc_fopen(proc, "status");
 	unsigned long pid = 0, owner = 0;
-	char line[512], path[48];
+	char line[512];
 	int fd;
 
 	if (!status)
@@ -68,18 +61,12 @@ static FILE *map_open(int proc, int root, struct stat *file)
 		if (last && strncmp(line, "Uid:", 4) == 0)
 			owner = strtoul(last, NULL, 10);
 	}
-	fclose(status);
-
-	snprintf(path, sizeof(path), "/tmp/perf-%lu.map", pid);
-	fd = untrusted_open_in_root(root, path);
-	if (fd < 0)
-		return NULL;
+	fd = untrusted_open_in_root(root, FORMAT("/tmp/perf-%lu.map", pid));
 	/* Anyone can write to /tmp. */
 	if (fstat(fd, file) == 0 && (file->st_uid == owner || file->st_uid == 0))
-		map = fdopen(fd, "r");
-	if (!map)
-		close(fd);
-	return map;
+		return must(fdopen(fd, "r"));
+	close_fd(&fd);
+	return NULL;
 }
 
 /* "START SIZE name", in hexadecimal. A later line replaces an earlier one, as its code did. */
@@ -151,7 +138,7 @@ void jit_names_update(struct jit_names *names, int proc, int root, const uint64_
 {
 	uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
 	struct stat file;
-	FILE *map;
+	AUTO_FILE *map = NULL;
 	bool costly;
 
 	addresses_add(names, addresses, count);
@@ -164,7 +151,6 @@ void jit_names_update(struct jit_names *names, int proc, int root, const uint64_
 	names->inode = file.st_ino;
 	costly = file.st_size - names->scanned > CHEAP_SCAN_BYTES;
 	map_scan(names, map, file.st_size);
-	fclose(map);
 	if (costly)
 		names->next_scan_ns =
 			began_ns + (clock_ns(CLOCK_MONOTONIC) - began_ns) * REST_PER_SCAN;

@@ -1,9 +1,7 @@
 /* Names generated code from the /tmp/perf-PID.map that its runtime writes. */
-#ifndef NP_STACK_JIT_H
-#define NP_STACK_JIT_H
+#pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "util/util.h"
 
 /* A map can be huge, so only the names of addresses that were asked for are kept. */
 struct jit_names;
@@ -16,5 +14,3 @@ void jit_names_update(struct jit_names *names, int proc, int root, const uint64_
 
 /* NULL if the map does not name the address. */
 const char *jit_names_find(const struct jit_names *names, uint64_t address);
-
-#endif

@@ -1,28 +1,16 @@
 #include "stack/maps.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "stack/file.h"
-#include "util/util.h"
 
 #define MAX_LINES 262144
 #define MAX_MAPPINGS 4096
-#define LINK_SIZE 48
+#define LINK(mapping) FORMAT("map_files/%lx-%lx", (mapping)->start, (mapping)->end)
 
 FILE *proc_fopen(int proc, const char *name)
 {
 	int fd = openat(proc, name, O_RDONLY | O_CLOEXEC);
-	FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
 
-	if (fd >= 0 && !stream)
-		close(fd);
-	return stream;
+	return fd < 0 ? NULL : must(fdopen(fd, "r"));
 }
 
 static const char *fields_skip(const char *text, int count)
@@ -38,15 +26,9 @@ static const char *fields_skip(const char *text, int count)
 bool incarnation_read(struct incarnation *incarnation, int proc)
 {
 	enum { COMM = 2, START_TIME = 22, START_CODE = 26, START_STACK = 28 };
-	FILE *stream = proc_fopen(proc, "stat");
-	char text[1024] = "";
-	const char *comm_end;
+	char text[1024];
+	const char *comm_end = strrchr(file_start(proc, "stat", text, sizeof(text)), ')');
 
-	if (!stream)
-		return false;
-	text[fread(text, 1, sizeof(text) - 1, stream)] = '\0';
-	fclose(stream);
-	comm_end = strrchr(text, ')');
 	if (!comm_end)
 		return false;
 	incarnation->started = strtoull(fields_skip(comm_end, START_TIME - COMM), NULL, 10);
@@ -111,17 +93,11 @@ void maps_clear(struct maps *maps)
 	*maps = (struct maps){ 0 };
 }
 
-static const char *mapping_link(const struct mapping *mapping, char link[LINK_SIZE])
-{
-	snprintf(link, LINK_SIZE, "map_files/%lx-%lx", mapping->start, mapping->end);
-	return link;
-}
-
 /* Far cheaper, for us and for the process, than listing all of its mappings again. */
 static bool mapping_is_gone(const struct mapping *mapping, int proc)
 {
-	char link[LINK_SIZE], path[PATH_MAX];
-	ssize_t length = readlinkat(proc, mapping_link(mapping, link), path, sizeof(path) - 1);
+	char path[PATH_MAX];
+	ssize_t length = readlinkat(proc, LINK(mapping), path, sizeof(path) - 1);
 
 	if (length < 0)
 		return errno == ENOENT;
@@ -164,8 +140,7 @@ static int keep_if_mapped(const struct mapping *mapping, int fd)
 
 int mapping_open(const struct mapping *mapping, int proc, int root)
 {
-	char link[LINK_SIZE];
-	int fd = untrusted_open(proc, mapping_link(mapping, link));
+	int fd = untrusted_open(proc, LINK(mapping));
 
 	if (fd < 0)
 		fd = keep_if_mapped(mapping, untrusted_open_in_root(root, mapping->path));

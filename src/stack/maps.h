@@ -1,10 +1,5 @@
 /* Where a process keeps its code, from /proc. `proc` is a descriptor for its directory, or -1. */
-#ifndef NP_STACK_MAPS_H
-#define NP_STACK_MAPS_H
-
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
+#pragma once
 
 #include "stack/image.h"
 
@@ -48,5 +43,3 @@ struct mapping *maps_find(const struct maps *maps, uint64_t address);
 
 /* Returns a descriptor for the mapped file, or -1. */
 int mapping_open(const struct mapping *mapping, int proc, int root);
-
-#endif

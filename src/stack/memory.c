@@ -1,10 +1,8 @@
 #include "stack/memory.h"
 
-#include <string.h>
 #include <sys/uio.h>
 
 #include "stack/budget.h"
-#include "util/util.h"
 
 uint8_t reel_byte(struct reel *reel)
 {

@@ -1,10 +1,7 @@
 /* Another process's memory, or made-up memory. It is hostile, and changes while it is read. */
-#ifndef NP_STACK_MEMORY_H
-#define NP_STACK_MEMORY_H
+#pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "util/util.h"
 
 #define MEMORY_BLOCK_BYTES 256
 #define MEMORY_BLOCKS 128
@@ -59,5 +56,3 @@ struct process_memory {
 
 /* This neither stops the process nor tells it. Returns the member. */
 const struct memory *memory_of_process(struct process_memory *process, pid_t pid);
-
-#endif

@@ -3,13 +3,10 @@
 #include <dwarf.h>
 #include <gelf.h>
 #include <libiberty/demangle.h>
-#include <limits.h>
 #include <setjmp.h>
-#include <string.h>
 
 #include "stack/budget.h"
 #include "stack/naming.h"
-#include "util/util.h"
 
 #define MAX_SYMBOL 4096
 #define MAX_NESTING 64
@@ -139,10 +136,9 @@ static void frame_add(struct naming *naming, const char *folder, const char *fun
 	const char *name = function ? function : "??",
 		   *file = position.file && position.line ? position.file : "";
 	bool is_whole = !*file || *file == '/' || !folder || *folder != '/';
-	char path[PATH_MAX];
 
-	snprintf(path, PATH_MAX, "%s%s%s", is_whole ? "" : folder, is_whole ? "" : "/", file);
-	naming_add(naming, name, strcspn(name, "@"), path, position.line, inlined);
+	naming_add(naming, name, strcspn(name, "@"),
+		   is_whole ? file : FORMAT("%s/%s", folder, file), position.line, inlined);
 }
 
 struct demangled {

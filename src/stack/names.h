@@ -1,6 +1,5 @@
 /* Finds the function, file and line of an address in one ELF file. */
-#ifndef NP_STACK_NAMES_H
-#define NP_STACK_NAMES_H
+#pragma once
 
 #include "record/model.h"
 #include "stack/file.h"
@@ -10,5 +9,3 @@
  * none if nothing is known. They have no module yet. `dwarf` may be NULL.
  */
 struct stack *names_describe(const struct elf_tables *tables, Dwarf *dwarf, uint64_t address);
-
-#endif

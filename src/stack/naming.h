@@ -1,9 +1,7 @@
 /* Collects the frames of one address in compiled code: a function, and those inlined in it. */
-#ifndef NP_STACK_NAMING_H
-#define NP_STACK_NAMING_H
+#pragma once
 
 #include "record/stack.h"
-#include "util/text.h"
 
 #define MOST_INLINED 24
 #define FUNCTION_SIZE 160
@@ -30,5 +28,3 @@ static inline void naming_add(struct naming *naming, const char *name, size_t le
 		.inlined = inlined,
 	};
 }
-
-#endif

@@ -1,10 +1,6 @@
 /* PHP's frames: function, file and line. Only functions are read, never a variable. */
-#include <stdio.h>
-#include <string.h>
 
 #include "stack/script.h"
-#include "util/text.h"
-#include "util/util.h"
 
 /* The same in every version. */
 enum { TABLE_BUCKETS = 16, MODULE_API = 4, MODULE_DEBUG = 8, STRING_LENGTH = 16, STRING_DATA = 24 };

@@ -1,13 +1,7 @@
 /* CPython's frames: function, file and line. Only code objects are read, never a variable. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
 #include <unistr.h>
 
 #include "stack/script.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define MAX_LINE_TABLE 65536
 #define OFFSETS_COOKIE "xdebugpy"

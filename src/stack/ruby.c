@@ -1,10 +1,6 @@
 /* Ruby's frames: label, file and line. Only instruction sequences are read, never a variable. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "stack/script.h"
-#include "util/util.h"
 
 /* The same in every version. */
 enum { FRAME_PC = 0, FRAME_ISEQ = 2, ISEQ_BODY = 16 };

@@ -1,6 +1,5 @@
 /* What the readers of each runtime's frames share. No address from a target is trusted. */
-#ifndef NP_STACK_SCRIPT_H
-#define NP_STACK_SCRIPT_H
+#pragma once
 
 #include "control.h"
 #include "record/model.h"
@@ -60,5 +59,3 @@ struct language {
 
 extern const struct language python_language, php_language, ruby_language, java_language,
 	node_language;
-
-#endif

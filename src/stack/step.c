@@ -5,8 +5,6 @@
 #include "stack/step.h"
 
 #include <dwarf.h>
-#include <string.h>
-#include <sys/param.h>
 
 #if defined(__aarch64__)
 #define CODE_ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* pointer authentication uses the rest */

@@ -1,12 +1,10 @@
 /* Recovers a caller's registers from its callee's and a copy of the stack. */
-#ifndef NP_STACK_STEP_H
-#define NP_STACK_STEP_H
+#pragma once
 
 #include <elfutils/libdw.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 #include "events.h"
+#include "util/util.h"
 
 /* DWARF's numbers. V8 keeps the address of its roots in a register. */
 #if defined(__aarch64__)
@@ -40,5 +38,3 @@ bool cursor_step_by_size(struct cursor *cursor, uint32_t bytes);
 
 /* Moves to the caller: by `rules`, or by the frame pointer if they are NULL. False at the end. */
 bool cursor_step(struct cursor *cursor, Dwarf_Frame *rules);
-
-#endif

@@ -1,11 +1,6 @@
 #include "stack/targets.h"
 
 #include <assert.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
-
-#include "util/util.h"
 
 #define MAX_PROCESSES 128
 
@@ -48,18 +43,14 @@ static struct target *targets_get(struct targets *targets, uint32_t pid)
 static void folders_open(struct target *target, uint32_t tid)
 {
 	const uint32_t ids[] = { target->pid, tid };
-	char path[32];
 
 	target->proc = target->root = -1;
 	for (size_t i = 0; i < ARRAY_SIZE(ids) && target->root < 0; i++) {
-		int proc;
+		int proc = open(FORMAT("/proc/%u", ids[i]), O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-		snprintf(path, sizeof(path), "/proc/%u", ids[i]);
-		proc = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 		if (proc < 0)
 			continue;
-		if (target->proc >= 0)
-			close(target->proc);
+		close_fd(&target->proc);
 		target->proc = proc;
 		target->root = openat(proc, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	}
@@ -126,8 +117,6 @@ bool targets_know_image(const struct targets *targets, uint32_t pid)
 
 void target_close(struct target *target)
 {
-	if (target->root >= 0)
-		close(target->root);
-	if (target->proc >= 0)
-		close(target->proc);
+	close_fd(&target->root);
+	close_fd(&target->proc);
 }

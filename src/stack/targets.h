@@ -1,6 +1,5 @@
 /* The processes whose stacks are read: their mappings, and the interpreter that each may have. */
-#ifndef NP_STACK_TARGETS_H
-#define NP_STACK_TARGETS_H
+#pragma once
 
 #include <uthash.h>
 
@@ -39,5 +38,3 @@ void target_examine(struct targets *targets, struct target *target);
 bool targets_know_image(const struct targets *targets, uint32_t pid);
 
 void targets_clear(struct targets *targets);
-
-#endif

@@ -1,9 +1,5 @@
 #include "stack/unwind.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
 #include "record/stack.h"
 #include "stack/budget.h"
 #include "stack/epilogue.h"
@@ -11,8 +7,6 @@
 #include "stack/maps.h"
 #include "stack/step.h"
 #include "stack/targets.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define MAX_STARTING 32
 #define NATIVE_FRAMES (STACK_FRAMES - NP_SCRIPT_FRAMES)

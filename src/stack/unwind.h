@@ -1,6 +1,5 @@
 /* Turns a copy of a writer's stack into frames that people can read. */
-#ifndef NP_STACK_UNWIND_H
-#define NP_STACK_UNWIND_H
+#pragma once
 
 #include "control.h"
 #include "record/model.h"
@@ -26,5 +25,3 @@ void unwinder_meet(struct unwinder *unwinder, uint32_t pid);
 /* The same for one that has just started. Call unwinder_poll() often until it returns false. */
 void unwinder_expect(struct unwinder *unwinder, uint32_t pid);
 bool unwinder_poll(struct unwinder *unwinder);
-
-#endif

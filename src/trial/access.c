@@ -1,27 +1,21 @@
 #include "trial/access.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 #include "control.h"
 #include "os/foreign.h"
-#include "util/util.h"
 
 /* Only root and the process's own user can open this folder, so nobody else can hold the lock. */
 enum access access_take(pid_t pid)
 {
 	static uint8_t taken[NP_PID_LIMIT / 8];
 	uint8_t *byte = &taken[pid % NP_PID_LIMIT / 8], bit = 1 << pid % 8;
-	char path[32];
 	int folder;
 
 	if (!foreign_is_reachable(pid))
 		return ACCESS_NO_PTRACE;
-	snprintf(path, sizeof(path), "/proc/%d/fd", pid);
-	folder = *byte & bit ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	folder = *byte & bit ? -1
+			     : open(FORMAT("/proc/%d/fd", pid), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
 		close(folder);
 		return ACCESS_TAKEN;

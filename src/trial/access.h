@@ -1,9 +1,7 @@
 /* What a trial needs of a process before it changes any of its sockets. */
-#ifndef NP_TRIAL_ACCESS_H
-#define NP_TRIAL_ACCESS_H
+#pragma once
 
-#include <stdbool.h>
-#include <sys/types.h>
+#include "util/util.h"
 
 enum access { ACCESS_GRANTED, ACCESS_NO_PTRACE, ACCESS_TAKEN, ACCESS_OTHER_CLASS };
 
@@ -12,5 +10,3 @@ enum access access_take(pid_t pid);
 
 /* Says why it was not granted, and what to do. Returns whether it was. */
 bool access_report(enum access access, pid_t pid);
-
-#endif

@@ -1,14 +1,9 @@
 #include "trial/helper.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "live/probe/offers.h"
 #include "os/child.h"
@@ -16,7 +11,6 @@
 #include "os/net_cgroup.h"
 #include "os/procfs.h"
 #include "trial/access.h"
-#include "util/util.h"
 
 /* Not the tracer's, so that `pkill -9 nagleprobe` spares it. */
 #define HELPER_NAME "np-restore"

@@ -4,8 +4,7 @@
  * It is apart from the tracer so that it outlives it, however that ends, and so that it can answer
  * a new connection's first hold at once. If it is the one to die, the tracer puts them back.
  */
-#ifndef NP_TRIAL_HELPER_H
-#define NP_TRIAL_HELPER_H
+#pragma once
 
 #include "live/session.h"
 
@@ -32,5 +31,3 @@ int helper_fd(const struct helper *helper);
  * `left`. With `keep`, the sockets stay as they are, unless it had already ended.
  */
 void helper_finish(struct helper *helper, bool keep, struct trial *trials[], size_t count);
-
-#endif

@@ -1,6 +1,5 @@
 /* From what a trial saw to what it may change, and to its verdict. No I/O and no clock. */
-#ifndef NP_TRIAL_JUDGE_H
-#define NP_TRIAL_JUDGE_H
+#pragma once
 
 #include "record/model.h"
 #include "util/spread.h"
@@ -36,5 +35,3 @@ void half_add(struct half *half, uint64_t took_us, uint32_t segments, uint32_t b
 
 /* Fills in the figures and the verdict of a trial whose `sockets` is set. */
 void trial_judge(const struct half halves[HALVES], bool sees_clients, struct trial *trial);
-
-#endif

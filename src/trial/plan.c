@@ -1,24 +1,14 @@
 #include "trial/plan.h"
 
-#include <stdarg.h>
-#include <unistd.h>
-
 #include "live/census.h"
 #include "record/words.h"
-#include "util/text.h"
 
-void plan_say(const struct plan *plan, const char *format, ...)
+void plan_line(const struct plan *plan, const char *line)
 {
-	char line[2 * SENTENCE_SIZE], safe[4 * SENTENCE_SIZE];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(line, sizeof(line), format, args);
-	va_end(args);
 	/* Over the line of progress. */
 	if (isatty(STDERR_FILENO))
 		fputs("\r\033[K", stderr);
-	fprintf(plan->options.said, "%s\n", text_for_terminal(line, safe, sizeof(safe)));
+	fprintf(plan->options.said, "%s\n", SAFE(line));
 	fflush(plan->options.said);
 }
 
@@ -54,7 +44,7 @@ static const char *objection_to(struct plan *plan, const struct finding *finding
 static void finding_consider(struct plan *plan, const struct finding *finding)
 {
 	const char *objection = objection_to(plan, finding), *extent = "";
-	char who[PHRASE_SIZE], stalls[PHRASE_SIZE];
+	char who[PHRASE_SIZE];
 
 	words_finding(finding, who);
 	if (objection) {
@@ -66,7 +56,7 @@ static void finding_consider(struct plan *plan, const struct finding *finding)
 	else if (plan->keeps_listeners && finding->role == ROLE_SERVER)
 		extent = " At the end, its listener gets it too.";
 	plan_say(plan, "%s set TCP_NODELAY for %s: %s.%s", plan->options.dry_run ? "Would" : "Will",
-		 who, words_stalls(finding, stalls), extent);
+		 who, WORDS(stalls, finding), extent);
 	for (size_t i = 0; i < FINDING_PIDS && finding->pids[i]; i++) {
 		plan->trial_of[plan->pid_count] = plan->subjects.tried_count - 1;
 		plan->pids[plan->pid_count++] = finding->pids[i];
@@ -75,7 +65,7 @@ static void finding_consider(struct plan *plan, const struct finding *finding)
 
 static void finding_pass_on(const struct plan *plan, const struct finding *finding)
 {
-	char who[PHRASE_SIZE], command[PHRASE_SIZE];
+	char who[PHRASE_SIZE];
 
 	words_finding(finding, who);
 	if (words_objection(finding))
@@ -83,7 +73,7 @@ static void finding_pass_on(const struct plan *plan, const struct finding *findi
 	else
 		plan_say(plan,
 			 "Not touching %s: it is not a process that you named. This names it: %s%s",
-			 who, words_command(finding, plan->options.cured ? "fix" : "try", command),
+			 who, WORDS(command, finding, plan->options.cured ? "fix" : "try"),
 			 plan->options.keep ? " --keep" : "");
 }
 

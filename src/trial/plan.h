@@ -1,8 +1,5 @@
 /* Which findings of a trial's first half are tried in the second, and why the others are not. */
-#ifndef NP_TRIAL_PLAN_H
-#define NP_TRIAL_PLAN_H
-
-#include <stdio.h>
+#pragma once
 
 #include "trial/subjects.h"
 
@@ -27,8 +24,8 @@ struct plan {
 	uint8_t trial_of[PLAN_PIDS];
 };
 
-void plan_say(const struct plan *plan, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
+void plan_line(const struct plan *plan, const char *line);
+#define plan_say(plan, ...) plan_line(plan, FORMAT(__VA_ARGS__))
 
 /* `unnamed` has the stalls of processes that the scope reaches but does not name. */
 void plan_make(struct plan *plan, struct findings *named, struct findings *unnamed,
@@ -36,5 +33,3 @@ void plan_make(struct plan *plan, struct findings *named, struct findings *unnam
 
 /* Why a rule must not be made of it, even if it is cured; or NULL. */
 const char *plan_rule_objection(const struct subject *subject);
-
-#endif

@@ -1,9 +1,6 @@
 #include "trial/subjects.h"
 
-#include <sys/param.h>
-
 #include "record/names.h"
-#include "util/util.h"
 
 #define MOST_SUBJECTS 4096
 #define MOST_SOCKETS (1 << 19)

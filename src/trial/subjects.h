@@ -1,6 +1,5 @@
 /* What a trial measures and may change: each program with each service, and its connections. */
-#ifndef NP_TRIAL_SUBJECTS_H
-#define NP_TRIAL_SUBJECTS_H
+#pragma once
 
 #include <uthash.h>
 
@@ -61,5 +60,3 @@ int subjects_choose(const struct subjects *subjects, const struct process *proce
 void subjects_judge(struct subjects *subjects, int64_t began_us, int64_t now_us);
 
 void subjects_clear(struct subjects *subjects);
-
-#endif

@@ -1,17 +1,12 @@
 #include "trial/trial.h"
 
 #include <event2/event.h>
-#include <inttypes.h>
-#include <stdlib.h>
-#include <sys/param.h>
-#include <unistd.h>
 
 #include "os/foreign.h"
 #include "record/names.h"
 #include "record/words.h"
 #include "trial/access.h"
 #include "trial/helper.h"
-#include "util/util.h"
 
 #define TICK_US 100000
 #define GRACE_US 2000000 /* past the end of the second half, for a tracer that is held up */
@@ -48,16 +43,14 @@ static void offer_left(void *context, int index, const struct np_offer *offer)
 {
 	struct run *run = context;
 	struct trial *trial = &run->plan.subjects.tried[index]->trial;
-	char who[PHRASE_SIZE], local[ENDPOINT_SIZE], remote[ENDPOINT_SIZE];
 	struct exchange user = {};
 
 	pipeline_identify(session_pipeline(run->session), offer, &user, NULL);
 	trial->restored = false;
 	trial->in_doubt += offer->was_read;
 	run->failed |= !offer->was_read;
-	say(run, "Not put back: the socket %s > %s of %s. %s",
-	    endpoint_format(&user.connection.local, local),
-	    endpoint_format(&user.connection.remote, remote), words_process(&user.process, who),
+	say(run, "Not put back: the socket %s > %s of %s. %s", ENDPOINT(&user.connection.local),
+	    ENDPOINT(&user.connection.remote), WORDS(process, &user.process),
 	    !offer->was_read ? "It has moved out of reach, and keeps TCP_NODELAY until it closes."
 	    : offer->taken_over ? "Its program read the trial's TCP_NODELAY before it set the "
 				  "option, so it may have another value than was meant."
@@ -144,7 +137,6 @@ static bool helper_begin(struct run *run)
 static bool change_begin(struct run *run)
 {
 	struct plan *plan = &run->plan;
-	char time[DURATION_SIZE];
 
 	plan_make(plan, run->named, run->unnamed, run->half_us);
 	if (!plan->subjects.tried_count) {
@@ -162,7 +154,7 @@ static bool change_begin(struct run *run)
 	say(run,
 	    "Each socket gets it at its next hold. Measuring for %s, and then again with it put "
 	    "back%s.",
-	    words_duration(run->half_us, time), plan->options.keep ? ", before keeping it" : "");
+	    DURATION(run->half_us), plan->options.keep ? ", before keeping it" : "");
 	if (helper_begin(run))
 		plan->subjects.changed_us = wall_clock_us();
 	return run->helper;
@@ -248,13 +240,11 @@ static void trials_send(struct run *run, int64_t time_us)
 
 static void run_begin(struct run *run, const struct record *start)
 {
-	char time[DURATION_SIZE];
-
 	run->began_us = start->time_us;
 	run->phase_began_ns = clock_ns(CLOCK_MONOTONIC);
 	event_active(run->tick, EV_TIMEOUT, 0);
 	say(run, "Measuring %s as it is, for %s. Ctrl-C to stop.", start->start.scope,
-	    words_duration(run->half_us, time));
+	    DURATION(run->half_us));
 }
 
 static void run_put(struct sink *sink, const struct record *record)

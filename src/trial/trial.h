@@ -1,6 +1,5 @@
 /* A live trace that sets TCP_NODELAY half way through, on the sockets that it could cure. */
-#ifndef NP_TRIAL_TRIAL_H
-#define NP_TRIAL_TRIAL_H
+#pragma once
 
 #include "live/session.h"
 #include "trial/plan.h"
@@ -10,5 +9,3 @@
  * each finding that was tried. NULL after a message.
  */
 struct source *trial_open(const struct session_config *config, const struct trial_options *options);
-
-#endif

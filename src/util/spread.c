@@ -1,10 +1,5 @@
 #include "util/spread.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
-
-#include "util/util.h"
-
 #define BUCKET_BITS 6
 #define BUCKETS (1U << BUCKET_BITS)
 #define LARGEST (((uint64_t)BUCKETS << (SPREAD_OCTAVES - 1)) - 1)

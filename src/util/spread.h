@@ -1,8 +1,7 @@
 /* The spread of many durations, in little memory and to within 1%. */
-#ifndef NP_FINDINGS_SPREAD_H
-#define NP_FINDINGS_SPREAD_H
+#pragma once
 
-#include <stdint.h>
+#include "util/util.h"
 
 #define SPREAD_OCTAVES 40
 
@@ -20,5 +19,3 @@ void spread_clear(struct spread *spread);
 
 /* The smallest value that `percent` of them don't exceed; 0 if there are none. */
 uint64_t spread_percentile(const struct spread *spread, unsigned int percent);
-
-#endif

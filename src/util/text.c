@@ -1,8 +1,6 @@
-#include "util/text.h"
+#include "util/util.h"
 
 #include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
 #include <unistr.h>
 
 bool text_steers_terminal(uint32_t code)
@@ -45,7 +43,7 @@ const char *text_for_terminal(const char *text, char *out, size_t size)
 	return escape(text, strlen(text), true, out, size);
 }
 
-void text_append(char *out, size_t size, const char *format, ...)
+char *text_append(char *out, size_t size, const char *format, ...)
 {
 	size_t used = strlen(out), last = size - 1;
 	va_list args;
@@ -56,10 +54,11 @@ void text_append(char *out, size_t size, const char *format, ...)
 	wanted = vsnprintf(out + used, size - used, format, args);
 	va_end(args);
 	if (wanted <= 0 || used + wanted < size || last == used)
-		return;
+		return out;
 	do
 		last--;
 	while (last > used && (out[last] & 0xc0) == 0x80);
 	if (u8_mbtoucr(&code, (const uint8_t *)out + last, size - 1 - last) < 0)
 		out[last] = '\0';
+	return out;
 }

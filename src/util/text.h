@@ -1,7 +1,7 @@
 /* Keeps untrusted bytes as text. Output is cut at a whole character and always terminated. */
-#ifndef NP_UTIL_TEXT_H
-#define NP_UTIL_TEXT_H
+#pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -21,8 +21,10 @@ static inline bool text_starts(const char *text, const char *prefix)
 	return !strncmp(text, prefix, strlen(prefix));
 }
 
-/* Adds to the string in `out`. */
-void text_append(char *out, size_t size, const char *format, ...)
+/* Adds to the string in `out`, and returns that. */
+char *text_append(char *out, size_t size, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-#endif
+/* These last to the end of the block. */
+#define SAFE(text) text_for_terminal(text, (char[4096]){}, 4096)
+#define FORMAT(...) text_append((char[PATH_MAX]){}, PATH_MAX, __VA_ARGS__)

@@ -3,39 +3,17 @@
 #include <link.h>
 #include <malloc.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <sys/param.h>
-#include <unistd.h>
-
-#include "util/text.h"
-
-static void log_line(const char *prefix, const char *format, va_list args)
-{
-	char raw[2048], safe[4096];
-
-	vsnprintf(raw, sizeof(raw), format, args);
-	fprintf(stderr, "nagleprobe: %s%s\n", prefix, text_for_terminal(raw, safe, sizeof(safe)));
-}
 
 void log_error(const char *format, ...)
 {
+	char raw[2048];
 	va_list args;
 
 	va_start(args, format);
-	log_line("", format, args);
+	vsnprintf(raw, sizeof(raw), format, args);
 	va_end(args);
-}
-
-void log_warning(const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	log_line("warning: ", format, args);
-	va_end(args);
+	fprintf(stderr, "nagleprobe: %s\n", SAFE(raw));
 }
 
 void *must(void *allocated)
@@ -67,6 +45,36 @@ void *xcopy(const void *source, size_t size)
 char *xstrdup(const char *text)
 {
 	return xcopy(text, strlen(text) + 1);
+}
+
+void close_fd(const int *fd)
+{
+	int error = errno;
+
+	if (*fd >= 0)
+		close(*fd);
+	errno = error;
+}
+
+void close_file(FILE **file)
+{
+	if (*file)
+		fclose(*file);
+}
+
+void close_dir(DIR **folder)
+{
+	if (*folder)
+		closedir(*folder);
+}
+
+const char *file_start(int folder, const char *path, char *text, size_t size)
+{
+	AUTO_FD fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
+	ssize_t length = read(fd, text, size - 1);
+
+	text[MAX(length, 0)] = '\0';
+	return text;
 }
 
 uint64_t clock_ns(clockid_t clock)

@@ -1,10 +1,18 @@
-/* Diagnostics, allocation and clocks. */
-#ifndef NP_UTIL_H
-#define NP_UTIL_H
+/* What every file has: the usual parts of the C library, diagnostics, allocation and clocks. */
+#pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
+
+#include "util/text.h"
 
 #ifndef ARRAY_SIZE /* libiberty has the same */
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
@@ -25,11 +33,23 @@
 	} while (0)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* A variable that is closed at the end of its block, if it is open. The first keeps errno. */
+#define AUTO_FD __attribute__((cleanup(close_fd))) int
+#define AUTO_FILE __attribute__((cleanup(close_file))) FILE
+#define AUTO_DIR __attribute__((cleanup(close_dir))) DIR
+void close_fd(const int *fd);
+void close_file(FILE **file);
+void close_dir(DIR **folder);
+
+/* The start of a small file, as a string; "" if it can't be read. */
+const char *file_start(int folder, const char *path, char *text, size_t size);
+#define SETTING(path) file_start(AT_FDCWD, path, (char[128]){}, 128)
+
 enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_STALLED };
 
 /* One line on standard error. Control characters in it are escaped. */
 void log_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
-void log_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#define log_warning(...) log_error("warning: " __VA_ARGS__)
 #define log_note log_error /* which adds no word of its own */
 
 /* These exit with a message when memory runs out. xalloc() zeroes. */
@@ -48,5 +68,3 @@ void memory_shed(void);
 
 uint64_t clock_ns(clockid_t clock);
 int64_t wall_clock_us(void);
-
-#endif

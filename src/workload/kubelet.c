@@ -1,11 +1,5 @@
 #include "workload/kubelet.h"
 
-#include <dirent.h>
-#include <limits.h>
-#include <stdio.h>
-#include <string.h>
-
-#include "util/text.h"
 #include "workload/path.h"
 
 #define SHORT_ID_LEN 12
@@ -52,21 +46,13 @@ static bool split_name(char *name, char *fields[3])
 static bool search_folder(const char *log_folder, const char *child, match_fn *match,
 			  const char *wanted, struct workload *workload)
 {
-	char path[PATH_MAX], name[NAME_MAX + 1], *fields[3];
-	const struct dirent *entry;
-	bool found = false;
-	DIR *folder;
+	AUTO_DIR *folder = opendir(FORMAT("%s/%s", log_folder, child));
+	char *fields[3];
 
-	snprintf(path, sizeof(path), "%s/%s", log_folder, child);
-	folder = opendir(path);
-	if (!folder)
-		return false;
-	while (!found && (entry = readdir(folder))) {
-		snprintf(name, sizeof(name), "%s", entry->d_name);
-		found = split_name(name, fields) && match(fields, wanted, workload);
-	}
-	closedir(folder);
-	return found;
+	for (struct dirent *entry; folder && (entry = readdir(folder));)
+		if (split_name(entry->d_name, fields) && match(fields, wanted, workload))
+			return true;
+	return false;
 }
 
 void workload_ask_kubelet(const char *log_folder, const char *pod_uid, struct workload *workload)

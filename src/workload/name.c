@@ -1,10 +1,5 @@
 #include "workload/name.h"
 
-#include <stdio.h>
-#include <string.h>
-
-#include "util/text.h"
-
 #define DIGITS "0123456789"
 #define HEX DIGITS "abcdef"
 

@@ -1,6 +1,5 @@
 /* The parts of a workload's names that outlive one pod, one login or one connection. */
-#ifndef NP_WORKLOAD_NAME_H
-#define NP_WORKLOAD_NAME_H
+#pragma once
 
 #include "record/model.h"
 
@@ -11,5 +10,3 @@ struct workload_name {
 };
 
 void workload_name(const struct workload *workload, struct workload_name *name);
-
-#endif

@@ -1,10 +1,5 @@
 #include "workload/path.h"
 
-#include <stdio.h>
-#include <string.h>
-
-#include "util/text.h"
-
 #define HEX "0123456789abcdef"
 #define STATIC_POD_UID_LEN 32 /* a hash of the manifest, where other pods have a UUID */
 
@@ -102,11 +97,9 @@ void workload_parse_path(const struct np_cgroup_event *event, struct workload *w
 
 void workload_of_process(int pid, struct workload *workload)
 {
+	AUTO_FILE *lines = fopen(FORMAT("/proc/%d/cgroup", pid), "re");
 	char line[4096], pod_uid[POD_UID_SIZE];
-	FILE *lines;
 
-	snprintf(line, sizeof(line), "/proc/%d/cgroup", pid);
-	lines = fopen(line, "re");
 	*workload = (struct workload){};
 	while (lines && !*workload->container_id && fgets(line, sizeof(line), lines)) {
 		struct np_cgroup_event path = {};
@@ -120,6 +113,4 @@ void workload_of_process(int pid, struct workload *workload)
 		if (*found.container_id || !*workload->unit)
 			*workload = found;
 	}
-	if (lines)
-		fclose(lines);
 }

@@ -1,6 +1,5 @@
 /* Reads a cgroup's path the way that systemd, the container runtimes and the kubelet write it. */
-#ifndef NP_WORKLOAD_PATH_H
-#define NP_WORKLOAD_PATH_H
+#pragma once
 
 #include "record/model.h"
 
@@ -13,5 +12,3 @@ void workload_parse_path(const struct np_cgroup_event *event, struct workload *w
 
 /* The same from /proc, by the first hierarchy that tells most. */
 void workload_of_process(int pid, struct workload *workload);
-
-#endif

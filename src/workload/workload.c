@@ -1,11 +1,8 @@
 #include "workload/workload.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <uthash.h>
 #include <utlist.h>
 
-#include "util/util.h"
 #include "workload/kubelet.h"
 #include "workload/path.h"
 
@@ -74,9 +71,7 @@ static void cgroup_complete(const struct workloads *workloads, struct cgroup *cg
 		return;
 	workload_ask_kubelet(workloads->log_folder, cgroup->pod_uid, &cgroup->workload);
 	cgroup->asked_ns = now;
-	cgroup->retry_ns = cgroup->retry_ns ? cgroup->retry_ns * 2 : FIRST_RETRY_NS;
-	if (cgroup->retry_ns > LAST_RETRY_NS)
-		cgroup->retry_ns = LAST_RETRY_NS;
+	cgroup->retry_ns = MIN(MAX(2 * cgroup->retry_ns, FIRST_RETRY_NS), LAST_RETRY_NS);
 }
 
 /* How much a cgroup tells. */
@@ -88,7 +83,7 @@ static int cgroup_rank(const struct cgroup *cgroup)
 	       (workload->unit[0] ? 1 : 0);
 }
 
-struct workloads *workloads_new_at(const char *log_folder)
+struct workloads *workloads_new(const char *log_folder)
 {
 	struct workloads *workloads = xalloc(sizeof(*workloads));
 
@@ -96,15 +91,8 @@ struct workloads *workloads_new_at(const char *log_folder)
 	return workloads;
 }
 
-struct workloads *workloads_new(void)
-{
-	return workloads_new_at("/var/log");
-}
-
 void workloads_free(struct workloads *workloads)
 {
-	if (!workloads)
-		return;
 	HASH_DRAIN(workloads->by_key, cgroup, );
 	free(workloads);
 }

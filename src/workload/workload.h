@@ -1,6 +1,5 @@
 /* Names the unit, container and pod of a cgroup, from its path and the kubelet's log folders. */
-#ifndef NP_WORKLOAD_WORKLOAD_H
-#define NP_WORKLOAD_WORKLOAD_H
+#pragma once
 
 #include "record/model.h"
 
@@ -8,9 +7,8 @@
 
 struct workloads;
 
-struct workloads *workloads_new(void);
-/* The same, with another folder in place of /var/log. The string must outlive the table. */
-struct workloads *workloads_new_at(const char *log_folder);
+/* `log_folder` is the kubelet's, /var/log. The string must outlive the table. */
+struct workloads *workloads_new(const char *log_folder);
 void workloads_free(struct workloads *workloads);
 
 /* Remembers a cgroup's path. The table is bounded and forgets what was used longest ago. */
@@ -22,5 +20,3 @@ bool workloads_know(const struct workloads *workloads, enum np_hierarchy hierarc
 /* Sets `workload` to what the process's cgroups say. False, and untouched, if they say nothing. */
 bool workloads_find(struct workloads *workloads, const uint32_t cgroup[NP_HIERARCHIES],
 		    struct workload *workload);
-
-#endif

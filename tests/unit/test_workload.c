@@ -85,7 +85,7 @@ static int set_up(void **state)
 	assert_non_null(mkdtemp(fixture->logs));
 	add_log(fixture, "pods");
 	add_log(fixture, "containers");
-	fixture->workloads = workloads_new_at(fixture->logs);
+	fixture->workloads = workloads_new(fixture->logs);
 	return 0;
 }
 

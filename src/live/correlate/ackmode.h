@@ -1,6 +1,5 @@
 /* Works out why a socket's ACK state changed between two snapshots of it. */
-#ifndef NP_LIVE_CORRELATE_ACKMODE_H
-#define NP_LIVE_CORRELATE_ACKMODE_H
+#pragma once
 
 #include "record/model.h"
 
@@ -18,5 +17,3 @@ struct ack_change {
 
 /* Returns how many changes the step shows, oldest first. */
 size_t ackmode_changes(const struct np_step_event *step, struct ack_change changes[MAX_CHANGES]);
-
-#endif

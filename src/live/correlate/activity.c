@@ -1,10 +1,5 @@
 #include "live/correlate/activity.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#include "util/util.h"
-
 #define MOST_ENTRIES 1024
 
 struct activities {

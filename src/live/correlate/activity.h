@@ -1,6 +1,5 @@
 /* Adds up the exchanges of connections as they end, so that each needs no record of its own. */
-#ifndef NP_LIVE_CORRELATE_ACTIVITY_H
-#define NP_LIVE_CORRELATE_ACTIVITY_H
+#pragma once
 
 #include "live/correlate/emit.h"
 
@@ -12,5 +11,3 @@ void activities_add(struct activities **table, const struct emitter *emitter,
 
 /* Sends a record for each process and service, unless `emitter` is NULL, and empties the table. */
 void activities_flush(struct activities **table, const struct emitter *emitter);
-
-#endif

@@ -1,11 +1,6 @@
 #include "live/correlate/chain.h"
 
-#include <stdlib.h>
-#include <sys/param.h>
 #include <uthash.h>
-
-#include "util/text.h"
-#include "util/util.h"
 
 #define MOST_LINKS 65536
 

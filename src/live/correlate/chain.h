@@ -1,6 +1,5 @@
 /* Which process first called which, and so how each was reached from the traced one. */
-#ifndef NP_LIVE_CORRELATE_CHAIN_H
-#define NP_LIVE_CORRELATE_CHAIN_H
+#pragma once
 
 #include "record/model.h"
 
@@ -14,5 +13,3 @@ void chain_free(struct chain **chain);
 /* Fills in the way to a process, and returns it. */
 const struct via *chain_via(const struct chain *chain, const struct process *process,
 			    struct via *via);
-
-#endif

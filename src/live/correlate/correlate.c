@@ -1,13 +1,8 @@
 #include "live/correlate/correlate.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-
 #include "live/correlate/activity.h"
 #include "live/correlate/requests.h"
 #include "live/correlate/services.h"
-#include "util/util.h"
 
 #define MAX_PENDING 8192
 #define STACK_SAMPLES 1024

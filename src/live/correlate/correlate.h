@@ -1,6 +1,5 @@
 /* Joins the events of a connection's two ends, and turns them into records. No I/O and no clock. */
-#ifndef NP_LIVE_CORRELATE_CORRELATE_H
-#define NP_LIVE_CORRELATE_CORRELATE_H
+#pragma once
 
 #include "live/correlate/emit.h"
 
@@ -28,5 +27,3 @@ bool correlator_advance(struct correlator *correlator, uint64_t now_ns);
 
 /* Sends all that is left, and the exchanges unless some went uncounted. Returns their sum. */
 uint64_t correlator_finish(struct correlator *correlator, bool counts_are_whole);
-
-#endif

@@ -1,10 +1,6 @@
 #include "live/correlate/emit.h"
 
-#include <string.h>
-#include <sys/param.h>
-
 #include "record/impact.h"
-#include "util/text.h"
 
 struct connection connection_of(const struct np_tuple *tuple, struct np_conn_id id)
 {

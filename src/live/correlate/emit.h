@@ -1,6 +1,5 @@
 /* Makes records of the events that the correlator has gathered, and sends them to its sink. */
-#ifndef NP_LIVE_CORRELATE_EMIT_H
-#define NP_LIVE_CORRELATE_EMIT_H
+#pragma once
 
 #include <uthash.h>
 
@@ -81,5 +80,3 @@ struct connection connection_of(const struct np_tuple *tuple, struct np_conn_id 
 /* `event` is that of one of the connections, with the exchanges of them all. */
 void emit_activity(const struct emitter *emitter, const struct np_traffic_event *event,
 		   uint64_t connections);
-
-#endif

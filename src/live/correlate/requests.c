@@ -1,10 +1,6 @@
 #include "live/correlate/requests.h"
 
-#include <string.h>
-#include <sys/param.h>
-
 #include "record/names.h"
-#include "util/util.h"
 
 #define MOST_CHARGES 32768
 #define MOST_IN_REQUEST 4096

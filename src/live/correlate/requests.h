@@ -1,6 +1,5 @@
 /* Gives each delayed request the stalls that its thread waited for. */
-#ifndef NP_LIVE_CORRELATE_REQUESTS_H
-#define NP_LIVE_CORRELATE_REQUESTS_H
+#pragma once
 
 #include "live/correlate/emit.h"
 
@@ -14,5 +13,3 @@ void charges_add(struct charges **charges, const struct np_hold_event *event, en
 /* Sends a record for each service that the request waited for. Its stalls must have been added. */
 void charges_settle(const struct charges *charges, const struct emitter *emitter,
 		    const struct np_exchange_event *event);
-
-#endif

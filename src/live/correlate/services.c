@@ -1,12 +1,6 @@
 #include "live/correlate/services.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-
 #include "util/spread.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define MOST_SERVICES 4096
 

@@ -1,6 +1,5 @@
 /* What is known of each service besides stalls: how slow it is, who serves it, and where. */
-#ifndef NP_LIVE_CORRELATE_SERVICES_H
-#define NP_LIVE_CORRELATE_SERVICES_H
+#pragma once
 
 #include "live/correlate/emit.h"
 
@@ -14,5 +13,3 @@ void services_add_hop(struct services **table, const struct np_hop_event *event)
 
 /* Sends those that have something to tell, unless `emitter` is NULL, and empties the table. */
 void services_flush(struct services **table, const struct emitter *emitter, bool counts_are_whole);
-
-#endif

@@ -1,11 +1,6 @@
 #include "live/correlate/timeline.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
 #include <uthash.h>
-
-#include "util/util.h"
 
 #define MAX_HISTORIES 4096
 #define FIRST_STEPS 16

@@ -1,6 +1,5 @@
 /* Remembers what each socket did lately, and puts both ends' steps together into rounds. */
-#ifndef NP_LIVE_CORRELATE_TIMELINE_H
-#define NP_LIVE_CORRELATE_TIMELINE_H
+#pragma once
 
 #include "live/correlate/ackmode.h"
 #include "record/round.h"
@@ -21,5 +20,3 @@ struct round *timelines_peer_steps(struct timelines *timelines, const struct np_
 
 /* The connection's first round if it did not stall; given once, and otherwise NULL. For free(). */
 struct round *timelines_first_round(struct timelines *timelines, const struct np_hold_event *event);
-
-#endif

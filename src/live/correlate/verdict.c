@@ -1,7 +1,5 @@
 #include "live/correlate/verdict.h"
 
-#include <sys/param.h>
-
 #define RECENT_STALLS 0x7
 #define STEADINESS_MOST 8
 

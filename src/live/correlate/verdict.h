@@ -1,6 +1,5 @@
 /* Conclusions from the kernel's facts about one hold or one timer. */
-#ifndef NP_LIVE_CORRELATE_VERDICT_H
-#define NP_LIVE_CORRELATE_VERDICT_H
+#pragma once
 
 #include "record/model.h"
 
@@ -53,5 +52,3 @@ enum awaited verdict_sender_awaited(const struct np_resume_event *event);
 
 /* Why the receiver was delaying its ACKs when its timer fired. */
 enum reason verdict_delay_reason(const struct np_resume_event *event);
-
-#endif

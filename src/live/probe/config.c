@@ -1,24 +1,11 @@
 #include "live/probe/config.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 const char *const backend_names[BACKEND_COUNT] = {
 	[BACKEND_AUTO] = "auto",
 	[BACKEND_FENTRY] = "fentry",
 	[BACKEND_KPROBE] = "kprobe",
 	[BACKEND_TRACEPOINT] = "tracepoint",
 };
-
-bool problem_set(char problem[PROBE_PROBLEM_SIZE], const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(problem, PROBE_PROBLEM_SIZE, format, args);
-	va_end(args);
-	return false;
-}
 
 struct np_features features_derive(const struct probe_config *config)
 {

@@ -1,12 +1,8 @@
 /* What the probes are asked to do, and which hooks and features follow from that. */
-#ifndef NP_LIVE_PROBE_CONFIG_H
-#define NP_LIVE_PROBE_CONFIG_H
-
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
+#pragma once
 
 #include "control.h"
+#include "util/util.h"
 
 #define SCOPE_PIDS 256
 #define PROBE_PROBLEM_SIZE 768
@@ -44,7 +40,5 @@ struct probe_config {
 struct np_features features_derive(const struct probe_config *config);
 
 /* Fills in `problem` and returns false. */
-bool problem_set(char problem[PROBE_PROBLEM_SIZE], const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
-
-#endif
+#define problem_set(problem, ...)                                                                  \
+	(*(problem) = '\0', !text_append(problem, PROBE_PROBLEM_SIZE, __VA_ARGS__))

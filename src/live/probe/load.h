@@ -1,10 +1,7 @@
 /* Loads one back end's object, or says why the kernel would not. */
-#ifndef NP_LIVE_PROBE_LOAD_H
-#define NP_LIVE_PROBE_LOAD_H
+#pragma once
 
 #include "live/probe/object.h"
 
 /* Leaves it with nothing attached. */
 bool object_load(struct object *object, char problem[PROBE_PROBLEM_SIZE]);
-
-#endif

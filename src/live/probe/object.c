@@ -1,12 +1,8 @@
 #include "live/probe/object.h"
 
 #include <bpf/bpf.h>
-#include <errno.h>
-#include <sys/param.h>
-#include <unistd.h>
 
 #ifdef __clang_analyzer__ /* It takes no function of a system header to free anything. */
-#include <bpf/libbpf.h>
 #define bpf_object__destroy_skeleton(skeleton) free(skeleton)
 #endif
 #include "fentry.skel.h"

@@ -1,6 +1,5 @@
 /* One back end's BPF object, in the same shape whichever skeleton it came from. */
-#ifndef NP_LIVE_PROBE_OBJECT_H
-#define NP_LIVE_PROBE_OBJECT_H
+#pragma once
 
 #include <bpf/libbpf.h>
 
@@ -55,5 +54,3 @@ void object_close(struct object *object);
 
 /* Runs one of the programs that are never attached, and returns its result or an error. */
 int object_run(const struct bpf_program *program, uint64_t first, uint64_t second);
-
-#endif

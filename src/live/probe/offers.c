@@ -1,12 +1,8 @@
 #include "live/probe/offers.h"
 
 #include <bpf/bpf.h>
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "live/probe/object.h"
-#include "util/util.h"
 
 #define BATCH 256
 

@@ -1,6 +1,5 @@
 /* The sockets that a trial may change: those in scope on which Nagle holds data. */
-#ifndef NP_LIVE_PROBE_OFFERS_H
-#define NP_LIVE_PROBE_OFFERS_H
+#pragma once
 
 #include "live/probe/probe.h"
 
@@ -37,5 +36,3 @@ void offer_withdraw(struct offers *offers, const struct np_offer *offer);
 
 /* Lists every offer that was not withdrawn. `visit` may withdraw the one that it is given. */
 void offers_each(struct offers *offers, offer_fn *visit, void *context);
-
-#endif

@@ -2,22 +2,15 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
-#include <errno.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/random.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
 #include "live/probe/load.h"
 #include "live/probe/programs.h"
 #include "live/probe/scope.h"
 #include "os/privilege.h"
 #include "os/procfs.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define BATCH_EVENTS 2048
 #define DEFAULT_SOCKETS 32768

@@ -1,6 +1,5 @@
 /* The kernel side, seen from user space: choose a back end, load, attach, scope and drain. */
-#ifndef NP_LIVE_PROBE_PROBE_H
-#define NP_LIVE_PROBE_PROBE_H
+#pragma once
 
 #include "live/probe/config.h"
 
@@ -84,5 +83,3 @@ void probe_set_runtime(struct probe *probe, const struct np_image *image,
 
 /* Makes the kernel name this cgroup again the next time it meets it. */
 void probe_forget_cgroup(struct probe *probe, enum np_hierarchy hierarchy, uint32_t id);
-
-#endif

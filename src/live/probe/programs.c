@@ -3,15 +3,10 @@
 #include <assert.h>
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
-#include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "live/probe/targets.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define KERNEL_ENOTSUPP 524 /* leaks from the kernel, and has no text in the C library */
 

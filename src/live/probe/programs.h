@@ -1,6 +1,5 @@
 /* Which programs the features need, and when they are attached. */
-#ifndef NP_LIVE_PROBE_PROGRAMS_H
-#define NP_LIVE_PROBE_PROGRAMS_H
+#pragma once
 
 #include "live/probe/object.h"
 
@@ -12,5 +11,3 @@ void programs_detach(struct object *object);
 bool programs_switch(struct object *object, bool of_spells, bool on);
 
 struct skips programs_missed(const struct object *object);
-
-#endif

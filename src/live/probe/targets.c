@@ -1,7 +1,5 @@
 #include "live/probe/targets.h"
 
-#include <errno.h>
-#include <string.h>
 #include <sys/mman.h>
 
 #include "os/procfs.h"

@@ -1,8 +1,7 @@
 /* page.html and page.css, embedded when the program is built. */
-#ifndef NP_OUTPUT_HTML_ASSETS_H
-#define NP_OUTPUT_HTML_ASSETS_H
+#pragma once
+
+#include "util/util.h"
 
 extern const char html_template[];
 extern const char html_style[];
-
-#endif

@@ -2,12 +2,9 @@
 #include "output/html/charts.h"
 
 #include <math.h>
-#include <string.h>
-#include <sys/param.h>
 
 #include "output/html/text.h"
 #include "record/words.h"
-#include "util/util.h"
 
 #define TOP 26
 #define BASE 166
@@ -125,11 +122,10 @@ static void plot_bar(FILE *out, const struct plot *plot, int index, const char *
 {
 	const struct bar *bar = &plot->bars[index];
 	double width = 100.0 / plot->count, y = BASE;
-	char count[HTML_COUNT_SIZE];
 
 	if (!bar_total(bar))
 		return;
-	html_print(out, "<g><title>$: $ stall$</title>", range, html_count(bar_total(bar), count),
+	html_print(out, "<g><title>$: $ stall$</title>", range, GROUPED(bar_total(bar)),
 		   words_plural(bar_total(bar)));
 	for (int evidence = EVIDENCE_COUNT; evidence--;) {
 		double share = (double)bar->stalls[evidence] / plot->ceiling;

@@ -1,8 +1,5 @@
 /* The page's two bar charts: how long stalls lasted, and when they came. */
-#ifndef NP_OUTPUT_HTML_CHARTS_H
-#define NP_OUTPUT_HTML_CHARTS_H
-
-#include <stdio.h>
+#pragma once
 
 #include "record/model.h"
 
@@ -25,5 +22,3 @@ void charts_init(struct charts *charts, int64_t first_us, int64_t last_us);
 void charts_extend(struct charts *charts, int64_t last_us);
 void charts_add(struct charts *charts, const struct record *record);
 void charts_print(FILE *out, const struct charts *charts);
-
-#endif

@@ -24,10 +24,9 @@ static void print_card(FILE *out, const char *tag, const char *title, const char
 void comparison_print_finding(FILE *out, const struct finding *finding)
 {
 	struct comparison comparison;
-	char who[PHRASE_SIZE];
 
 	comparison_of_finding(finding, &comparison);
-	print_card(out, status_names[finding->status], words_finding(finding, who),
+	print_card(out, status_names[finding->status], WORDS(finding, finding),
 		   cause_table[finding->cause].title, &comparison);
 }
 

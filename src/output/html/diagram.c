@@ -5,8 +5,6 @@
  */
 #include "output/html/diagram.h"
 
-#include <string.h>
-
 #include "output/html/text.h"
 #include "record/words.h"
 
@@ -154,13 +152,11 @@ static void print_step(FILE *out, const struct step *step, int y, int label_y)
 
 static void print_wait(FILE *out, const struct step *step, int y)
 {
-	char duration[DURATION_SIZE];
-
 	fprintf(out,
 		"<rect class=\"wait\" width=\"100%%\" y=\"%d\" height=\"%d\"/>"
 		"<text class=\"middle waited\" x=\"50%%\" y=\"%d\">",
 		y - WAIT_HEIGHT / 2, WAIT_HEIGHT - ROW_PADDING, y);
-	html_print(out, "$ later</text>\n", words_duration(step->at_us - step[-1].at_us, duration));
+	html_print(out, "$ later</text>\n", DURATION(step->at_us - step[-1].at_us));
 }
 
 static const char *name_or(const struct process *process, const char *otherwise)

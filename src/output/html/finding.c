@@ -1,7 +1,5 @@
 #include "output/html/finding.h"
 
-#include <string.h>
-
 #include "output/html/diagram.h"
 #include "output/html/request.h"
 #include "output/html/text.h"
@@ -9,42 +7,38 @@
 #include "record/names.h"
 #include "record/stack.h"
 #include "record/words.h"
-#include "util/text.h"
 
 void finding_headline(const struct finding *finding, char text[SENTENCE_SIZE])
 {
 	const char *name = finding->process.comm[0] ? finding->process.comm
 			   : finding->frames	    ? "A sender"
 						    : "A process";
-	char stalls[PHRASE_SIZE], count[HTML_COUNT_SIZE];
 
 	text[0] = '\0';
 	if (finding->stalls && finding->impact == IMPACT_HARMLESS)
 		text_append(text, SENTENCE_SIZE, "Only harmless stalls");
 	else if (finding->stalls)
-		text_append(text, SENTENCE_SIZE, "%s: %s, by %s", name,
-			    words_stalls(finding, stalls), cause_table[finding->cause].title);
+		text_append(text, SENTENCE_SIZE, "%s: %s, by %s", name, WORDS(stalls, finding),
+			    cause_table[finding->cause].title);
 	else if (finding->cause == CAUSE_SUSPECTED)
 		text_append(text, SENTENCE_SIZE, "No stalls here, but %s suspected at the sender",
-			    html_count(finding->waits, count));
+			    GROUPED(finding->waits));
 	else
 		text_append(text, SENTENCE_SIZE, "No stalls");
 }
 
 static void print_evidence(FILE *out, const struct finding *finding)
 {
-	char observed[HTML_COUNT_SIZE], inferred[HTML_COUNT_SIZE];
-
 	if (finding->stalls)
 		html_print(out, "<span class=\"tag\">$$</span> ",
 			   finding->impact == IMPACT_UNKNOWN ? "impact " : "",
 			   impact_names[finding->impact]);
 	if (finding->observed)
 		html_print(out, "<span class=\"tag observed\">$ observed</span> ",
-			   html_count(finding->observed, observed));
+			   GROUPED(finding->observed));
 	if (finding->stalls > finding->observed)
 		html_print(out, "<span class=\"tag inferred\">$ inferred</span>",
-			   html_count(finding->stalls - finding->observed, inferred));
+			   GROUPED(finding->stalls - finding->observed));
 	if (finding->cause == CAUSE_SUSPECTED)
 		fputs("<span class=\"tag inferred\">inferred, not counted</span>", out);
 	else if (!finding->stalls)
@@ -54,20 +48,18 @@ static void print_evidence(FILE *out, const struct finding *finding)
 static void print_fix(FILE *out, const struct finding *finding, const struct sentences *said)
 {
 	const struct stack *stack = finding_main_site(finding)->stack;
-	char text[PHRASE_SIZE];
 
 	fputs("<div class=\"fix\">", out);
 	if (stack_ownership(stack))
-		html_print(out, "<h4>Where</h4><pre><code>$</code></pre>",
-			   stack_place(stack, text));
+		html_print(out, "<h4>Where</h4><pre><code>$</code></pre>", PLACE(stack));
 	html_print(out, "<h4>Fix</h4><p><b>$</b></p>", said->fix);
 	if (said->one_liner[0] && strcmp(said->one_liner, said->fix) != 0)
 		html_print(out, "<pre><code>$</code></pre>", said->one_liner);
 	if (!words_objection(finding))
 		html_print(out, "<h4>$</h4><pre><code>$</code></pre>",
 			   finding->impact == IMPACT_BLOCKING ? "For now" : "Measure",
-			   words_command(finding,
-					 finding->impact == IMPACT_BLOCKING ? "fix" : "try", text));
+			   WORDS(command, finding,
+				 finding->impact == IMPACT_BLOCKING ? "fix" : "try"));
 	fputs("</div>\n", out);
 }
 
@@ -85,19 +77,15 @@ static void print_where(FILE *out, const struct finding *finding)
 
 static void print_duration_cell(FILE *out, const char *label, uint64_t us)
 {
-	char duration[DURATION_SIZE];
-
 	html_print(out, "<td class=\"number\" data-label=\"$\">$</td>", label,
-		   us ? words_duration(us, duration) : "\u2013");
+		   us ? DURATION(us) : "\u2013");
 }
 
 void finding_print_row(FILE *out, const struct finding *finding, size_t rank, uint64_t worst_us)
 {
-	char who[PHRASE_SIZE], count[HTML_COUNT_SIZE];
-
 	fprintf(out, "<tr><td class=\"rank\">%zu</td><th scope=\"row\"><a href=\"#finding-%zu\">",
 		rank, rank);
-	html_print(out, "$</a>", words_finding(finding, who));
+	html_print(out, "$</a>", WORDS(finding, finding));
 	print_where(out, finding);
 	if (finding->stalled_us && finding->stalled_us <= worst_us)
 		fprintf(out, "<span class=\"meter\"><i style=\"width:%.1f%%\"></i></span>",
@@ -106,7 +94,7 @@ void finding_print_row(FILE *out, const struct finding *finding, size_t rank, ui
 		   cause_table[finding->cause].title);
 	print_evidence(out, finding);
 	html_print(out, "</td><td class=\"number\" data-label=\"Stalls\">$</td>",
-		   html_count(finding->stalls, count));
+		   GROUPED(finding->stalls));
 	print_duration_cell(out, "Time held", finding->stalled_us);
 	print_duration_cell(out, "Median", finding->median_us);
 	print_duration_cell(out, "p99", finding->p99_us);
@@ -121,14 +109,13 @@ static void print_fact(FILE *out, const char *term, const char *text)
 
 static void print_facts(FILE *out, const struct finding *finding)
 {
-	char text[PHRASE_SIZE], median[DURATION_SIZE], p99[DURATION_SIZE], most[DURATION_SIZE];
 	struct sentences said;
 
 	sentences_write(finding, &said);
 	print_fix(out, finding, &said);
 	fputs("<details class=\"more\"><summary>Why, and the evidence</summary><dl>\n", out);
-	print_fact(out, "Via", words_via(finding->via, text));
-	print_fact(out, "Cost", words_delayed(finding, text));
+	print_fact(out, "Via", WORDS(via, finding->via));
+	print_fact(out, "Cost", WORDS(delayed, finding));
 	print_fact(out, "Impact", said.impact);
 	print_fact(out, "Pattern", said.pattern);
 	print_fact(out, "Why", said.why);
@@ -138,15 +125,14 @@ static void print_facts(FILE *out, const struct finding *finding)
 	print_fact(out, finding->frames ? "Capture" : "Host", finding->host);
 	if (finding->frames)
 		html_print(out, "<dt>Filter</dt><dd><code>$</code></dd>\n", said.filter);
-	print_fact(out, "Runs in", words_workload(finding->process.workload, text));
+	print_fact(out, "Runs in", WORDS(workload, finding->process.workload));
 	print_fact(out, "Peer host", finding->peer.host);
-	print_fact(out, "Peer in", words_workload(finding->peer.process.workload, text));
+	print_fact(out, "Peer in", WORDS(workload, finding->peer.process.workload));
 	if (finding->max_us)
 		html_print(out, "<dt>Length</dt><dd>median $, p99 $, longest $</dd>\n",
-			   words_duration(finding->median_us, median),
-			   words_duration(finding->p99_us, p99),
-			   words_duration(finding->max_us, most));
-	print_fact(out, "Timing", words_bounds(finding, text));
+			   DURATION(finding->median_us), DURATION(finding->p99_us),
+			   DURATION(finding->max_us));
+	print_fact(out, "Timing", WORDS(bounds, finding));
 	fputs("</dl>\n", out);
 }
 
@@ -165,13 +151,11 @@ static void print_stack(FILE *out, const char *title, const struct stack *stack)
 
 static void print_sites(FILE *out, const struct finding *finding)
 {
-	char place[PHRASE_SIZE], figures[PHRASE_SIZE];
-
 	for (const struct site *site = finding->sites; site < finding->sites + finding->site_count;
 	     site++) {
 		html_print(out, "<details class=\"site\"$><summary><code>$</code> $</summary>\n",
-			   site == finding->sites ? " open" : "", stack_place(site->stack, place),
-			   words_site(site, figures));
+			   site == finding->sites ? " open" : "", PLACE(site->stack),
+			   WORDS(site, site));
 		print_stack(out, "Stack of the held write", site->stack);
 		print_stack(out, "Stack of the write before it", site->previous_stack);
 		fputs("</details>\n", out);
@@ -181,11 +165,10 @@ static void print_sites(FILE *out, const struct finding *finding)
 static void print_round(FILE *out, const struct finding *finding, size_t index)
 {
 	uint64_t repeats = finding->rounds[index].repeats;
-	char caption[PHRASE_SIZE], count[HTML_COUNT_SIZE];
 
-	snprintf(caption, sizeof(caption), "%s stalled round%s like this",
-		 html_count(repeats, count), words_plural(repeats));
-	diagram_print(out, finding, finding->rounds[index].round, caption);
+	diagram_print(
+		out, finding, finding->rounds[index].round,
+		FORMAT("%s stalled round%s like this", GROUPED(repeats), words_plural(repeats)));
 }
 
 static void print_diagrams(FILE *out, const struct finding *finding)
@@ -206,14 +189,12 @@ static void print_diagrams(FILE *out, const struct finding *finding)
 
 void finding_print_card(FILE *out, const struct finding *finding, size_t rank)
 {
-	char cause[PHRASE_SIZE], who[PHRASE_SIZE], totals[PHRASE_SIZE];
-
 	fprintf(out,
 		"<article class=\"card finding\" id=\"finding-%zu\">\n"
 		"<header><span class=\"rank\">%zu</span>",
 		rank, rank);
-	html_print(out, "<div><h3>$</h3><p><b>$</b>: $. ", words_finding(finding, who),
-		   words_cause(finding, cause), words_totals(finding, totals));
+	html_print(out, "<div><h3>$</h3><p><b>$</b>: $. ", WORDS(finding, finding),
+		   WORDS(cause, finding), WORDS(totals, finding));
 	print_evidence(out, finding);
 	fputs("</p></div></header>\n<div class=\"columns\"><div>\n", out);
 	print_facts(out, finding);

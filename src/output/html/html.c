@@ -1,10 +1,5 @@
 #include "output/html/html.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-
 #include "output/calls.h"
 #include "output/html/assets.h"
 #include "output/html/charts.h"
@@ -13,7 +8,6 @@
 #include "output/html/text.h"
 #include "record/comparison.h"
 #include "record/names.h"
-#include "util/util.h"
 #include "version.h"
 
 /* With the template and the charts, these keep any page under 2 MB. */
@@ -22,36 +16,16 @@
 #define COMPARISONS_BYTES 150000
 #define NOTICES_BYTES 20000
 
-enum slot {
-	SLOT_STYLE,
-	SLOT_MOOD,
-	SLOT_HEADLINE,
-	SLOT_VERDICT,
-	SLOT_TILES,
-	SLOT_NOTICES,
-	SLOT_COMPARISONS,
-	SLOT_TOP,
-	SLOT_CALLS,
-	SLOT_ROWS,
-	SLOT_REST,
-	SLOT_CHARTS,
-	SLOT_CARDS,
-	SLOT_SOURCE,
-	SLOT_PERIOD,
-	SLOT_VERSION,
-	SLOT_COUNT,
-};
-
-static const char *const slot_names[SLOT_COUNT] = {
-	[SLOT_STYLE] = "style",	      [SLOT_MOOD] = "mood",
-	[SLOT_HEADLINE] = "headline", [SLOT_VERDICT] = "verdict",
-	[SLOT_TILES] = "tiles",	      [SLOT_NOTICES] = "notices",
-	[SLOT_ROWS] = "rows",	      [SLOT_REST] = "rest",
-	[SLOT_CHARTS] = "charts",     [SLOT_CARDS] = "cards",
-	[SLOT_SOURCE] = "source",     [SLOT_PERIOD] = "period",
-	[SLOT_VERSION] = "version",   [SLOT_COMPARISONS] = "comparisons",
-	[SLOT_TOP] = "top",	      [SLOT_CALLS] = "calls",
-};
+/* The parts of page.html, each of which stands there as {{NAME}}. */
+/* clang-format off */
+#define SLOTS(X) \
+	X(STYLE) X(MOOD) X(HEADLINE) X(VERDICT) X(TILES) X(NOTICES) X(COMPARISONS) X(TOP) X(CALLS) \
+	X(ROWS) X(REST) X(CHARTS) X(CARDS) X(SOURCE) X(PERIOD) X(VERSION)
+/* clang-format on */
+#define SLOT_ID(name) SLOT_##name,
+#define SLOT_NAME(name) #name,
+enum slot { SLOTS(SLOT_ID) SLOT_COUNT };
+static const char *const slot_names[] = { SLOTS(SLOT_NAME) };
 
 /* Records come in another order than the page reads, so each part is gathered on its own. */
 struct html_sink {
@@ -127,34 +101,26 @@ static void put_finding(struct html_sink *html, const struct finding *finding)
 	}
 }
 
-static void print_tile(FILE *out, const char *term, const char *figure, const char *note)
-{
-	html_print(out, "<div><dt>$</dt><dd>$<small>$</small></dd></div>\n", term, figure, note);
-}
+#define TILE(term, note) "<div><dt>" term "</dt><dd>$<small>" note "</small></dd></div>\n"
 
 static void print_tiles(const struct html_sink *html, const struct summary *summary)
 {
-	char figure[HTML_COUNT_SIZE], other[HTML_COUNT_SIZE], note[PHRASE_SIZE];
 	FILE *out = html->out[SLOT_TILES];
 
-	snprintf(note, sizeof(note), "of %s%s hold%s", summary->cut_short ? "at least " : "",
-		 html_count(summary->holds, other), words_plural(summary->holds));
-	print_tile(out, "Stalls", html_count(summary->stalls, figure), note);
-	snprintf(note, sizeof(note), "in %s traced", words_duration(summary->duration_us, other));
-	print_tile(out, "Time held",
-		   summary->stalled_us ? words_duration(summary->stalled_us, figure) : "0", note);
-	snprintf(note, sizeof(note), "%s inferred",
-		 html_count(summary->stalls - html->observed, other));
-	print_tile(out, "Causes observed", html_count(html->observed, figure), note);
-	snprintf(note, sizeof(note), "%s suspected stall%s",
-		 html_count(summary->suspected_stalls, other),
-		 words_plural(summary->suspected_stalls));
-	print_tile(out, "Findings", html_count(html->findings, figure), note);
+	html_print(out, TILE("Stalls", "of $$ hold$"), GROUPED(summary->stalls),
+		   summary->cut_short ? "at least " : "", GROUPED(summary->holds),
+		   words_plural(summary->holds));
+	html_print(out, TILE("Time held", "in $ traced"),
+		   summary->stalled_us ? DURATION(summary->stalled_us) : "0",
+		   DURATION(summary->duration_us));
+	html_print(out, TILE("Causes observed", "$ inferred"), GROUPED(html->observed),
+		   GROUPED(summary->stalls - html->observed));
+	html_print(out, TILE("Findings", "$ suspected stall$"), GROUPED(html->findings),
+		   GROUPED(summary->suspected_stalls), words_plural(summary->suspected_stalls));
 }
 
 static void print_notices(const struct html_sink *html, const struct summary *summary)
 {
-	char count[HTML_COUNT_SIZE], stalls[HTML_COUNT_SIZE], duration[DURATION_SIZE];
 	char totals[PHRASE_SIZE];
 	size_t unshown = html->findings - html->shown;
 
@@ -168,7 +134,7 @@ static void print_notices(const struct html_sink *html, const struct summary *su
 		html_print(html->out[SLOT_NOTICES],
 			   "<p class=\"notice\"><b>Incomplete.</b> The tracer lost $ event$, so "
 			   "there may have been more stalls than these.</p>\n",
-			   html_count(summary->lost, count), words_plural(summary->lost));
+			   GROUPED(summary->lost), words_plural(summary->lost));
 	if (summary->cut_short)
 		fputs("<p class=\"notice\"><b>Incomplete.</b> The recording was cut short, and "
 		      "can't show all that was missed.</p>\n",
@@ -177,8 +143,7 @@ static void print_notices(const struct html_sink *html, const struct summary *su
 		html_print(html->out[SLOT_NOTICES],
 			   "<p class=\"notice\"><b>Incomplete.</b> The tracer could not judge $ "
 			   "write$, on kinds of socket that it does not support.</p>\n",
-			   html_count(summary->unsupported, count),
-			   words_plural(summary->unsupported));
+			   GROUPED(summary->unsupported), words_plural(summary->unsupported));
 	if (!summary->writes && !summary->holds && !summary->timers && !html->findings &&
 	    !summary->cut_short && !summary->captures)
 		fputs("<p class=\"notice\"><b>No traffic was counted.</b> If there was none, this "
@@ -188,16 +153,12 @@ static void print_notices(const struct html_sink *html, const struct summary *su
 		html_print(html->out[SLOT_REST],
 			   "<p class=\"notice\">Not shown: $ smaller finding$, with $ stall$ and $ "
 			   "held. The text and JSON reports list them all.</p>\n",
-			   html_count(unshown, count), words_plural(unshown),
-			   html_count(html->unshown_stalls, stalls),
-			   words_plural(html->unshown_stalls),
-			   words_duration(html->unshown_us, duration));
+			   GROUPED(unshown), words_plural(unshown), GROUPED(html->unshown_stalls),
+			   words_plural(html->unshown_stalls), DURATION(html->unshown_us));
 }
 
 static void print_all_clear(const struct html_sink *html, const struct summary *summary)
 {
-	char duration[DURATION_SIZE];
-
 	fputs(summary_is_blind(summary) ? "Nothing to judge" : "No stalls",
 	      html->out[SLOT_HEADLINE]);
 	if (summary->captures) {
@@ -210,7 +171,7 @@ static void print_all_clear(const struct html_sink *html, const struct summary *
 		   "<p class=\"lead\">Nagle's algorithm and corking held back no data$$ on the "
 		   "connections that this report covers.</p>\n",
 		   html->min_us ? " for as long as " : "",
-		   html->min_us ? words_duration(html->min_us, duration) : "");
+		   html->min_us ? DURATION(html->min_us) : "");
 }
 
 /* Returns whether it names a wait. */

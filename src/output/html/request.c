@@ -1,22 +1,19 @@
 #include "output/html/request.h"
 
-#include <sys/param.h>
-
 #include "output/html/text.h"
 #include "record/words.h"
 
 void request_print(FILE *out, const struct request *request)
 {
-	char took[DURATION_SIZE], lost[DURATION_SIZE], stalls[HTML_COUNT_SIZE];
+	char took[DURATION_SIZE];
 	const struct delays *delays = request->delays;
 	double whole = (double)MAX(request->took_us, 1);
 
 	html_print(out,
 		   "<figure class=\"request\"><figcaption>The request that lost most: $ of its $, "
 		   "in $ stall$$</figcaption>\n",
-		   words_duration(request->delayed_us, lost),
-		   words_duration(request->took_us, took), html_count(request->stalls, stalls),
-		   words_plural(request->stalls),
+		   DURATION(request->delayed_us), words_duration(request->took_us, took),
+		   GROUPED(request->stalls), words_plural(request->stalls),
 		   delays->count < request->stalls ? ", of which the first are drawn" : "");
 	fputs("<svg width=\"100%\" height=\"42\" role=\"img\" aria-label=\"Its stalls, from the "
 	      "request to the reply\">"

@@ -1,11 +1,6 @@
 /* One delayed request as a bar, with its stalls in their places. */
-#ifndef NP_OUTPUT_HTML_REQUEST_H
-#define NP_OUTPUT_HTML_REQUEST_H
-
-#include <stdio.h>
+#pragma once
 
 #include "record/model.h"
 
 void request_print(FILE *out, const struct request *request);
-
-#endif

@@ -1,11 +1,8 @@
 #include "output/html/text.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
-#include <string.h>
 
 #include "record/timestamp.h"
-#include "util/text.h"
 
 #define TEXT_LIMIT 2560
 

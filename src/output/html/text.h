@@ -1,9 +1,7 @@
 /* Puts text and figures into markup. */
-#ifndef NP_OUTPUT_HTML_TEXT_H
-#define NP_OUTPUT_HTML_TEXT_H
+#pragma once
 
-#include <stdint.h>
-#include <stdio.h>
+#include "util/util.h"
 
 #define HTML_COUNT_SIZE 28
 
@@ -15,9 +13,8 @@ void html_print(FILE *out, const char *markup, ...);
 
 /* "1,234,567"; returns `text`. */
 const char *html_count(uint64_t count, char text[HTML_COUNT_SIZE]);
+#define GROUPED(count) html_count(count, (char[HTML_COUNT_SIZE]){})
 
 /* "2026-01-31 12:00:01", cut to `length` characters from `from`; returns `text`. */
 #define HTML_TIME_SIZE 40
 const char *html_time(int64_t time_us, size_t from, size_t length, char text[HTML_TIME_SIZE]);
-
-#endif

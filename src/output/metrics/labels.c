@@ -1,10 +1,6 @@
 #include "output/metrics/labels.h"
 
-#include <stdio.h>
-#include <string.h>
-
 #include "record/names.h"
-#include "util/text.h"
 #include "workload/name.h"
 
 #define VALUE_SIZE 256
@@ -33,12 +29,6 @@ static void put_line(struct labels *labels, const char *line)
 		put(labels, (char[]){ '\\', rest[plain] }, 2);
 		rest += plain + 1;
 	}
-}
-
-void labels_clear(struct labels *labels)
-{
-	labels->length = 0;
-	labels->text[0] = '\0';
 }
 
 void labels_add(struct labels *labels, const char *name, const char *value)
@@ -88,13 +78,10 @@ static void add_peer(struct labels *labels, const struct endpoint *remote)
 void labels_add_source(struct labels *labels, const struct process *process,
 		       const struct connection *connection, bool peer)
 {
-	char port[sizeof("65535")];
-
 	labels_add(labels, "comm", process->comm);
 	add_workload(labels, process);
 	labels_add(labels, "role", role_names[connection->role]);
-	snprintf(port, sizeof(port), "%u", connection_service(connection)->port);
-	labels_add(labels, "port", port);
+	labels_add(labels, "port", FORMAT("%u", connection_service(connection)->port));
 	if (peer)
 		add_peer(labels, &connection->remote);
 }

@@ -1,6 +1,5 @@
 /* Label sets, as they stand between the braces of Prometheus's text format. */
-#ifndef NP_OUTPUT_METRICS_LABELS_H
-#define NP_OUTPUT_METRICS_LABELS_H
+#pragma once
 
 #include "record/model.h"
 
@@ -12,13 +11,9 @@ struct labels {
 	char text[LABELS_SIZE];
 };
 
-void labels_clear(struct labels *labels);
-
 /* Escapes the value. An empty one adds nothing, since Prometheus reads that the same way. */
 void labels_add(struct labels *labels, const char *name, const char *value);
 
 /* Adds who stalled and against what service: never a PID or an ephemeral port. */
 void labels_add_source(struct labels *labels, const struct process *process,
 		       const struct connection *connection, bool peer);
-
-#endif

@@ -1,12 +1,9 @@
 #include "output/metrics/metrics.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <utlist.h>
 
 #include "output/metrics/labels.h"
 #include "record/names.h"
-#include "util/util.h"
 
 #define OVERFLOW_LABELS "comm=\"(overflow)\",workload=\"(overflow)\",overflow=\"true\""
 
@@ -113,9 +110,8 @@ static void metrics_put(struct sink *sink, const struct record *record)
 	const struct suspect *suspect = &record->suspect;
 	const struct stall *stall = &record->stall;
 	bool peer = metrics->config.label_peer;
-	struct labels labels;
+	struct labels labels = {};
 
-	labels_clear(&labels);
 	if (record->type == RECORD_STALL) {
 		metrics->upper_bounds += stall->upper_bound;
 		labels_add(&labels, "cause", cause_names[stall->cause]);

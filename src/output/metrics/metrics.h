@@ -1,6 +1,5 @@
 /* Counts stalls by label set, in bounded memory. metrics_page.h writes the counts out. */
-#ifndef NP_OUTPUT_METRICS_METRICS_H
-#define NP_OUTPUT_METRICS_METRICS_H
+#pragma once
 
 #include <uthash.h>
 
@@ -58,5 +57,3 @@ struct metrics *metrics_new(const struct metrics_config *config);
 
 /* Drops the series that have been idle for too long. */
 void metrics_expire(struct metrics *metrics);
-
-#endif

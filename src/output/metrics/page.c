@@ -1,9 +1,6 @@
 #include "output/metrics/page.h"
 
 #include <event2/buffer.h>
-#include <inttypes.h>
-
-#include "util/util.h"
 
 #define EVERY_KIND SERIES_KINDS
 

@@ -1,6 +1,5 @@
 /* Prometheus's text format. A full table is megabytes of it, so it is written a piece at a time. */
-#ifndef NP_OUTPUT_METRICS_PAGE_H
-#define NP_OUTPUT_METRICS_PAGE_H
+#pragma once
 
 #include "output/metrics/metrics.h"
 
@@ -27,5 +26,3 @@ void metrics_print_header(struct evbuffer *out, const char *name, const char *ty
 /* A family of one sample, with no labels. */
 void metrics_print_single(struct evbuffer *out, const char *name, const char *type,
 			  const char *help, double value);
-
-#endif

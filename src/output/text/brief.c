@@ -1,25 +1,17 @@
 #include "output/text/brief.h"
 
-#include <inttypes.h>
-#include <string.h>
-#include <sys/param.h>
-
 #include "output/template.h"
 #include "output/text/rows.h"
 #include "output/text/text.h"
-#include "output/text/wrap.h"
 #include "record/stack.h"
-#include "util/util.h"
+#include "util/wrap.h"
 
 static const char *say_before(const struct finding *finding, char line[SENTENCE_SIZE])
 {
-	char total[DURATION_SIZE];
-
 	*line = '\0';
 	if (finding->before.stalls)
 		SAY(line, "%" PRIu64 " stall%s, %s in all", finding->before.stalls,
-		    words_plural(finding->before.stalls),
-		    words_duration(finding->before.stalled_us, total));
+		    words_plural(finding->before.stalls), DURATION(finding->before.stalled_us));
 	return line;
 }
 

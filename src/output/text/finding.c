@@ -1,7 +1,4 @@
 /* A finding as text: its title, its full form, its stacks and its trial. */
-#include <inttypes.h>
-#include <string.h>
-#include <sys/param.h>
 
 #include "output/sentences.h"
 #include "output/template.h"
@@ -9,35 +6,27 @@
 #include "output/text/rows.h"
 #include "output/text/text.h"
 #include "output/text/timeline.h"
-#include "output/text/wrap.h"
 #include "record/comparison.h"
 #include "record/names.h"
 #include "record/stack.h"
 #include "record/words.h"
-#include "util/text.h"
-#include "util/util.h"
+#include "util/wrap.h"
 
 #define SITES_WITH_STACKS 4
 #define BRIEF_LINES 8
 #define SAFE_SIZE (4 * SENTENCE_SIZE)
 
-void text_print_paragraph(FILE *stream, const char *text, int width)
-{
-	wrap_print(stream, text, 0, 0, width);
-}
-
 /* Leaves out the outer frames that `shown` has too. */
 static void print_stack(FILE *stream, const char *label, const struct stack *stack,
 			const struct stack *shown)
 {
-	char text[FRAME_SIZE], safe[SAFE_SIZE];
+	char text[FRAME_SIZE];
 	struct excerpt folded = stack_fold(stack);
 	bool has_joined = false;
 
 	for (size_t i = 0; i < folded.count && !has_joined; i++) {
 		fprintf(stream, "  %-*s%s\n", LABEL_WIDTH - 2, i ? "" : label,
-			text_for_terminal(frame_format(folded.frames[i], text), safe,
-					  sizeof(safe)));
+			SAFE(frame_format(folded.frames[i], text)));
 		has_joined = i && !stack_has(shown, folded.frames[i - 1]) &&
 			     stack_has(shown, folded.frames[i]);
 	}
@@ -45,12 +34,12 @@ static void print_stack(FILE *stream, const char *label, const struct stack *sta
 
 static void print_places(FILE *stream, const struct finding *finding, int width)
 {
-	char line[2 * PHRASE_SIZE + 8], place[PHRASE_SIZE], figures[PHRASE_SIZE];
+	char line[2 * PHRASE_SIZE + 8];
 	uint64_t placed = 0;
 
 	for (size_t i = 0; i < finding->site_count; i++) {
-		snprintf(line, sizeof(line), "%s (%s)", stack_place(finding->sites[i].stack, place),
-			 words_site(&finding->sites[i], figures));
+		snprintf(line, sizeof(line), "%s (%s)", PLACE(finding->sites[i].stack),
+			 WORDS(site, &finding->sites[i]));
 		row_print(stream, i ? "" : "Where", line, width);
 		placed += finding->sites[i].stalls;
 	}
@@ -72,8 +61,7 @@ static void print_stacks(FILE *stream, const struct finding *finding)
 
 static void print_cause(FILE *stream, const struct finding *finding, int width)
 {
-	char line[SENTENCE_SIZE] = "", median[DURATION_SIZE], p99[DURATION_SIZE],
-	     max[DURATION_SIZE], bounds[PHRASE_SIZE];
+	char line[SENTENCE_SIZE] = "";
 
 	words_cause(finding, line);
 	if (finding->observed && finding->observed < finding->cause_stalls)
@@ -82,10 +70,9 @@ static void print_cause(FILE *stream, const struct finding *finding, int width)
 		text_append(line, sizeof(line), ", %s", evidence_names[finding->observed > 0]);
 	if (finding->max_us)
 		text_append(line, sizeof(line), ". Median %s, p99 %s, max %s.",
-			    words_duration(finding->median_us, median),
-			    words_duration(finding->p99_us, p99),
-			    words_duration(finding->max_us, max));
-	text_append(line, sizeof(line), " %s", words_bounds(finding, bounds));
+			    DURATION(finding->median_us), DURATION(finding->p99_us),
+			    DURATION(finding->max_us));
+	text_append(line, sizeof(line), " %s", WORDS(bounds, finding));
 	row_print(stream, "Cause", line, width);
 }
 
@@ -114,13 +101,13 @@ static int print_title(FILE *stream, const struct finding *finding, const struct
 		       int width)
 {
 	static const char *const marks[STATUS_COUNT] = { "", "New: ", "Known: ", "Gone: " };
-	char title[2 * SENTENCE_SIZE] = "", who[PHRASE_SIZE], text[PHRASE_SIZE];
+	char title[2 * SENTENCE_SIZE] = "";
 	bool is_gone = finding->status == STATUS_GONE;
 	bool is_harmless = finding->impact == IMPACT_HARMLESS;
 
 	text_append(title, sizeof(title), "%s%s%s: %s", marks[finding->status],
-		    is_harmless ? "Harmless: " : "", words_finding(finding, who),
-		    is_gone ? cause_table[finding->cause].title : words_totals(finding, text));
+		    is_harmless ? "Harmless: " : "", WORDS(finding, finding),
+		    is_gone ? cause_table[finding->cause].title : WORDS(totals, finding));
 	if (is_harmless && !is_gone)
 		text_append(title, sizeof(title), ": %s %s",
 			    finding->stalls ? said->cost : said->pattern, said->fix);

@@ -1,11 +1,9 @@
 #include "output/text/rows.h"
 
-#include <string.h>
-
 #include "output/template.h"
 #include "output/text/text.h"
-#include "output/text/wrap.h"
 #include "record/stack.h"
+#include "util/wrap.h"
 
 void row_print(FILE *stream, const char *label, const char *text, int width)
 {
@@ -17,12 +15,10 @@ void row_print(FILE *stream, const char *label, const char *text, int width)
 
 const char *row_host(const struct finding *finding, char where[SENTENCE_SIZE])
 {
-	char workload[PHRASE_SIZE];
-
 	*where = '\0';
 	if (finding->frames)
 		return finding->host ?: "";
-	SAY(where, "%s", words_workload(finding->process.workload, workload));
+	SAY(where, "%s", WORDS(workload, finding->process.workload));
 	if (finding->host)
 		SAY(where, "%shost %s", *where ? " on " : "", finding->host);
 	if (*finding->peer.host)
@@ -50,14 +46,12 @@ static bool is_placed(const struct stack *stack)
 const char *row_place(const struct finding *finding, char line[SENTENCE_SIZE])
 {
 	const struct site *site = finding_main_site(finding);
-	char place[PHRASE_SIZE];
 
 	*line = '\0';
 	if (finding->stack_note && !is_placed(site->stack))
 		return finding->stack_note;
 	if (finding->site_count)
-		SAY(line, "%s%s", stack_place(site->stack, place),
-		    site->status == STATUS_NEW ? " (new)" : "");
+		SAY(line, "%s%s", PLACE(site->stack), site->status == STATUS_NEW ? " (new)" : "");
 	if (finding->site_count > 1)
 		SAY(line, "; and %zu more place%s", finding->site_count - 1,
 		    words_plural(finding->site_count - 1));

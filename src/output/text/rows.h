@@ -1,8 +1,5 @@
 /* The labelled lines that both forms of a finding have. A text is "" if there is none. */
-#ifndef NP_OUTPUT_TEXT_ROWS_H
-#define NP_OUTPUT_TEXT_ROWS_H
-
-#include <stdio.h>
+#pragma once
 
 #include "output/sentences.h"
 #include "record/words.h"
@@ -20,5 +17,3 @@ const char *row_place(const struct finding *finding, char line[SENTENCE_SIZE]);
 
 /* Unless that is the fix itself. */
 const char *row_setting(const struct sentences *said);
-
-#endif

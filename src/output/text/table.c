@@ -1,13 +1,7 @@
 #include "output/text/table.h"
 
-#include <inttypes.h>
-#include <string.h>
-#include <sys/param.h>
-#include <time.h>
-
 #include "record/names.h"
 #include "record/words.h"
-#include "util/text.h"
 
 #define LINE_FORMAT "%-12s %7s  %-15s %-35s %6s %9s  "
 #define LINES_OF_A_KIND 5
@@ -38,43 +32,34 @@ struct line {
 
 static void print_line(struct text_table *table, const struct record *record, struct line *line)
 {
-	char time[DURATION_SIZE], pid[16] = "-", bytes[16] = "-", held[DURATION_SIZE] = "-";
-	char local[ENDPOINT_SIZE], remote[ENDPOINT_SIZE], ends[2 * ENDPOINT_SIZE + 4];
-	char comm[4 * NAME_SIZE], part[PHRASE_SIZE], rest[4 * PHRASE_SIZE];
+	char time[DURATION_SIZE];
 
 	if (!table->has_lines)
 		fprintf(table->stream, LINE_FORMAT "CAUSE\n", "TIME", "PID", "COMM", "CONNECTION",
 			"BYTES", "HELD");
 	table->has_lines = true;
-	if (line->process->pid)
-		snprintf(pid, sizeof(pid), "%u", line->process->pid);
-	if (line->bytes)
-		snprintf(bytes, sizeof(bytes), "%u", line->bytes);
-	if (line->us)
-		words_duration(line->us, held);
-	snprintf(ends, sizeof(ends), "%s %c %s", endpoint_format(&line->connection->local, local),
-		 line->inbound ? '<' : '>', endpoint_format(&line->connection->remote, remote));
-	if (*words_workload(line->process->workload, part))
-		ADD(*line, " [%s]", part);
+	if (*WORDS(workload, line->process->workload))
+		ADD(*line, " [%s]", WORDS(workload, line->process->workload));
 	if (record->host)
 		ADD(*line, " [host %s]", record->host);
-	fprintf(table->stream, LINE_FORMAT "%s\n", time_of_day(record->time_us, time), pid,
-		text_for_terminal(*line->process->comm ? line->process->comm : "-", comm,
-				  sizeof(comm)),
-		ends, bytes, held, text_for_terminal(line->rest, rest, sizeof(rest)));
+	fprintf(table->stream, LINE_FORMAT "%s\n", time_of_day(record->time_us, time),
+		line->process->pid ? FORMAT("%u", line->process->pid) : "-",
+		SAFE(*line->process->comm ? line->process->comm : "-"),
+		FORMAT("%s %c %s", ENDPOINT(&line->connection->local), line->inbound ? '<' : '>',
+		       ENDPOINT(&line->connection->remote)),
+		line->bytes ? FORMAT("%u", line->bytes) : "-", line->us ? DURATION(line->us) : "-",
+		SAFE(line->rest));
 }
 
 static void print_folded(struct text_table *table, struct line_kind *kind)
 {
-	char time[DURATION_SIZE], comm[4 * NAME_SIZE], service[ENDPOINT_SIZE], each[DURATION_SIZE];
+	char time[DURATION_SIZE];
 
 	if (!kind->folded)
 		return;
 	fprintf(table->stream, "%-12s %7s  %-15s and %" PRIu64 " more at %s, %s each: %s\n",
-		time_of_day(kind->last_us, time), "",
-		text_for_terminal(kind->comm, comm, sizeof(comm)), kind->folded,
-		endpoint_format(&kind->service, service),
-		words_duration(kind->folded_us / kind->folded, each), kind->what);
+		time_of_day(kind->last_us, time), "", SAFE(kind->comm), kind->folded,
+		ENDPOINT(&kind->service), DURATION(kind->folded_us / kind->folded), kind->what);
 	kind->folded = kind->folded_us = 0;
 	kind->told_us = kind->last_us;
 }
@@ -169,7 +154,6 @@ static void print_ack_mode(struct text_table *table, const struct record *record
 {
 	const struct ack_mode *change = &record->ack_mode;
 	struct line line = { &change->process, &change->connection, true, 0, 0, "" };
-	char ato[DURATION_SIZE];
 
 	if (!table->explain || !change->to ||
 	    kind_of(table, &line, CAUSE_COUNT + 2 * change->reason + (change->to == MODE_QUICK))
@@ -185,7 +169,7 @@ static void print_ack_mode(struct text_table *table, const struct record *record
 	    change->evidence == EVIDENCE_INFERRED ? " (inferred)" : "", change->quick,
 	    change->pingpong);
 	if (change->ato_us)
-		ADD(line, ", ATO %s", words_duration(change->ato_us, ato));
+		ADD(line, ", ATO %s", DURATION(change->ato_us));
 	print_line(table, record, &line);
 }
 

@@ -1,8 +1,5 @@
 /* The lines of a trace as they come: one for each stall, until they repeat. */
-#ifndef NP_OUTPUT_TEXT_TABLE_H
-#define NP_OUTPUT_TEXT_TABLE_H
-
-#include <stdio.h>
+#pragma once
 
 #include "record/model.h"
 
@@ -31,5 +28,3 @@ void text_table_print(struct text_table *table, const struct record *record);
 
 /* Tells of the lines that are still folded. */
 void text_table_finish(struct text_table *table);
-
-#endif

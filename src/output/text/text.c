@@ -1,18 +1,11 @@
 #include "output/text/text.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
-#include <sys/param.h>
-#include <time.h>
 
 #include "output/calls.h"
 #include "output/text/table.h"
-#include "output/text/wrap.h"
 #include "record/comparison.h"
-#include "util/text.h"
-#include "util/util.h"
+#include "util/wrap.h"
 
 #define NARROWEST 60
 #define WIDEST_CALL 46
@@ -42,7 +35,7 @@ static void print_start(struct text_sink *text, const struct start *start)
 		return;
 	text_append(line, sizeof(line), "Tracing %s with %s. Ctrl-C to stop.", start->scope,
 		    start->backend);
-	text_print_paragraph(text->style.quiet ? stderr : text->file.stream, line, INT16_MAX);
+	wrap_print(text->style.quiet ? stderr : text->file.stream, line, 0, 0, INT16_MAX);
 }
 
 #define SAY(...) text_append(line, SENTENCE_SIZE, __VA_ARGS__)
@@ -50,9 +43,7 @@ static void print_start(struct text_sink *text, const struct start *start)
 /* "Not Nagle" is worth only as much as what was watched. */
 static void say_no_stall(const struct text_sink *text, const struct summary *summary, char *line)
 {
-	char duration[DURATION_SIZE];
-
-	SAY("No stalls in %s", words_duration(summary->duration_us, duration));
+	SAY("No stalls in %s", DURATION(summary->duration_us));
 	if (summary->writes || text->style.live)
 		SAY(", over %" PRIu64 " TCP write%s", summary->writes,
 		    words_plural(summary->writes));
@@ -70,7 +61,7 @@ static void say_no_stall(const struct text_sink *text, const struct summary *sum
 
 static void say_capture(const struct summary *summary, char *line)
 {
-	char total[DURATION_SIZE], gap[PHRASE_SIZE];
+	char gap[PHRASE_SIZE];
 
 	words_capture_gap(summary, gap);
 	if (summary_is_blind(summary)) {
@@ -79,35 +70,33 @@ static void say_capture(const struct summary *summary, char *line)
 	}
 	if (summary->stalls)
 		SAY("%" PRIu64 " stall%s, at most %s in all,", summary->stalls,
-		    words_plural(summary->stalls), words_duration(summary->stalled_us, total));
+		    words_plural(summary->stalls), DURATION(summary->stalled_us));
 	else
 		SAY("No stalls");
 	SAY(" in %" PRIu64 " captured connection%s over %s. A capture shows only the stalls that a "
 	    "late ACK ended, and no cork.%s%s",
 	    summary->connections, words_plural(summary->connections),
-	    words_duration(summary->duration_us, total), *gap ? " " : "", gap);
+	    DURATION(summary->duration_us), *gap ? " " : "", gap);
 }
 
 static void print_summary(struct text_sink *text, const struct summary *summary)
 {
-	char line[SENTENCE_SIZE] = "", total[DURATION_SIZE], duration[DURATION_SIZE],
-	     totals[PHRASE_SIZE];
+	char line[SENTENCE_SIZE] = "", totals[PHRASE_SIZE];
 
 	if (text->is_capture)
 		say_capture(summary, line);
 	else if (summary->stalls && (summary->cut_short || *text->filter))
 		SAY("%" PRIu64 " stall%s, %s in all, in %s.", summary->stalls,
-		    words_plural(summary->stalls), words_duration(summary->stalled_us, total),
-		    words_duration(summary->duration_us, duration));
+		    words_plural(summary->stalls), DURATION(summary->stalled_us),
+		    DURATION(summary->duration_us));
 	else if (summary->cut_short || *text->filter)
-		SAY("No stalls in %s.", words_duration(summary->duration_us, duration));
+		SAY("No stalls in %s.", DURATION(summary->duration_us));
 	else if (summary->stalls)
 		SAY("%" PRIu64 " stall%s, %s in all, among %" PRIu64 " hold%s in %s.",
-		    summary->stalls, words_plural(summary->stalls),
-		    words_duration(summary->stalled_us, total),
+		    summary->stalls, words_plural(summary->stalls), DURATION(summary->stalled_us),
 		    MAX(summary->holds, summary->stalls),
 		    words_plural(MAX(summary->holds, summary->stalls)),
-		    words_duration(summary->duration_us, duration));
+		    DURATION(summary->duration_us));
 	else
 		say_no_stall(text, summary, line);
 	if (summary->harmless_stalls)
@@ -133,7 +122,7 @@ static void print_summary(struct text_sink *text, const struct summary *summary)
 		SAY(" %s", comparison_totals(summary, totals));
 	if (*text->filter)
 		SAY(" Filtered: only %s.", text->filter);
-	text_print_paragraph(text->file.stream, line, text->width);
+	wrap_print(text->file.stream, line, 0, 0, text->width);
 }
 
 static void print_gap(struct text_sink *text)
@@ -153,7 +142,7 @@ static void print_rule(struct text_sink *text, const struct rule_report *rule)
 	words_rule(rule, line);
 	SAY("%s 'nagleprobe fix' made it, and can --undo it.",
 	    rule->missed ? "" : " It covers some of what was traced.");
-	text_print_paragraph(text->file.stream, line, text->width);
+	wrap_print(text->file.stream, line, 0, 0, text->width);
 }
 
 static void print_calls(struct text_sink *text)

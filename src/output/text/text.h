@@ -1,6 +1,5 @@
 /* Plain text for a terminal or a log. */
-#ifndef NP_OUTPUT_TEXT_TEXT_H
-#define NP_OUTPUT_TEXT_TEXT_H
+#pragma once
 
 #include "record/finding.h"
 #include "record/stream.h"
@@ -17,9 +16,6 @@ struct text_style {
 
 struct sink *text_sink_new(FILE *stream, struct text_style style);
 
-/* Wrapped to `width` columns and safe for a terminal. */
-void text_print_paragraph(FILE *stream, const char *text, int width);
-
 enum text_extra {
 	TEXT_TIMELINE = 1,
 	TEXT_PROOF = 2,
@@ -34,5 +30,3 @@ void text_print_finding(FILE *stream, const struct finding *finding, unsigned in
 
 /* Below its finding. */
 void text_print_trial(FILE *stream, const struct trial *trial, int width);
-
-#endif

@@ -1,11 +1,7 @@
 #include "output/text/timeline.h"
 
-#include <inttypes.h>
-#include <sys/param.h>
-
-#include "output/text/wrap.h"
 #include "record/words.h"
-#include "util/text.h"
+#include "util/wrap.h"
 
 #define TIME_WIDTH 10
 #define LANE_WIDTH 25

@@ -1,14 +1,6 @@
 #include "output/top/chatter.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
-
-#include "util/util.h"
 
 #define KEPT_SIZE 65536 /* a full pipe, so that one read empties it */
 

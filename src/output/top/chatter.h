@@ -2,10 +2,9 @@
  * Keeps COMMAND's output and our own warnings off the screen while top draws on it, and prints
  * them afterwards. The standard streams belong to the process, so the state is the module's own.
  */
-#ifndef NP_OUTPUT_TOP_CHATTER_H
-#define NP_OUTPUT_TOP_CHATTER_H
+#pragma once
 
-#include <stdbool.h>
+#include "util/util.h"
 
 /*
  * For COMMAND to inherit: points standard input at /dev/null, and whichever outputs are the
@@ -21,5 +20,3 @@ bool chatter_drain(void);
 
 /* Gives the streams back and prints what was kept. Also runs at exit. */
 void chatter_release(void);
-
-#endif

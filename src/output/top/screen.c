@@ -2,13 +2,7 @@
 #include "output/top/screen.h"
 
 #include <curses.h>
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 #include <wchar.h>
-
-#include "util/text.h"
-#include "util/util.h"
 
 #define HEAD_LINES 3 /* the title, the totals, and the column names or a rule */
 #define LINE_SIZE 1024
@@ -201,7 +195,6 @@ static void draw_row(const struct view *view, int y, const struct row *row, bool
 static void draw_detail(const struct view *view, int rule_y, size_t first_line)
 {
 	const char *at = view->detail ? view->detail : "";
-	char line[LINE_SIZE];
 	int y = rule_y + 1;
 
 	attrset(COLOR_PAIR(PAIR_HEAD));
@@ -209,9 +202,8 @@ static void draw_detail(const struct view *view, int rule_y, size_t first_line)
 	for (size_t number = 0; *at && y < LINES - 1; number++) {
 		size_t length = strcspn(at, "\n");
 
-		snprintf(line, sizeof(line), "%.*s", (int)length, at);
 		if (number >= first_line)
-			put_line(y++, number ? A_NORMAL : A_BOLD, line);
+			put_line(y++, number ? A_NORMAL : A_BOLD, FORMAT("%.*s", (int)length, at));
 		at += length + (at[length] == '\n');
 	}
 }
@@ -240,7 +232,7 @@ static void draw_head(const struct view *view)
 {
 	const struct table *table = &view->table;
 	uint64_t seconds = table->traced_us / 1000000;
-	char line[LINE_SIZE] = "", duration[DURATION_SIZE];
+	char line[LINE_SIZE] = "";
 	int length;
 
 	if (view->lost)
@@ -257,8 +249,8 @@ static void draw_head(const struct view *view)
 
 	snprintf(line, sizeof(line), "%" PRIu64 " stall%s, %s held; %zu finding%s by %s%s",
 		 table->stalls, table->stalls == 1 ? "" : "s",
-		 table->stalls ? words_duration(table->stalled_us, duration) : "no time",
-		 table->total, table->total == 1 ? "" : "s", orders[table->order].name,
+		 table->stalls ? DURATION(table->stalled_us) : "no time", table->total,
+		 table->total == 1 ? "" : "s", orders[table->order].name,
 		 table->reversed ? ", reversed" : "");
 	if (table->filter[0])
 		text_append(line, sizeof(line), "; %zu with \"%s\"", table->count, table->filter);

@@ -1,6 +1,5 @@
 /* Draws a view with ncurses. */
-#ifndef NP_OUTPUT_TOP_SCREEN_H
-#define NP_OUTPUT_TOP_SCREEN_H
+#pragma once
 
 #include "output/top/view.h"
 
@@ -10,5 +9,3 @@ void screen_init(void);
 /* Tells the view the screen's size; at the start, and whenever that changes. */
 void screen_measure(struct view *view);
 void screen_draw(const struct view *view);
-
-#endif

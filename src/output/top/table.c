@@ -1,11 +1,5 @@
 #include "output/top/table.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "util/util.h"
-
 #define DESCENDING(a, b) (((a) < (b)) - ((a) > (b)))
 
 static struct row *find_row(struct table *table, uint32_t id)
@@ -30,9 +24,7 @@ static void describe_row(struct row *row, const struct finding *finding)
 		words_service(finding, row->service);
 	else
 		snprintf(row->service, sizeof(row->service), "all others");
-	row->workload[0] = '\0';
-	if (finding->process.workload)
-		words_workload(finding->process.workload, row->workload);
+	words_workload(finding->process.workload, row->workload);
 	row->cause = finding->cause;
 	row->inferred = finding->observed < finding->cause_stalls;
 	row->harmless = finding->impact == IMPACT_HARMLESS;
@@ -95,16 +87,14 @@ void table_update(struct table *table, struct findings *findings, uint64_t trace
 
 static bool row_matches(const struct row *row, const char *filter)
 {
-	char pid[16];
 	const char *const texts[] = { row->comm,
 				      row->peer_comm,
 				      row->service,
 				      row->workload,
 				      cause_names[row->cause],
 				      cause_table[row->cause].title,
-				      pid };
+				      FORMAT("%u", row->pid) };
 
-	snprintf(pid, sizeof(pid), "%u", row->pid);
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 		if (strcasestr(texts[i], filter))
 			return true;

@@ -1,6 +1,5 @@
 /* The rows that top shows: a snapshot of the findings, with rates, sorted and filtered. */
-#ifndef NP_OUTPUT_TOP_TABLE_H
-#define NP_OUTPUT_TOP_TABLE_H
+#pragma once
 
 #include <uthash.h>
 
@@ -59,5 +58,3 @@ struct table {
 void table_update(struct table *table, struct findings *findings, uint64_t traced_us);
 void table_arrange(struct table *table);
 void table_clear(struct table *table);
-
-#endif

@@ -1,19 +1,12 @@
 #include "output/top/terminal.h"
 
 #include <curses.h>
-#include <fcntl.h>
 #include <locale.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <term.h>
 #include <termios.h>
-#include <unistd.h>
-
-#include "util/text.h"
-#include "util/util.h"
 
 #define PLAIN_TRACE "use the plain trace: the same command without \"top\""
 #define ESCAPE_DELAY_MS 50

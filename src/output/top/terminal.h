@@ -2,10 +2,9 @@
  * Borrows the terminal for ncurses, and gives it back however the program ends. There is one
  * terminal, and a signal handler must find it, so its state is the module's own.
  */
-#ifndef NP_OUTPUT_TOP_TERMINAL_H
-#define NP_OUTPUT_TOP_TERMINAL_H
+#pragma once
 
-#include <stdbool.h>
+#include "util/util.h"
 
 /*
  * Takes private copies of standard input and output, and changes nothing yet. False after a message
@@ -25,5 +24,3 @@ int terminal_output(void);
 
 /* Restores what it can without blocking. For a signal handler or another thread. */
 void terminal_abandon(void);
-
-#endif

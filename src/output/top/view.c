@@ -1,8 +1,6 @@
 #include "output/top/view.h"
 
 #include <curses.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "output/text/text.h"
 

@@ -1,6 +1,5 @@
 /* What top is showing, and how keys change it. Nothing here touches the terminal. */
-#ifndef NP_OUTPUT_TOP_VIEW_H
-#define NP_OUTPUT_TOP_VIEW_H
+#pragma once
 
 #include "output/top/table.h"
 
@@ -37,5 +36,3 @@ void view_resize(struct view *view, int columns, size_t page_lines);
 bool view_key(struct view *view, int key);
 
 void view_clear(struct view *view);
-
-#endif

@@ -1,13 +1,8 @@
 #include "stack/go/find.h"
 
 #include <gelf.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-#include <unistd.h>
 
 #include "stack/budget.h"
-#include "util/util.h"
 
 #define MOST_BYTES (UINT64_C(96) << 20)
 #define MOST_FUNCTION_BYTES (UINT64_C(16) << 20)

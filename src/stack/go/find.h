@@ -1,6 +1,5 @@
 /* Finds Go's tables in a program, however it was linked. */
-#ifndef NP_STACK_GO_FIND_H
-#define NP_STACK_GO_FIND_H
+#pragma once
 
 #include <libelf.h>
 
@@ -9,5 +8,3 @@
 /* Copies them. False, with none, if they can't be found. */
 bool go_tables_read(struct go_tables *go, Elf *elf, int fd);
 void go_tables_free(struct go_tables *go);
-
-#endif

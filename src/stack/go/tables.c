@@ -1,12 +1,8 @@
 #include "stack/go/tables.h"
 
-#include <string.h>
-#include <sys/param.h>
-
 #include "stack/budget.h"
 #include "stack/memory.h"
 #include "stack/naming.h"
-#include "util/util.h"
 
 #define LONGEST_TEXT 4096
 #define TREES_CHECKED 64

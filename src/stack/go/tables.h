@@ -1,7 +1,6 @@
 /* The tables that Go's runtime keeps for its own tracebacks, which stripping leaves. From Go 1.18.
  */
-#ifndef NP_STACK_GO_TABLES_H
-#define NP_STACK_GO_TABLES_H
+#pragma once
 
 #include "record/model.h"
 
@@ -31,5 +30,3 @@ uint8_t go_version(struct go_bytes lines);
 
 #define GO_1_18 0xf0
 #define GO_1_20 0xf1
-
-#endif

@@ -1,11 +1,5 @@
 #include "stack/java/vm.h"
 
-#include <stdio.h>
-#include <string.h>
-
-#include "util/text.h"
-#include "util/util.h"
-
 #define OLDEST 11
 #define NEWEST 25
 #define MOST_ENTRIES 4096

@@ -1,6 +1,5 @@
 /* HotSpot's own description of its structures, and its methods. */
-#ifndef NP_STACK_JAVA_VM_H
-#define NP_STACK_JAVA_VM_H
+#pragma once
 
 #include "stack/script.h"
 
@@ -75,5 +74,3 @@ uint64_t vm_bytecode(const struct script *script, const struct memory *memory, u
 /* `index` is into that. One that is outside it gives no line. */
 enum place_status vm_place(const struct script *script, const struct memory *memory,
 			   uint64_t method, uint64_t index, struct script_place *place);
-
-#endif

@@ -2,7 +2,6 @@
  * Java's frames, interpreted, compiled and inlined. All that is read lies outside the Java heap,
  * so no collector moves it, and none of it is a variable.
  */
-#include <string.h>
 
 #include "stack/java/vm.h"
 

@@ -1,10 +1,6 @@
 #include "stack/node/function.h"
 
-#include <string.h>
-
 #include "stack/node/source.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define ROOTS_SEARCHED 2048
 #define MOST_SEARCHED 200000

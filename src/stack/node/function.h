@@ -1,6 +1,5 @@
 /* A JavaScript function, which V8 calls a SharedFunctionInfo, and its bytecode. */
-#ifndef NP_STACK_NODE_FUNCTION_H
-#define NP_STACK_NODE_FUNCTION_H
+#pragma once
 
 #include "stack/node/heap.h"
 
@@ -21,5 +20,3 @@ v8_position bytecode_position(const struct heap *heap, uint64_t bytecode, int64_
 /* False if it is no function of a script. */
 bool function_place(const struct heap *heap, uint64_t info, v8_position position,
 		    struct script_place *place);
-
-#endif

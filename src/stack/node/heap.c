@@ -1,10 +1,6 @@
 #include "stack/node/heap.h"
 
-#include <string.h>
-#include <sys/param.h>
 #include <unistr.h>
-
-#include "util/util.h"
 
 #define MOST_TABLE_BYTES (1 << 20)
 #define MOST_PIECES 64

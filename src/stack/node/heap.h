@@ -1,6 +1,5 @@
 /* V8's objects. The collector moves them, so the type of each is checked as it is reached. */
-#ifndef NP_STACK_NODE_HEAP_H
-#define NP_STACK_NODE_HEAP_H
+#pragma once
 
 #include "stack/script.h"
 
@@ -104,5 +103,3 @@ struct spelling {
 
 /* Up to `length` of them. False if it is no string. */
 bool heap_spell(struct spelling *spelling, uint64_t string, uint64_t length);
-
-#endif

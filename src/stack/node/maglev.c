@@ -1,7 +1,5 @@
 #include "stack/node/maglev.h"
 
-#include <string.h>
-
 #define MOST_CALLS 65536
 #define MOST_STEPS 16384
 

@@ -1,6 +1,5 @@
 /* Maglev keeps no positions. But each of its calls can be undone, and the recipe has the frames. */
-#ifndef NP_STACK_NODE_MAGLEV_H
-#define NP_STACK_NODE_MAGLEV_H
+#pragma once
 
 #include "stack/node/heap.h"
 
@@ -14,5 +13,3 @@ struct maglev_frame {
 /* For a return address. Returns how many frames it has, outermost first; 0 if that is not known. */
 size_t maglev_frames(const struct heap *heap, uint64_t code, uint64_t start, uint64_t pc,
 		     struct maglev_frame frames[MOST_INLINED]);
-
-#endif

@@ -1,11 +1,7 @@
 #include "stack/node/source.h"
 
-#include <string.h>
-
 #include "stack/budget.h"
 #include "stack/node/source_map.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define MOST_SOURCE (64 << 20)
 #define MOST_URL_BYTES (SOURCE_MAP_BYTES / 3 * 4)

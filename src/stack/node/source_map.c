@@ -1,17 +1,9 @@
 #include "stack/node/source_map.h"
 
-#include <limits.h>
 #include <malloc.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/param.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "stack/budget.h"
 #include "stack/file.h"
-#include "util/text.h"
-#include "util/util.h"
 
 #define PIECE_BYTES 65536
 #define MOST_PARSED_BYTES (256 << 20) /* a short text can stand for very many objects */

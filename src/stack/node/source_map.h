@@ -1,6 +1,5 @@
 /* From a place in generated JavaScript to the file and line that it was made from, by ECMA-426. */
-#ifndef NP_STACK_NODE_SOURCE_MAP_H
-#define NP_STACK_NODE_SOURCE_MAP_H
+#pragma once
 
 #include <json.h>
 
@@ -26,5 +25,3 @@ void source_map_load(struct source_map *map, char *url, int root, const char *sc
 /* Replaces the file and line; and the function's name too, if the map has one for `name`. */
 bool source_map_apply(const struct source_map *map, struct spot call, struct spot name,
 		      struct script_place *place);
-
-#endif

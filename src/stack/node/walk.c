@@ -1,12 +1,8 @@
 /* JavaScript's frames, in each of V8's tiers. Functions and their source are read, never a
  * variable. */
-#include <stdio.h>
-#include <string.h>
-#include <sys/param.h>
 
 #include "stack/node/function.h"
 #include "stack/node/maglev.h"
-#include "util/util.h"
 
 #define CODE_PAGE_BYTES (256 << 10)
 #define SCAN_BYTES 4096

@@ -1,10 +1,6 @@
-#include "output/text/wrap.h"
+#include "util/wrap.h"
 
 #include <ctype.h>
-
-#include "record/finding.h"
-#include "util/text.h"
-#include "util/util.h"
 
 static int columns_of(const char *text, size_t length)
 {
@@ -37,10 +33,10 @@ static size_t word_length(const char *word)
 
 int wrap_print(FILE *stream, const char *text, int column, int indent, int width)
 {
-	char safe[4 * SENTENCE_SIZE];
+	const char *safe = SAFE(text);
 	int lines = 1;
 
-	for (const char *word = text_for_terminal(text, safe, sizeof(safe)); *word;) {
+	for (const char *word = safe; *word;) {
 		size_t length = word_length(word);
 		int columns = columns_of(word, length), gap = word > safe;
 		bool breaks = gap && column + gap + columns > width;
