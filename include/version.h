@@ -1,3 +1,3 @@
 #pragma once
 
-#define NAGLEPROBE_VERSION "0.1.0"
+#define NAGLEPROBE_VERSION "0.2.0"

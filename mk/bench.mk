@@ -1,4 +1,4 @@
-# make bench and bench-check. docs/performance.md describes them, and BENCH_ARGS=--help lists the
+# make bench and bench-check. docs/dev/benchmark.md describes them, and BENCH_ARGS=--help lists the
 # ways to run a part.
 
 .PHONY: bench bench-check bench-programs empty-hooks

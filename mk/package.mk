@@ -1,4 +1,4 @@
-# make install, uninstall, static, cross-arm64 and deb. docs/install.md describes them.
+# make install, uninstall, static, cross-arm64, deb and dist. docs/dev/release.md describes them.
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
@@ -15,7 +15,7 @@ installed_boot_unit = $(DESTDIR)$(UNITDIR)/nagleprobe-fix.service
 # Enabled from the start, since it does nothing until a rule is saved.
 installed_boot_link = $(DESTDIR)$(UNITDIR)/sysinit.target.wants/nagleprobe-fix.service
 
-.PHONY: install uninstall static cross-arm64 deb
+.PHONY: install uninstall static cross-arm64 deb dist
 
 install: $(BUILD)/nagleprobe
 	install -D -m 755 $< "$(installed_program)"
@@ -73,9 +73,22 @@ cross-arm64:
 DEB_UNITDIR = $(if $(shell grep -s bookworm /etc/os-release),,/usr)/lib/systemd/system
 
 deb: $(BUILD)/nagleprobe
-	$(Q)rm -rf $(BUILD)/deb
+	$(Q)rm -rf $(BUILD)/deb $(BUILD)/nagleprobe_*.deb
 	$(Q)umask 022 && $(MAKE) --no-print-directory --silent install DESTDIR=$(BUILD)/deb/root \
 		PREFIX=/usr UNITDIR=$(DEB_UNITDIR) ZSHDIR=/usr/share/zsh/vendor-completions
 	$(Q)deploy/debian/build $(BUILD)/deb $(BUILD)
+
+VERSION = $(shell cut -s -d'"' -f2 include/version.h)
+DIST := $(BUILD)/dist
+
+# The packages must be there before make looks for compilers and libraries, hence the second make.
+dist:
+	$(Q)scripts/install-deps build dist
+	$(Q)$(MAKE) --no-print-directory $(JOBS) static deb cross-arm64
+	$(Q)rm -rf $(DIST)
+	$(Q)install -D $(BUILD)/static/nagleprobe $(DIST)/nagleprobe-$(VERSION)-$(ARCH)
+	$(Q)install $(ARM64)/nagleprobe $(DIST)/nagleprobe-$(VERSION)-aarch64
+	$(Q)cp $(BUILD)/nagleprobe_$(VERSION)_*.deb $(DIST)
+	$(Q)cd $(DIST) && sha256sum nagleprobe* | tee SHA256SUMS
 
 test-programs: static deb

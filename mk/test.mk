@@ -1,4 +1,4 @@
-# make test, test-all, release-check, test-unit and record. docs/testing.md describes them.
+# make test, test-all, release-check, test-unit, record and samples. docs/dev/testing.md describes them.
 
 SANITIZED := $(BUILD)/sanitized
 SANITIZE := -Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -10,7 +10,7 @@ PYTEST_ARGS ?= tests/e2e
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 # Other files in mk/ add what their end-to-end tests need as prerequisites of test-programs.
-.PHONY: test test-all test-all-resume release-check test-unit record test-programs test-tools sanitized unit-programs
+.PHONY: test test-all test-all-resume release-check test-unit record samples test-programs test-tools sanitized unit-programs
 
 # The packages must be there before make looks for compilers and libraries, hence the second make.
 NOTES = $(BUILD)/tests/passed
@@ -32,6 +32,11 @@ record:
 	$(Q)scripts/install-deps build test
 	$(Q)$(MAKE) --no-print-directory $(JOBS) sanitized test-tools $(BUILD)/tests/replay/record
 	$(Q)$(RUN_TESTS) -- --record $(PYTEST_ARGS)
+
+samples:
+	$(Q)scripts/install-deps build test test-all
+	$(Q)$(MAKE) --no-print-directory $(JOBS) deb test-tools
+	$(Q)$(RUN_TESTS) -- --all --samples tests/e2e/test_samples.py
 
 test-programs: all sanitized cross-arm64 test-tools $(BUILD)/tests/flip/flip
 

@@ -36,7 +36,7 @@ spec:
       containers:
         - name: nagleprobe
           # Build it from deploy/Containerfile, and put your registry in front of the name.
-          image: nagleprobe:0.1.0
+          image: nagleprobe:0.2.0
           args: [serve, --listen, ":9940"]
           ports:
             - name: metrics

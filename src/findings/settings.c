@@ -37,7 +37,7 @@ enum sign {
 
 /*
  * The first that fits is used, so the code that owns a socket comes before what it calls, and a
- * language comes last. docs/causes.md says how each was checked.
+ * language comes last. docs/dev/verdicts.md says how each was checked.
  */
 static const struct setting {
 	enum sign sign;

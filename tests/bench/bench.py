@@ -1,4 +1,4 @@
-"""Measures what tracing costs, and prints Markdown. docs/performance.md has the method."""
+"""Measures what tracing costs, and prints Markdown. docs/dev/benchmark.md has the method."""
 import argparse
 import concurrent.futures
 import os

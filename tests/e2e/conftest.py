@@ -24,6 +24,7 @@ def pytest_addoption(parser):
     selection.add_options(parser)
     parser.addoption("--notes", metavar="FILE", help="add the name of each test that passes")
     parser.addoption("--resume", action="store_true", help="leave out the tests in --notes")
+    parser.addoption("--samples", action="store_true", help="rewrite the samples in the docs")
     parser.addoption("--keep", action="store_true", help="keep the output of every program run")
 
 

@@ -1,4 +1,4 @@
-"""The tree keeps to the table of folders in docs/design.md."""
+"""The tree keeps to the table of folders in docs/dev/design.md."""
 import graphlib
 import re
 
@@ -15,7 +15,7 @@ def includes(path):
 
 
 def test_each_folder_includes_only_what_the_page_allows():
-    rows = re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", (TREE / "docs/design.md").read_text(), re.M)
+    rows = re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", (TREE / "docs/dev/design.md").read_text(), re.M)
     allowed = {folder: set(re.findall(r"\w+", names)) for folder, names in rows}
     assert set(allowed) == {path.name for path in SOURCE.iterdir() if path.is_dir()}
     for folder, names in allowed.items():

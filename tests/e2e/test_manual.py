@@ -1,4 +1,4 @@
-"""The man page and the completions cover what each command's --help lists."""
+"""The man page and the completions cover what each command's --help lists, and the pages hold."""
 import os
 import re
 import subprocess
@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from harness import BUILD, TREE
+from harness.conda import conda
 
 COMMANDS = ["", "try", "fix", "top", "serve", "report", "doctor", "demo"]
 EACH_COMMAND = pytest.mark.parametrize("command", COMMANDS, ids=["trace", *COMMANDS[1:]])
@@ -95,3 +96,24 @@ def test_both_shells_complete_commands_and_values(tmp_path):
     (tmp_path / "a b.jsonl").touch()
     assert bash_completes("report", "a", cwd=tmp_path) == {"a b.jsonl"}
     assert "sleep" in bash_completes("--json", "--", "slee")
+
+
+def test_every_link_in_the_pages_leads_somewhere():
+    pages = [*TREE.glob("*.md"), *TREE.glob("docs/**/*.md")]
+    links = [(page, *link) for page in pages
+             for link in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text())]
+    assert len(links) > 100
+    for page, name, anchor in links:
+        target = page.parent / name if name else page
+        assert target.exists(), (page, name)
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+            for title in re.findall("^#+ (.*)", target.read_text(), re.M)], (page, name, anchor)
+
+
+@pytest.mark.full
+def test_the_workflows_pass_actionlint(tmp_path):
+    sample = tmp_path / "stalls.yml"
+    sample.write_text(re.search("```yaml\n(.*?)```", (TREE / "docs/ci.md").read_text(), re.S)[1])
+    assert not output_of(conda("actionlint") / "actionlint", sample,
+                         *TREE.glob(".github/workflows/*.yml"))

@@ -6,6 +6,7 @@ import tempfile
 
 import pytest
 
+from harness import BUILD, TREE
 from harness.demo import assert_demo_output
 from harness.roots import Root
 
@@ -15,16 +16,27 @@ SOME_TESTS = ("tests/e2e --machine host --machine 6.12/fentry -k 'test_packaging
               "test_manual or promtool or test_capture.py or test_some_conversations'")
 
 
-@pytest.fixture(params=["bookworm", "trixie"])
+@pytest.fixture
 def root(request):
     folder = pathlib.Path(tempfile.mkdtemp(prefix="nagleprobe-root-", dir="/var/tmp"))
-    root = Root(request.param, folder / "root")
-    root.shell("apt-get update -qq; apt-get install -qqy --no-install-recommends make")
-    yield root
+    yield Root(request.param, folder / "root")
     shutil.rmtree(folder)
 
 
+@pytest.mark.parametrize("root", ["bookworm"], indirect=True)
+def test_a_release_runs_with_no_build_tools(root):
+    subprocess.run(["make", "-C", TREE, "dist", f"BUILD={BUILD}"], check=True)
+    shutil.copytree(BUILD / "dist", root.folder / "dist")
+    assert root.shell("cd /dist; sha256sum -c SHA256SUMS").count(": OK") == 3
+    assert_demo_output(root.shell("/dist/nagleprobe-*-x86_64 demo"))
+    root.shell("apt-get update -qq; apt-get install -qqy /dist/*.deb")
+    assert_demo_output(root.shell("nagleprobe demo"))
+    assert not root.shell("command -v cc clang make bpftool || true")
+
+
+@pytest.mark.parametrize("root", ["bookworm", "trixie"], indirect=True)
 def test_each_list_in_turn(root):
+    root.shell("apt-get update -qq; apt-get install -qqy --no-install-recommends make")
     assert_demo_output(root.shell("make demo"))
     root.shell("make static")
     assert not subprocess.check_output(["git", "-C", root.folder / "src", "status", "--porcelain"])

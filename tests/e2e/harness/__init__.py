@@ -1,4 +1,4 @@
-"""What the end-to-end tests share; docs/testing.md describes it."""
+"""What the end-to-end tests share; docs/dev/testing.md describes it."""
 import pytest
 
 from .capture import Capture
