@@ -22,8 +22,7 @@ struct np_rule {
 	struct np_pattern comm;
 	__u64 place, in[NP_PLACE_WORDS]; /* a unit's name, or the start of a container's id */
 	struct np_pattern container;
-	__u64 adopted[2]; /* for each family, the last listener that its process was seen to wait on
-			   */
+	__u64 adopted[2]; /* by family, the last listener that its process waited on */
 	__u64 unused[37];
 	struct np_pattern peers[NP_RULE_LIST];
 	__u16 port, unused_ports[NP_RULE_LIST - 1];

@@ -1,5 +1,5 @@
 
-#include "commands/options.h"
+#include "commands/option_table.h"
 
 static const struct subcommand *const commands[] = {
 	&demo_command,	&try_command,	 &fix_command,	  &top_command,

@@ -36,8 +36,7 @@ struct notebook {
 
 MAP(notebooks, ARRAY, __u32, struct notebook, SIZED_BY_USER);
 
-/* What the sockets that have not stalled share, as a program may have a new one for each request.
- */
+/* Shared by the sockets that have not stalled, as a program may open one for each request. */
 static __u64 fresh_notes, more_fresh_notes;
 
 struct sample_key {
@@ -366,8 +365,7 @@ static __always_inline void stack_note_unheld(struct tcp_sock *tp, struct socket
 	stack_note(address_of(tp));
 }
 
-/* At a socket's first stall. If the notes had run out by then, stalls are rarer than was allowed.
- */
+/* At a socket's first stall. If the notes had run out by then, it needs a longer allowance. */
 static __always_inline void fresh_notes_renew(void)
 {
 	if (fresh_notes >= FRESH_NOTES + more_fresh_notes)

@@ -1,5 +1,4 @@
-/* What the reads of this host tell about a hold: who would read its bytes, and who reads answers.
- */
+/* What this host's reads tell of a hold: who would read its bytes, and who reads answers. */
 #pragma once
 
 #include "state/scope.h"
@@ -16,8 +15,7 @@ static struct reader_slot {
 	__u64 jiffies;
 } reader_slots[1 << READER_BITS];
 
-/* By process and address: when it last read from there on a connection that it hardly writes to.
- */
+/* By process and address: when it last read from there on a one-way connection. */
 static __u32 overheard[1 << OVERHEARD_BITS];
 
 static __always_inline __u32 *overheard_from(__u32 process, const struct np_tuple *tuple)

@@ -21,8 +21,7 @@ struct note {
 	__u64 connect_ns;
 	__u8 quickack;	/* an NP_RESUME_QUICKACK_ flag */
 	__u8 cleared;	/* TCP_NODELAY, once connected */
-	__u8 connector; /* how the scope selects the process that connects, which the next two name
-			 */
+	__u8 connector; /* how the scope selects the process below, which connects */
 	__u32 pid;
 	char comm[NP_COMM_LEN];
 };

@@ -80,8 +80,7 @@ struct socket_exchange {
 /* Written by the hook of arrivals. */
 struct socket_arrivals {
 	__u64 limited_us;      /* by the send buffer */
-	__u32 limited_jiffies; /* up to which that has been counted, as is the next for the window
-				*/
+	__u32 limited_jiffies; /* counted up to here; the next is for the window */
 	__u32 window_jiffies;
 	__u64 write_ns; /* when a write that is still under way began, at this seq */
 	__u64 gap_ns;	/* when the first segment that the peer lacks was sent, and its seq */

@@ -102,16 +102,15 @@ static bool gaps_tell(const struct capture *capture)
 
 	if (kinds[PACKET_UNKNOWN_LINK])
 		log_error("%s%s: can't read link type %d (%s), which %" PRIu64
-			  " of its packets have. If "
-			  "they carry IP, convert the file with: tshark -r FILE -U IP -w "
-			  "converted.pcapng",
-			  level, capture->name, capture->unknown_link, link ? link : "unknown",
+			  " of its packets have. If they carry IP, convert the file with: tshark "
+			  "-r FILE -U IP -w converted.pcapng",
+			  level, capture->name, capture->unknown_link, link ?: "unknown",
 			  kinds[PACKET_UNKNOWN_LINK]);
 	if (kinds[PACKET_CUT])
-		log_error("%s%s: %" PRIu64
-			  " of its packets end before their TCP header; capture with "
-			  "-s 160 or more",
-			  level, capture->name, kinds[PACKET_CUT]);
+		log_error(
+			"%s%s: %" PRIu64
+			" of its packets end before their TCP header; capture with -s 160 or more",
+			level, capture->name, kinds[PACKET_CUT]);
 	if (capture->summary.lost)
 		log_warning("%s: more than %d connections were in use at once, so stalls may be "
 			    "missing; split it by port with tcpdump -r FILE -w PART port N",
@@ -159,8 +158,7 @@ bool capture_read(struct unzip *file, const char *name, struct sink *sink)
 	connections_finish(capture.connections);
 	if (!has_opened) {
 		log_error("%s: can't read this packet capture: %s; copy the file again, in binary "
-			  "mode, or "
-			  "convert it with: editcap FILE new.pcapng",
+			  "mode, or convert it with: editcap FILE new.pcapng",
 			  name, problem);
 		return false;
 	}

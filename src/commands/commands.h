@@ -1,6 +1,7 @@
 /* The commands, and the arguments that they are given. */
 #pragma once
 
+#include "live/probe/config.h"
 #include "live/session.h"
 #include "output/metrics/metrics.h"
 #include "record/filter.h"
@@ -47,3 +48,11 @@ extern const struct subcommand trace_command, try_command, fix_command, top_comm
 
 /* Whether a scope was given, as the commands that change sockets require. */
 bool arguments_have_scope(const struct arguments *arguments);
+
+/* Reads the values of options. Each ends the program as bad usage, quoting a wrong one. */
+uint64_t value_time_us(const char *option, const char *value);
+uint64_t value_number(const char *option, const char *value, uint64_t low, uint64_t high);
+uint32_t value_buffer(const char *value);
+void value_pids(struct scope *scope, char *list);
+
+#define usage_fail(...) (log_error(__VA_ARGS__), exit(EXIT_USAGE))

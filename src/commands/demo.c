@@ -10,7 +10,7 @@
 #include "os/privilege.h"
 #include "output/text/text.h"
 #include "record/words.h"
-#include "selftest/loopback.h"
+#include "selftest/exchange.h"
 #include "selftest/selftest.h"
 #include "trial/trial.h"
 
@@ -124,8 +124,8 @@ const struct subcommand demo_command = {
 	.bit = SELFTEST,
 	.doc = "Trace a built-in exchange that stalls, then the same with each of four fixes. Then "
 	       "cure it from outside, as `try` does.\v"
-	       "Only its own processes are traced, on loopback. The exit status is 1 if the "
-	       "probes did not see what the client measured.\n\n"
+	       "Only its own processes are traced, on loopback. The exit status is 1 if the probes "
+	       "did not see what the client measured.\n\n"
 	       "Example:\n  sudo nagleprobe demo",
 	.run = demo,
 };

@@ -5,7 +5,6 @@
 #include "os/file.h"
 #include "record/words.h"
 #include "selftest/checklist.h"
-#include "selftest/checks.h"
 #include "selftest/selftest.h"
 
 /* The problem is worded for a trace with --backend, and only its middle is news here. */

@@ -1,11 +1,11 @@
 /* nagleprobe fix: a cure that lasts, from outside. */
 
+#include "commands/commands.h"
 #include "commands/outputs.h"
-#include "commands/values.h"
 #include "fix/change.h"
 #include "fix/maker.h"
 #include "fix/survey.h"
-#include "live/near_names.h"
+#include "live/census.h"
 #include "os/file.h"
 #include "output/json.h"
 #include "record/words.h"
@@ -120,15 +120,12 @@ const struct subcommand fix_command = {
 	.summary = "make a cure last, from outside",
 	.bit = FIX,
 	.operands = "SCOPE [-- COMMAND...]\n--add --port N [--in PLACE] [--comm NAME] [--peer "
-		    "ADDR]\n--list | "
-		    "--undo ID|all | --restore",
+		    "ADDR]\n--list | --undo ID|all | --restore",
 	.doc = "Run a trial, and make a lasting rule of each finding that it cured: the kernel "
-	       "then sets "
-	       "TCP_NODELAY on that program's connections to that service.\v"
+	       "then sets TCP_NODELAY on that program's connections to that service.\v"
 	       "A rule needs no daemon, and outlasts restarts; with the package, reboots too. It "
-	       "needs root, Linux "
-	       "6.1 and "
-	       "cgroup v2. The exit status is 1 if something stalled and no rule was made.\n\n"
+	       "needs root, Linux 6.1 and cgroup v2. The exit status is 1 if something stalled and "
+	       "no rule was made.\n\n"
 	       "Examples:\n  sudo nagleprobe fix -p 4121\n  sudo nagleprobe fix --add --port 6379 "
 	       "--comm worker",
 	.run = fix,

@@ -3,8 +3,6 @@
 #include "output/sentences.h"
 #include "record/stack.h"
 
-#define SAY(...) text_append(gate->worst, sizeof(gate->worst), __VA_ARGS__)
-
 static void worst_describe(struct gate *gate, const struct finding *finding)
 {
 	const struct site *site = finding_main_site(finding);
@@ -12,11 +10,12 @@ static void worst_describe(struct gate *gate, const struct finding *finding)
 	struct sentences said;
 
 	sentences_write(finding, &said);
-	SAY("%" PRIu64 " %sstall%s in %s", stalls, finding->status ? "new " : "",
-	    words_plural(stalls), WORDS(finding, finding));
+	text_append(gate->worst, sizeof(gate->worst), "%" PRIu64 " %sstall%s in %s", stalls,
+		    finding->status ? "new " : "", words_plural(stalls), WORDS(finding, finding));
 	if (stack_ownership(site->stack))
-		SAY(", at %s", PLACE(site->stack));
-	SAY(" (%s)", *said.one_liner ? said.one_liner : said.fix);
+		text_append(gate->worst, sizeof(gate->worst), ", at %s", PLACE(site->stack));
+	text_append(gate->worst, sizeof(gate->worst), " (%s)",
+		    *said.one_liner ? said.one_liner : said.fix);
 }
 
 void gate_add(struct gate *gate, const struct record *record)

@@ -16,6 +16,5 @@ struct gate {
 
 void gate_add(struct gate *gate, const struct record *record);
 
-/* Gives the verdict on standard error. `status` is that of the run, and goes ahead of the gate's.
- */
+/* Gives the verdict on standard error. The run's `status` goes ahead of the gate's. */
 int gate_judge(const struct gate *gate, int status);

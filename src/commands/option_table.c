@@ -1,6 +1,6 @@
 #include "commands/option_table.h"
 
-#include "commands/values.h"
+#include "commands/commands.h"
 #include "fix/rule.h"
 #include "serve/address.h"
 

@@ -1,9 +1,8 @@
-#include "commands/options.h"
 
 #include <argp.h>
 
+#include "commands/commands.h"
 #include "commands/option_table.h"
-#include "commands/values.h"
 #include "version.h"
 
 #define MOST_ENTRIES 56
@@ -147,9 +146,8 @@ void options_parse(const struct subcommand *command, const struct subcommand *co
 	stack_decide(command, arguments);
 	if (unparsed < argc)
 		usage_fail("'%s' is not expected here; %ssee '%s --help'", argv[unparsed],
-			   runs_command
-				   ? "put -p before a process that is running, or '--' before a "
-				     "COMMAND to start; or "
-				   : "",
+			   runs_command ? "put -p before a process that is running, or '--' before "
+					  "a COMMAND to start; or "
+					: "",
 			   name);
 }

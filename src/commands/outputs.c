@@ -2,8 +2,8 @@
 
 #include <utlist.h>
 
+#include "commands/commands.h"
 #include "commands/gate.h"
-#include "commands/values.h"
 #include "findings/stage.h"
 #include "live/census.h"
 #include "os/file.h"

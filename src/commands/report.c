@@ -1,7 +1,7 @@
 #include <signal.h>
 
+#include "commands/commands.h"
 #include "commands/outputs.h"
-#include "commands/values.h"
 #include "os/paths.h"
 #include "recording/replay.h"
 
@@ -56,10 +56,8 @@ const struct subcommand report_command = {
 	.bit = REPORT,
 	.operands = "FILE...",
 	.doc = "Analyse recordings made with --json, from one host or many, and packet captures. "
-	       "Needs no "
-	       "privilege.\v"
-	       "A FILE may be compressed with gzip, and - is standard input. Given the "
-	       "sender's recording and the receiver's, the report joins the two ends of each "
-	       "stall.",
+	       "Needs no privilege.\v"
+	       "A FILE may be compressed with gzip, and - is standard input. Given the sender's "
+	       "recording and the receiver's, the report joins the two ends of each stall.",
 	.run = report,
 };

@@ -1,6 +1,6 @@
 /* nagleprobe try: proves the fix on the live process. */
+#include "commands/commands.h"
 #include "commands/outputs.h"
-#include "commands/values.h"
 #include "trial/trial.h"
 
 bool arguments_have_scope(const struct arguments *arguments)

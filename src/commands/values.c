@@ -1,4 +1,4 @@
-#include "commands/values.h"
+#include "commands/commands.h"
 
 #include <ctype.h>
 #include <stdarg.h>
@@ -22,10 +22,9 @@ static double parse_quantity(const char *value, const struct unit *units, size_t
 
 	if (!digits || end != value + digits)
 		return -1;
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count; i++)
 		if (!strcmp(end, units[i].name))
 			return number * units[i].factor;
-	}
 	return -1;
 }
 

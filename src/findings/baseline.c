@@ -76,7 +76,7 @@ static void sites_mark(const struct finding *old, struct finding *finding)
 
 static bool is_same_place(const struct finding *a, const struct finding *b)
 {
-	return !strcmp(a->host ? a->host : "", b->host ? b->host : "") &&
+	return !strcmp(a->host ?: "", b->host ?: "") &&
 	       !memcmp(a->service.address, b->service.address, sizeof(a->service.address));
 }
 

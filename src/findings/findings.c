@@ -4,7 +4,6 @@
 #include <uthash.h>
 
 #include "findings/advice.h"
-#include "findings/settings.h"
 #include "findings/tally.h"
 #include "record/names.h"
 #include "record/words.h"
@@ -380,10 +379,9 @@ bool findings_saw_traffic(const struct findings *findings, const struct finding 
 /* Hosts, addresses and containers differ from run to run, and so play no part. */
 static void id_write(const struct key *key, char id[FINDING_ID_SIZE])
 {
-	char rest[64];
+	const char *rest = FORMAT("%s %u %s%s", role_names[key->role], key->service.port,
+				  cause_names[key->group], key->harmless ? " harmless" : "");
 
-	snprintf(rest, sizeof(rest), "%s %u %s%s", role_names[key->role], key->service.port,
-		 cause_names[key->group], key->harmless ? " harmless" : "");
 	snprintf(id, FINDING_ID_SIZE, "%016" PRIx64,
 		 text_hash(text_hash(FNV_START, key->comm), rest));
 }

@@ -1,4 +1,4 @@
-#include "findings/settings.h"
+#include "findings/advice.h"
 
 #include <ctype.h>
 
@@ -55,8 +55,8 @@ static const struct setting {
 	{ FRAME, ROLE_CLIENT, "/redis/connection.py",
 	  "redis-py sets it in Connection._connect; a class that replaces that method must too" },
 	{ FRAME, ROLE_CLIENT, "/urllib3/",
-	  "urllib3: socket_options=HTTPConnection.default_socket_options + [your own], "
-	  "since a list of your own, or a proxy, replaces the default that sets it" },
+	  "urllib3: socket_options=HTTPConnection.default_socket_options + [your own], since a "
+	  "list of your own, or a proxy, replaces the default that sets it" },
 	{ FRAME, ROLE_CLIENT, "/http/client.py",
 	  "http.client sets it only in its own connect(). For a socket that you make: "
 	  "conn.sock." PYTHON_OPTION },

@@ -29,14 +29,14 @@ static void trial_keep(struct stage *stage, const struct record *record)
 	if (stage->trial_count == MOST_TRIALS)
 		return;
 	*kept = *record;
-	kept->trial.because = xstrdup(record->trial.because ? record->trial.because : "");
+	kept->trial.because = xstrdup(record->trial.because ?: "");
 	stage->trial_count++;
 }
 
 static bool is_trial_of(const struct record *record, const struct finding *finding)
 {
 	return !strcmp(record->trial.finding, finding->id) &&
-	       !strcmp(record->host ? record->host : "", finding->host ? finding->host : "") &&
+	       !strcmp(record->host ?: "", finding->host ?: "") &&
 	       !memcmp(record->trial.service.address, finding->service.address,
 		       sizeof(finding->service.address));
 }

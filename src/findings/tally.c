@@ -184,10 +184,9 @@ static size_t most_common(const uint64_t *counts, size_t size)
 {
 	size_t best = 0;
 
-	for (size_t i = 1; i < size; i++) {
+	for (size_t i = 1; i < size; i++)
 		if (counts[i] > (best ? counts[best] : 0))
 			best = i;
-	}
 	return best;
 }
 
@@ -235,7 +234,7 @@ static void stalls_report(const struct tally *tally, struct finding *finding)
 
 	finding->stalls = tally->durations.count;
 	finding->stalled_us = tally->durations.total;
-	finding->stalled_exchanges = tally->stalled_exchanges ? tally->stalled_exchanges : 1;
+	finding->stalled_exchanges = tally->stalled_exchanges ?: 1;
 	/* Any cause that is known says more than the lack of one. */
 	finding->cause =
 		finding->stalls ? most_common(tally->cause_us, STALL_CAUSES) : CAUSE_PACKED_STREAM;

@@ -154,8 +154,7 @@ int change_add(const struct rules *added, bool dry_run, FILE *said)
 	chosen_cure(said, true);
 	if (!boot_restores())
 		fputs("To outlast a reboot, it needs 'nagleprobe fix --restore' at boot. The "
-		      "package "
-		      "has a unit for that, which is not installed here.\n",
+		      "package has a unit for that, which is not installed here.\n",
 		      said);
 	return EXIT_DONE;
 }

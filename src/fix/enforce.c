@@ -217,8 +217,7 @@ bool enforce_write(const struct rules *rules)
 	}
 	if (!is_done)
 		log_error("can't change the rules that are in force: %s; NAGLEPROBE_DEBUG=1 prints "
-			  "the "
-			  "kernel's reasons. " INSTEAD,
+			  "the kernel's reasons. " INSTEAD,
 			  strerror(errno));
 	else if (rules->count)
 		listeners_name(loaded);

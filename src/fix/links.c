@@ -85,8 +85,8 @@ const char *links_obstacle(void)
 		return "another sockops program is attached to the root cgroup exclusively (see "
 		       "'bpftool cgroup tree'); attach it with 'multi' to let others beside it";
 	if (!host_has_bpffs() && !is_hosts("/proc/self/ns/mnt", "/proc/1/ns/mnt"))
-		return "the host has no BPF file system at " BPF_ROOT ", and it can't be mounted "
-		       "from this mount namespace; run this outside it";
+		return "the host has no BPF file system at " BPF_ROOT
+		       ", and it can't be mounted from this mount namespace; run this outside it";
 	return NULL;
 }
 

@@ -1,5 +1,4 @@
-/* The attached programs of the rules. The kernel is asked for them, as a pin can be out of sight.
- */
+/* The rules' attached programs. The kernel is asked for them, as a pin can be out of sight. */
 #pragma once
 
 #include "util/util.h"

@@ -36,8 +36,7 @@ static void service_add(struct np_selection *selects, const struct endpoint *ser
 		selection_add_peer(selects, text);
 }
 
-/* The narrowest place that will last; and in a wide one, a client's name and its service's address.
- */
+/* The narrowest place that will last. In a wide one, a client gets a name and an address. */
 void maker_take(void *context, const struct subject *subject)
 {
 	struct maker *maker = context;
@@ -70,9 +69,8 @@ void maker_take(void *context, const struct subject *subject)
 			  comm, problem, subject->trial.service.port);
 	else if (!*rule.in)
 		log_error("no rule for '%s': it is in no unit or container, and not in the host's "
-			  "own "
-			  "network. This would reach %s, in every namespace: sudo nagleprobe fix "
-			  "--add %s",
+			  "own network. This would reach %s, in every namespace: sudo nagleprobe "
+			  "fix --add %s",
 			  comm, rule_words(&rule, reach), rule_options(&rule, options));
 	else
 		rules_add(maker->rules, &rule);

@@ -57,8 +57,7 @@ const char *rule_complete(struct rule *rule)
 		return "a rule's name must be plain text; give the start of it, and then *";
 	if (!is_narrow && rule->roles == NP_RULE_CLIENT)
 		return "a rule for clients needs a name, a unit or a container, or it would change "
-		       "every client of the "
-		       "service";
+		       "every client of the service";
 	if (!rule->roles)
 		rule->roles = NP_RULE_SERVER | (is_narrow ? NP_RULE_CLIENT : 0);
 	rule_options(rule, text);

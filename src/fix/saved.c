@@ -28,8 +28,7 @@ bool saved_lock(void)
 	if (lock >= 0 && !flock(lock, LOCK_EX))
 		return true;
 	log_error("nothing was changed: can't lock " SAVED_FOLDER
-		  ": %s; rules are saved there, so it "
-		  "must be writable",
+		  ": %s; rules are saved there, so it must be writable",
 		  strerror(errno));
 	return false;
 }
@@ -136,8 +135,9 @@ bool saved_read(struct rules *rules, char problem[RULE_TEXT_SIZE])
 		flaw = strerror(errno);
 	if (!is_roots_alone(SAVED_FOLDER) || !is_roots_alone(SAVED_FILE))
 		snprintf(problem, RULE_TEXT_SIZE,
-			 "users other than root can change " SAVED_FILE "; check it, then run: "
-			 "chown -R root: " SAVED_FOLDER "; chmod -R go-w " SAVED_FOLDER);
+			 "users other than root can change " SAVED_FILE
+			 "; check it, then run: chown -R root: " SAVED_FOLDER
+			 "; chmod -R go-w " SAVED_FOLDER);
 	else if (flaw)
 		snprintf(problem, RULE_TEXT_SIZE,
 			 "can't read " SAVED_FILE ": %s. It is left as it is; mend it, or move it "
@@ -186,8 +186,7 @@ static bool file_replace(json_object *root)
 
 	if (!is_whole) {
 		log_error("can't save " SAVED_FILE
-			  ": %s; it is as it was. Make room there, and run "
-			  "this again",
+			  ": %s; it is as it was. Make room there, and run this again",
 			  strerror(errno));
 		unlink(FRESH_FILE);
 	}

@@ -2,7 +2,6 @@
 
 #include <uthash.h>
 
-#include "live/near_names.h"
 #include "os/foreign.h"
 #include "os/procfs.h"
 #include "record/words.h"
@@ -121,10 +120,9 @@ static size_t choose_listeners(const char *port, char others[NEAR_NAMES_SIZE])
 		if (listeners.ports[each] && strlen(others) < NEAR_NAMES_SIZE / 2)
 			text_append(others, NEAR_NAMES_SIZE, "%s:%zu", *others ? ", " : "", each);
 	if (!listeners.count && listeners.search.sought)
-		log_error(
-			"port %s has a listener, but no process of it can be seen; use sudo, or if "
-			"systemd starts the service on demand, connect once first",
-			port);
+		log_error("port %s has a listener, but no process of it can be seen; use sudo, or "
+			  "if systemd starts the service on demand, connect once first",
+			  port);
 	else if (!listeners.count)
 		log_error("no process listens on TCP port '%s'%s%s", port,
 			  *others ? "; these ports do: " : ", or on any other", others);

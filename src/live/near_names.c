@@ -1,4 +1,4 @@
-#include "live/near_names.h"
+#include "live/census.h"
 
 #include <ctype.h>
 

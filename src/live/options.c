@@ -17,9 +17,9 @@ void option_watch_hear(struct option_watch *watch, const struct record *record, 
 	if (stall->peer->quickack || stall->peer->reason == REASON_QUICKACK_OPTION)
 		look->since_us = INT64_MAX;
 	look->stalls += record->time_us > look->since_us;
-	look->until_us = look->since_us == INT64_MAX	? INT64_MAX
-			 : look->stalls < ENOUGH_STALLS ? now_us + OPTION_LOOK_US
-							: 0;
+	look->until_us = look->stalls < ENOUGH_STALLS ? now_us + OPTION_LOOK_US : 0;
+	if (look->since_us == INT64_MAX)
+		look->until_us = INT64_MAX;
 }
 
 bool option_watch_is_wanted(const struct option_watch *watch, int64_t now_us)

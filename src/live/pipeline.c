@@ -24,11 +24,10 @@ static bool find_workload(void *context, const uint32_t cgroup[NP_HIERARCHIES],
 {
 	struct pipeline *pipeline = context;
 
-	for (enum np_hierarchy hierarchy = 0; hierarchy < NP_HIERARCHIES; hierarchy++) {
+	for (enum np_hierarchy hierarchy = 0; hierarchy < NP_HIERARCHIES; hierarchy++)
 		if (cgroup[hierarchy] &&
 		    !workloads_know(pipeline->workloads, hierarchy, cgroup[hierarchy]))
 			probe_forget_cgroup(pipeline->probe, hierarchy, cgroup[hierarchy]);
-	}
 	return workloads_find(pipeline->workloads, cgroup, workload);
 }
 
@@ -118,8 +117,7 @@ static void on_event(void *context, const struct np_header *event)
 	const struct np_hop_event *hop = (const void *)event;
 	char name[NAME_SIZE];
 
-	if (event->time_ns > pipeline->latest_ns)
-		pipeline->latest_ns = event->time_ns;
+	pipeline->latest_ns = MAX(pipeline->latest_ns, event->time_ns);
 	spell_hear(&pipeline->spell, event);
 	if (pipeline->unwinder &&
 	    (event->type == NP_EVENT_HOP || event->type == NP_EVENT_UNIX_HOP) &&

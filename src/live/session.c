@@ -5,8 +5,8 @@
 #include <sys/time.h>
 #include <sys/utsname.h>
 
+#include "live/census.h"
 #include "live/command.h"
-#include "live/near_names.h"
 #include "live/notices.h"
 #include "live/options.h"
 #include "os/privilege.h"

@@ -5,7 +5,6 @@
 #include <sys/syscall.h>
 #include <uthash.h>
 
-#include "os/net_cgroup.h"
 #include "os/procfs.h"
 
 #define SOCKET_LINK "socket:["

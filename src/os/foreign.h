@@ -46,3 +46,10 @@ void search_clear(struct socket_search *search);
 
 /* Sets TCP_NODELAY on a process's listeners on this port, and returns on how many it is now set. */
 unsigned int foreign_set_listeners(pid_t pid, uint16_t port);
+
+/*
+ * Under cgroup v1, a socket takes the net_cls class and the net_prio index of any process that is
+ * given a descriptor for it, and keeps them. Traffic shaping and firewalls go by those.
+ */
+/* Moves this process to where that one is in those two hierarchies. False if it can't be. */
+bool net_cgroup_join(pid_t pid);

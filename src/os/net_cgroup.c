@@ -1,4 +1,4 @@
-#include "os/net_cgroup.h"
+#include "os/foreign.h"
 
 #include <mntent.h>
 

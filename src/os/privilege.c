@@ -125,9 +125,9 @@ static void environment_adopt(uid_t uid)
 	rest = line = program_first_line(argv);
 	for (int i = 0; i < FIELDS; i++)
 		fields[i] = strsep(&rest, ":");
-	environment_set("USER", fields[NAME] ? fields[NAME] : getenv("SUDO_USER"));
+	environment_set("USER", fields[NAME] ?: getenv("SUDO_USER"));
 	environment_set("LOGNAME", getenv("USER"));
-	environment_set("HOME", fields[HOME] ? fields[HOME] : getenv("SUDO_HOME"));
+	environment_set("HOME", fields[HOME] ?: getenv("SUDO_HOME"));
 	free(line);
 }
 

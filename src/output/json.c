@@ -161,8 +161,7 @@ static json_object *fields_add(json_object *json, const struct field *fields, co
 	return json;
 }
 
-/* JSON lets DEL, C1 controls, line separators and direction marks stand, but a terminal obeys them.
- */
+/* JSON allows DEL, C1 controls, line separators and direction marks, which a terminal obeys. */
 static void write_line(FILE *stream, const char *line, size_t length)
 {
 	const char *unwritten = line, *end = line + length;

@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 
-#include "output/template.h"
 #include "record/names.h"
 #include "record/words.h"
 
@@ -193,9 +192,8 @@ static void say_explanation(const struct finding *finding, struct sentences *sai
 		say_calls(finding, said);
 		SAY(said->pattern, "%s", said->calls);
 		if (finding->frames)
-			SAY(said->pattern,
-			    " That is how Nagle looks in a capture; a live trace of the "
-			    "sender would confirm it, and name the process.");
+			SAY(said->pattern, " That is how Nagle looks in a capture; a live trace of "
+					   "the sender would confirm it, and name the process.");
 		else
 			say_holder(finding, said);
 		say_why(finding, said);
@@ -230,12 +228,9 @@ static void say_route(const struct finding *finding, struct sentences *said)
 		return;
 	SAY(said->route,
 	    "If the sender can't be changed and the receiver runs on Linux, run this on the "
-	    "receiver's "
-	    "host or in its container, and reconnect: ip route change $(ip route get fibmatch %s) "
-	    "quickack 1 "
-	    "(quickack 0 undoes it, as does a reboot). Every connection on that route then sends "
-	    "an ACK for each segment, which "
-	    "is up to twice the packets.",
+	    "receiver's host or in its container, and reconnect: ip route change $(ip route get "
+	    "fibmatch %s) quickack 1 (quickack 0 undoes it, as does a reboot). Every connection on "
+	    "that route then sends an ACK for each segment, which is up to twice the packets.",
 	    inet_ntop(is_ipv4 ? AF_INET : AF_INET6, &sender->address[is_ipv4 ? 12 : 0], text,
 		      sizeof(text)));
 }

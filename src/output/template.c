@@ -1,4 +1,4 @@
-#include "output/template.h"
+#include "output/sentences.h"
 
 #include <assert.h>
 

@@ -67,11 +67,8 @@ static void savings_add(const struct trial *trial, char text[SENTENCE_SIZE])
 	double saved = 1 - (double)trial->before.segments * (double)trial->after.bytes /
 				   ((double)trial->after.segments * (double)trial->before.bytes);
 
-	if (saved >= 0.01)
-		text_append(text, SENTENCE_SIZE, " Nagle saves %.0f%% of the segments here.",
-			    100 * saved);
-	else
-		text_append(text, SENTENCE_SIZE, " Nagle saves no segments here.");
+	text_append(text, SENTENCE_SIZE, " Nagle saves %s segments here.",
+		    saved >= 0.01 ? FORMAT("%.0f%% of the", 100 * saved) : "no");
 }
 
 const char *comparison_verdict(const struct trial *trial, char text[SENTENCE_SIZE])

@@ -27,22 +27,25 @@
 #define REQUEST_STALLS 64
 #define FIRST_EPHEMERAL_PORT 32768 /* Linux's default, and below that of other systems */
 
-enum reason {
-	REASON_NONE, /* does not apply */
-	REASON_UNKNOWN,
-	REASON_FIRST_DATA,
-	REASON_IDLE,
-	REASON_PROMPT_REPLY,
-	REASON_CREDITS_SPENT,
-	REASON_TIMER_EXPIRED,
-	REASON_QUICKACK_OPTION,
-	REASON_ECN,
-	REASON_UNEXPECTED_SEGMENT,
-	REASON_WINDOW,
-	REASON_FIN,
-	REASON_ROUTE,
-	REASON_COUNT,
-};
+/* Why a socket's ACK mode is as it is: ID, name in records, and phrase. NONE does not apply. */
+/* clang-format off */
+#define REASONS(X) \
+	X(NONE, NULL, "reason unknown") \
+	X(UNKNOWN, "unknown", "reason unknown") \
+	X(FIRST_DATA, "first_data", "first data") \
+	X(IDLE, "idle", "data after a pause") \
+	X(PROMPT_REPLY, "prompt_reply", "replied promptly") \
+	X(CREDITS_SPENT, "credits_spent", "credits spent") \
+	X(TIMER_EXPIRED, "timer_expired", "timer expired") \
+	X(QUICKACK_OPTION, "quickack_option", "TCP_QUICKACK was set") \
+	X(ECN, "ecn", "ECN marking") \
+	X(UNEXPECTED_SEGMENT, "unexpected_segment", "unexpected segment") \
+	X(WINDOW, "window", "receive window") \
+	X(FIN, "fin", "FIN received") \
+	X(ROUTE, "route", "the route's quickack")
+/* clang-format on */
+#define REASON_ID(id, ...) REASON_##id,
+enum reason { REASONS(REASON_ID) REASON_COUNT };
 
 enum evidence { EVIDENCE_INFERRED, EVIDENCE_OBSERVED, EVIDENCE_COUNT };
 enum role { ROLE_CLIENT, ROLE_SERVER, ROLE_COUNT };
@@ -215,10 +218,8 @@ struct stall {
 	uint32_t idle_us;  /* from the last held write to the release; under Nagle, at least */
 	uint32_t earlier_stalls;	       /* since the peer last sent data */
 	uint32_t writer_ran_us, reader_ran_us; /* on a processor, if it never slept meanwhile */
-	bool reads_elsewhere; /* from the peer's address, on a connection that it hardly writes to
-			       */
-	bool writer_in_loop; /* at the reply: the socket does not block, and its writer was not away
-			      */
+	bool reads_elsewhere; /* from the peer's address, on a one-way connection */
+	bool writer_in_loop;  /* at the reply: non-blocking, and its writer was not away */
 	enum sequel followed_by;
 	uint32_t followed_us; /* from the release */
 	enum impact impact;
@@ -416,25 +417,17 @@ struct summary {
 	bool cut_short; /* a run had no summary, so all but the counts of stalls may be too low */
 };
 
-enum record_type {
-	RECORD_START,
-	RECORD_STALL,
-	RECORD_SUSPECTED_STALL,
-	RECORD_ACK_WAIT,
-	RECORD_ACK_MODE,
-	RECORD_TRAFFIC,
-	RECORD_FINDING,
-	RECORD_SUMMARY,
-	RECORD_ACTIVITY,
-	RECORD_LOST,
-	RECORD_TRIAL,
-	RECORD_RULE,
-	RECORD_OTHER_WAIT,
-	RECORD_REQUEST,
-	RECORD_SERVICE,
-	RECORD_EXCHANGE, /* only a trial makes these, and it passes none on */
-	RECORD_COUNT,
-};
+/* ID and name. Only a trial makes the last, and it passes none on. */
+/* clang-format off */
+#define RECORDS(X) \
+	X(START, "start") X(STALL, "stall") X(SUSPECTED_STALL, "suspected_stall") \
+	X(ACK_WAIT, "ack_wait") X(ACK_MODE, "ack_mode") X(TRAFFIC, "traffic") X(FINDING, "finding") \
+	X(SUMMARY, "summary") X(ACTIVITY, "activity") X(LOST, "lost") X(TRIAL, "trial") \
+	X(RULE, "rule") X(OTHER_WAIT, "other_wait") X(REQUEST, "request") X(SERVICE, "service") \
+	X(EXCHANGE, NULL)
+/* clang-format on */
+#define RECORD_ID(id, name) RECORD_##id,
+enum record_type { RECORDS(RECORD_ID) RECORD_COUNT };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that is written */
 struct record {

@@ -34,26 +34,8 @@ const char *const impact_names[IMPACT_COUNT] = { NULL, "blocking", "unknown", "h
 const char *const sequel_names[SEQUEL_COUNT] = { NULL, "write", "reply", "close" };
 const char *const awaited_names[AWAITED_COUNT] = { NULL, "buffer", "ack", "nothing" };
 
-const char *const reason_names[REASON_COUNT] = {
-	[REASON_UNKNOWN] = "unknown",
-	[REASON_FIRST_DATA] = "first_data",
-	[REASON_IDLE] = "idle",
-	[REASON_PROMPT_REPLY] = "prompt_reply",
-	[REASON_CREDITS_SPENT] = "credits_spent",
-	[REASON_TIMER_EXPIRED] = "timer_expired",
-	[REASON_QUICKACK_OPTION] = "quickack_option",
-	[REASON_ECN] = "ecn",
-	[REASON_UNEXPECTED_SEGMENT] = "unexpected_segment",
-	[REASON_WINDOW] = "window",
-	[REASON_FIN] = "fin",
-	[REASON_ROUTE] = "route",
-};
-
-const char *const evidence_names[EVIDENCE_COUNT] = {
-	[EVIDENCE_INFERRED] = "inferred",
-	[EVIDENCE_OBSERVED] = "observed",
-};
-
+const char *const reason_names[REASON_COUNT] = { REASONS(NAME) };
+const char *const evidence_names[EVIDENCE_COUNT] = { "inferred", "observed" };
 const char *const role_names[ROLE_COUNT] = { [ROLE_CLIENT] = "client", [ROLE_SERVER] = "server" };
 const char *const mode_names[MODE_COUNT] = { [MODE_QUICK] = "quick", [MODE_DELAYED] = "delayed" };
 const char *const side_names[SIDE_COUNT] = { [SIDE_WRITER] = "writer", [SIDE_PEER] = "peer" };
@@ -68,24 +50,7 @@ const char *const step_names[STEP_COUNT] = {
 const char *const wait_names[NP_WAIT_KINDS] = { "retransmit", "zero_window", "connect" };
 const char *const verdict_names[TRIAL_VERDICTS] = { "inconclusive", "cured", "no_gain", "worse" };
 const char *const status_names[STATUS_COUNT] = { NULL, "new", "known", "gone" };
-
-const char *const record_names[RECORD_COUNT] = {
-	[RECORD_START] = "start",
-	[RECORD_STALL] = "stall",
-	[RECORD_SUSPECTED_STALL] = "suspected_stall",
-	[RECORD_ACK_WAIT] = "ack_wait",
-	[RECORD_ACK_MODE] = "ack_mode",
-	[RECORD_TRAFFIC] = "traffic",
-	[RECORD_FINDING] = "finding",
-	[RECORD_SUMMARY] = "summary",
-	[RECORD_ACTIVITY] = "activity",
-	[RECORD_LOST] = "lost",
-	[RECORD_TRIAL] = "trial",
-	[RECORD_RULE] = "rule",
-	[RECORD_OTHER_WAIT] = "other_wait",
-	[RECORD_REQUEST] = "request",
-	[RECORD_SERVICE] = "service",
-};
+const char *const record_names[RECORD_COUNT] = { RECORDS(NAME) };
 
 const char *endpoint_format(const struct endpoint *endpoint, char text[ENDPOINT_SIZE])
 {

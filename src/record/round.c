@@ -42,10 +42,9 @@ static void add_peer_steps_of_stall(struct round *round, const struct stall *sta
 	}
 	if (stall->released_by == NP_RELEASED_ACK)
 		add_step(round, MAX(end_us - one_way_us, arrival_us), SIDE_PEER, STEP_ACK, 0);
-	for (size_t i = first; i < round->count; i++) {
+	for (size_t i = first; i < round->count; i++)
 		if (round->steps[i].kind != STEP_ACK)
 			round->steps[i].evidence = stall->evidence;
-	}
 }
 
 void round_complete(struct round *round, const struct stall *stall)

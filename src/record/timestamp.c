@@ -10,9 +10,9 @@ const char *timestamp_format(int64_t time_us, char text[TIMESTAMP_SIZE])
 	uint64_t since = time_us < 0 ? 0 : time_us;
 	time_t seconds = (time_t)(since / SECOND);
 	struct tm parts;
-	size_t used;
+	size_t used =
+		strftime(text, TIMESTAMP_SIZE, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
 
-	used = strftime(text, TIMESTAMP_SIZE, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
 	snprintf(text + used, TIMESTAMP_SIZE - used, ".%06uZ", (unsigned int)(since % SECOND));
 	return text;
 }

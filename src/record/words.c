@@ -119,14 +119,14 @@ const char *words_capture_gap(const struct summary *summary, char text[PHRASE_SI
 	*text = '\0';
 	if (summary->captures && !summary->tcp_packets)
 		ADD(text,
-		    "The capture has no TCP in its %" PRIu64 " packet%s, so it can't show a stall. "
-		    "Check its interface and its filter. If Windows' pktmon took it on Wi-Fi, "
-		    "relabel it with: editcap -T ieee-802-11 FILE new.pcapng",
+		    "The capture has no TCP in its %" PRIu64
+		    " packet%s, so it can't show a stall. Check its interface and its filter. If "
+		    "Windows' pktmon took it on Wi-Fi, relabel it with: editcap -T ieee-802-11 "
+		    "FILE new.pcapng",
 		    summary->packets, words_plural(summary->packets));
 	else if (summary->captures && !summary->connections)
-		ADD(text,
-		    "The capture has TCP but no data, so it can't show a stall. It may have one "
-		    "direction only; capture both while the slow requests run.");
+		ADD(text, "The capture has TCP but no data, so it can't show a stall. It may have "
+			  "one direction only; capture both while the slow requests run.");
 	else if (summary->one_way_connections)
 		ADD(text,
 		    "%" PRIu64 " of %" PRIu64 " connection%s had only one direction captured, "
@@ -137,10 +137,9 @@ const char *words_capture_gap(const struct summary *summary, char text[PHRASE_SI
 		ADD(text, "%u of %u captures can't show a stall; the warnings say why.",
 		    summary->blind_captures, summary->captures);
 	else if (summary->blind_captures)
-		ADD(text,
-		    "The capture has no ACK without data, so it can't show a delayed one. Capture "
-		    "again, with no filter on TCP's flags or on length, from before a connection "
-		    "opens.");
+		ADD(text, "The capture has no ACK without data, so it can't show a delayed one. "
+			  "Capture again, with no filter on TCP's flags or on length, from before "
+			  "a connection opens.");
 	return text;
 }
 
@@ -301,21 +300,8 @@ const char *words_site(const struct site *site, char text[PHRASE_SIZE])
 
 const char *words_reason(enum reason reason)
 {
-	static const char *const phrases[REASON_COUNT] = {
-		[REASON_FIRST_DATA] = "first data",
-		[REASON_IDLE] = "data after a pause",
-		[REASON_PROMPT_REPLY] = "replied promptly",
-		[REASON_CREDITS_SPENT] = "credits spent",
-		[REASON_TIMER_EXPIRED] = "timer expired",
-		[REASON_QUICKACK_OPTION] = "TCP_QUICKACK was set",
-		[REASON_ECN] = "ECN marking",
-		[REASON_UNEXPECTED_SEGMENT] = "unexpected segment",
-		[REASON_WINDOW] = "receive window",
-		[REASON_FIN] = "FIN received",
-		[REASON_ROUTE] = "the route's quickack",
-	};
-
-	return phrases[reason] ? phrases[reason] : "reason unknown";
+#define PHRASE(id, name, phrase) phrase,
+	return (const char *[]){ REASONS(PHRASE) }[reason];
 }
 
 static void say_change(const struct step *step, char text[PHRASE_SIZE])
@@ -377,13 +363,12 @@ const char *words_objection(const struct finding *finding)
 	return finding->pids[0] ? NULL : "its process is outside this PID namespace";
 }
 
-/* A process chooses its own name, so no name goes into a command that someone will paste. */
+/* A user can choose a unit's name, which goes into a command that someone will paste. */
 const char *words_lasting_unit(const struct workload *workload)
 {
 	const char *unit = workload ? workload->unit : "", *type = strrchr(unit, '.') ?: "";
 
-	/* A user can choose a unit's name too. A scope, or one of systemd-run, is not made again.
-	 */
+	/* A scope, or a unit of systemd-run, is not made again. */
 	return (!strcmp(type, ".service") || !strcmp(type, ".socket")) &&
 			       isalnum((unsigned char)*unit) && !unit[strspn(unit, UNIT_LETTERS)] &&
 			       !text_starts(unit, "run-")

@@ -13,6 +13,7 @@
 /* Past this, tools that hold numbers as doubles have already changed them. */
 #define NUMBER_LIMIT (((int64_t)1 << 53) - 1)
 #define QUOTE_LIMIT 40
+#define PROBLEM(...) snprintf(decoder->problem, sizeof(decoder->problem), __VA_ARGS__)
 #define HEX "0123456789abcdefABCDEF"
 
 enum outcome {
@@ -70,7 +71,7 @@ static size_t length_of(json_object *json)
 
 static enum outcome missing(struct decoder *decoder, const char *key)
 {
-	snprintf(decoder->problem, sizeof(decoder->problem), "\"%s\" is missing", key);
+	PROBLEM("\"%s\" is missing", key);
 	return OUTCOME_INVALID;
 }
 
@@ -79,9 +80,8 @@ static enum outcome invalid(struct decoder *decoder, const char *key, json_objec
 {
 	const char *quote = string_of(json) ? "\"" : "";
 
-	snprintf(decoder->problem, sizeof(decoder->problem), "\"%s\" should be %s, not %s%.*s%s",
-		 key, expected, quote, QUOTE_LIMIT, json ? json_object_get_string(json) : "null",
-		 quote);
+	PROBLEM("\"%s\" should be %s, not %s%.*s%s", key, expected, quote, QUOTE_LIMIT,
+		json ? json_object_get_string(json) : "null", quote);
 	return OUTCOME_INVALID;
 }
 
@@ -322,8 +322,7 @@ static enum outcome read_fields(struct decoder *decoder, const struct field *fie
 		enum outcome outcome =
 			read_field(decoder, field, members, (char *)target + field->offset);
 
-		if (outcome > all)
-			all = outcome;
+		all = MAX(all, outcome);
 	}
 	return all;
 }
@@ -350,9 +349,8 @@ static bool has_newer_schema(struct decoder *decoder, json_object *object)
 	if (!read_integer(json_object_object_get(object, "schema"), SCHEMA_VERSION + 1,
 			  NUMBER_LIMIT, &schema))
 		return false;
-	snprintf(decoder->problem, sizeof(decoder->problem),
-		 "schema %" PRId64 " is newer than schema %d, which this nagleprobe reads", schema,
-		 SCHEMA_VERSION);
+	PROBLEM("schema %" PRId64 " is newer than schema %d, which this nagleprobe reads", schema,
+		SCHEMA_VERSION);
 	return true;
 }
 
@@ -364,7 +362,7 @@ enum decode_status decode_record(struct decoder *decoder, json_object *object)
 	size_t type;
 
 	if (!string_of(name)) {
-		snprintf(decoder->problem, sizeof(decoder->problem), "the object has no \"type\"");
+		PROBLEM("the object has no \"type\"");
 		return DECODE_INVALID;
 	}
 	type = name_find(string_of(name), record_names, RECORD_COUNT);
@@ -382,7 +380,7 @@ enum decode_status decode_record(struct decoder *decoder, json_object *object)
 	decoder->parcel->record.type = type;
 	outcome = read_record(decoder, &members);
 	if (outcome == OUTCOME_FOREIGN)
-		snprintf(decoder->problem, sizeof(decoder->problem), "it has an unknown value");
+		PROBLEM("it has an unknown value");
 	if (outcome > OUTCOME_READ)
 		return DECODE_INVALID;
 	report_unread(decoder, &members, record_fields[type]);

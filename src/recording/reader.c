@@ -125,8 +125,8 @@ static void note_skipped(struct reader *reader, const char *problem)
 static void note_record(struct reader *reader)
 {
 	if (!reader->is_recording && reader->preamble_lines)
-		log_warning("%s: line %" PRIu64 ": skipped all before the first record, on line "
-			    "%" PRIu64 ": %s",
+		log_warning("%s: line %" PRIu64
+			    ": skipped all before the first record, on line %" PRIu64 ": %s",
 			    reader->name, reader->preamble_start, reader->line.number,
 			    reader->preamble_problem);
 	reader->is_recording = true;

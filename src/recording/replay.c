@@ -172,7 +172,7 @@ static void describe_scope(const struct replay *replay, char *scope, size_t size
 	if (total->runs > 1)
 		text_append(scope, size, "%" PRIu64 " runs", total->runs);
 	else
-		text_append(scope, size, "%s", total->start.scope ? total->start.scope : "one run");
+		text_append(scope, size, "%s", total->start.scope ?: "one run");
 	if (total->runs > 1 && total->hosts > 1)
 		text_append(scope, size, " on %" PRIu32 " hosts", total->hosts);
 }
@@ -188,8 +188,7 @@ static void send_start(const struct replay *replay, struct sink *sink)
 		log_warning("holds shorter than %s were not recorded, so a lower --min can't show "
 			    "them; record again with that --min",
 			    DURATION(record.start.min_us));
-	if (min_us > record.start.min_us)
-		record.start.min_us = min_us;
+	record.start.min_us = MAX(record.start.min_us, min_us);
 	describe_scope(replay, scope, sizeof(scope));
 	record.start.scope = scope;
 	record.start.filter = filter_words(replay->filter, filter, sizeof(filter));

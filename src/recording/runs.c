@@ -64,7 +64,7 @@ static struct host *intern_host(struct runs *runs, const char *given)
 	char name[HOST_SIZE];
 	struct host *host;
 
-	text_from_bytes(given ? given : "", HOST_SIZE, name, sizeof(name));
+	text_from_bytes(given ?: "", HOST_SIZE, name, sizeof(name));
 	host = find_host(runs, name);
 	if (host)
 		return host;
@@ -104,8 +104,7 @@ static void open_run(struct runs *runs, const struct start *start, int64_t time_
 	keep_if_agreed(runs, &all->host, start->host);
 	keep_if_agreed(runs, &all->kernel, start->kernel);
 	keep_if_agreed(runs, &all->scope, start->scope);
-	if (start->min_us > all->min_us)
-		all->min_us = start->min_us;
+	all->min_us = MAX(all->min_us, start->min_us);
 }
 
 static void close_run(struct runs *runs, const struct summary *summary)
@@ -122,12 +121,9 @@ static void close_run(struct runs *runs, const struct summary *summary)
 			       (struct span){ .from_us = run->first_us,
 					      .to_us = run->first_us + (int64_t)duration_us,
 					      .host = run->host->index });
-	if (duration_us > all->duration_us)
-		all->duration_us = duration_us;
-	if (run->first_us < runs->total.first_us)
-		runs->total.first_us = run->first_us;
-	if (run->last_us > runs->total.last_us)
-		runs->total.last_us = run->last_us;
+	all->duration_us = MAX(all->duration_us, duration_us);
+	runs->total.first_us = MIN(runs->total.first_us, run->first_us);
+	runs->total.last_us = MAX(runs->total.last_us, run->last_us);
 	all->holds += summary->holds > run->stalls ? summary->holds : run->stalls;
 	all->lost += summary->lost > run->lost ? summary->lost : run->lost;
 	all->cut_short |= summary->cut_short;
@@ -151,8 +147,7 @@ static void abandon_run(struct runs *runs, struct reader *reader, const char *wh
 	if (!runs->run.open)
 		return;
 	reader_warn(reader, FORMAT("%s has no summary, so it was cut short; its short holds and "
-				   "its last losses "
-				   "are not counted",
+				   "its last losses are not counted",
 				   what));
 	close_run(runs, &(struct summary){ .cut_short = true });
 }
@@ -172,8 +167,7 @@ static void widen_run(struct run *run, const struct record *record)
 	}
 	if (!run->has_start && record->time_us < run->first_us)
 		run->first_us = record->time_us;
-	if (end_us > run->last_us)
-		run->last_us = end_us;
+	run->last_us = MAX(run->last_us, end_us);
 }
 
 static void end_run(struct runs *runs, struct reader *reader, const struct summary *summary)
@@ -239,12 +233,11 @@ const struct runs_total *runs_finish(struct runs *runs)
 
 		if (span.to_us <= host->traced_until_us)
 			continue;
-		if (span.from_us < host->traced_until_us)
-			span.from_us = host->traced_until_us;
+		span.from_us = MAX(span.from_us, host->traced_until_us);
 		host->traced_us += span.to_us - span.from_us;
 		host->traced_until_us = span.to_us;
-		if (host->traced_us > runs->total.summary.duration_us)
-			runs->total.summary.duration_us = host->traced_us;
+		runs->total.summary.duration_us =
+			MAX(runs->total.summary.duration_us, host->traced_us);
 	}
 	return store_failed(runs->store) ? NULL : &runs->total;
 }
@@ -258,7 +251,7 @@ const char *runs_host_name(const struct runs *runs, uint32_t host)
 
 uint64_t runs_traced_us(const struct runs *runs, const char *host_name)
 {
-	const struct host *host = find_host(runs, host_name ? host_name : "");
+	const struct host *host = find_host(runs, host_name ?: "");
 
 	return host ? host->traced_us : 0;
 }

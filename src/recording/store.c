@@ -14,10 +14,10 @@ static const char schema[] =
 /* For what a capture has without a handshake: the same byte, with a port that NAT left alone. */
 static const char find_connections[] =
 	"CREATE INDEX bytes ON records (position >> 8) WHERE connection >> 32;"
-	"UPDATE records AS own SET connection = coalesce((SELECT connection FROM records "
-	"WHERE connection >> 32 AND position >> 8 = own.position >> 8 "
-	"AND (ports >> 16 = own.ports >> 16 OR ports & 65535 = own.ports & 65535)), connection) "
-	"WHERE detail = 0 AND connection = ports;";
+	"UPDATE records AS own SET connection = coalesce((SELECT connection FROM records WHERE "
+	"connection >> 32 AND position >> 8 = own.position >> 8 AND (ports >> 16 = own.ports >> 16 "
+	"OR ports & 65535 = own.ports & 65535)), connection) WHERE detail = 0 AND connection = "
+	"ports;";
 
 enum statement {
 	ADD,

@@ -1,4 +1,3 @@
-#include "selftest/checks.h"
 #include "timing.h"
 
 #include <linux/rtnetlink.h>
@@ -40,12 +39,11 @@ static void check_pingpong(void)
 	long threshold = tcp_setting("tcp_pingpong_thresh");
 
 	if (threshold > 1)
-		checklist_print(
-			GRADE_NOTE, "Ping-pong",
-			"net.ipv4.tcp_pingpong_thresh is %ld: ACKs are delayed only after "
-			"that many prompt replies, so stalls come and go. Trace for longer; "
-			"the default is 1.",
-			threshold);
+		checklist_print(GRADE_NOTE, "Ping-pong",
+				"net.ipv4.tcp_pingpong_thresh is %ld: ACKs are delayed only after "
+				"that many prompt replies, so stalls come and go. Trace for "
+				"longer; the default is 1.",
+				threshold);
 	else
 		checklist_print(GRADE_OK, "Ping-pong", "%s",
 				threshold < 0
@@ -140,12 +138,11 @@ static void check_routes(void)
 		checklist_print(GRADE_NOTE, "Routes",
 				"Can't list them. Look for quickack in `ip route show table all`.");
 	else if (routes.quickack || routes.short_rto)
-		checklist_print(
-			GRADE_NOTE, "Routes",
-			"%u with quickack, %u with a short rto_min. This host delays ACKs "
-			"less or not at all on those, which can hide a program's stalls. See "
-			"`ip route show table all`.",
-			routes.quickack, routes.short_rto);
+		checklist_print(GRADE_NOTE, "Routes",
+				"%u with quickack, %u with a short rto_min. This host delays ACKs "
+				"less or not at all on those, which can hide a program's stalls. "
+				"See `ip route show table all`.",
+				routes.quickack, routes.short_rto);
 	else
 		checklist_print(GRADE_OK, "Routes", "none of %s%u sets quickack or a short rto_min",
 				routes.seen < MAX_ROUTES ? "" : "the first ", routes.seen);

@@ -1,4 +1,3 @@
-#include "selftest/checks.h"
 
 #include <linux/capability.h>
 #include <sys/utsname.h>
@@ -25,22 +24,21 @@ static void check_kernel(void)
 				system.machine);
 }
 
-/* libbpf also looks for a vmlinux file, so without the kernel's own BTF the showings still decide.
- */
+/* libbpf also looks for a vmlinux file, so a kernel without BTF may still work. */
 static bool check_btf(const char *path)
 {
-	if (access(path ? path : KERNEL_BTF, R_OK) == 0) {
-		checklist_print(GRADE_OK, "BTF", "%s", path ? path : KERNEL_BTF);
+	if (access(path ?: KERNEL_BTF, R_OK) == 0) {
+		checklist_print(GRADE_OK, "BTF", "%s", path ?: KERNEL_BTF);
 		return true;
 	}
 	if (path)
 		checklist_print(GRADE_FAIL, "BTF", "Can't read %s: %s. Check the path after --btf.",
 				path, strerror(errno));
 	else
-		checklist_print(
-			GRADE_NOTE, "BTF",
-			"Can't read " KERNEL_BTF ". In a container, mount /sys. If the "
-			"kernel lacks CONFIG_DEBUG_INFO_BTF, pass its types with --btf FILE.");
+		checklist_print(GRADE_NOTE, "BTF",
+				"Can't read " KERNEL_BTF
+				". In a container, mount /sys. If the kernel lacks "
+				"CONFIG_DEBUG_INFO_BTF, pass its types with --btf FILE.");
 	return !path;
 }
 
@@ -69,10 +67,10 @@ static bool check_capabilities(void)
 	bool bpf = privilege_has(CAP_BPF), perfmon = privilege_has(CAP_PERFMON);
 
 	if (procfs_in_user_namespace()) {
-		checklist_print(GRADE_FAIL, name,
-				"This is a user namespace, as in a rootless container, and BPF "
-				"ignores its capabilities. Run on the host or in a container that "
-				"root started.");
+		checklist_print(
+			GRADE_FAIL, name,
+			"This is a user namespace, as in a rootless container, and BPF ignores its "
+			"capabilities. Run on the host or in a container that root started.");
 		return false;
 	}
 	if (!privilege_can_trace()) {
@@ -86,10 +84,9 @@ static bool check_capabilities(void)
 	if (privilege_has(CAP_SYS_PTRACE) && privilege_has(CAP_DAC_READ_SEARCH))
 		checklist_print(GRADE_OK, name, "enough for tracing and for lines of code");
 	else
-		checklist_print(
-			GRADE_NOTE, name,
-			"Enough for tracing. For lines of code in other users' processes, add "
-			"CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.");
+		checklist_print(GRADE_NOTE, name,
+				"Enough for tracing. For lines of code in other users' processes, "
+				"add CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.");
 	return true;
 }
 

@@ -1,4 +1,4 @@
-#include "selftest/loopback.h"
+#include "selftest/exchange.h"
 
 #include <linux/capability.h>
 #include <net/if.h>

@@ -11,3 +11,9 @@ struct body {
 	bool (*read)(struct body *body, struct evbuffer *out, size_t size);
 	void (*free)(struct body *body);
 };
+
+/* Compresses a reply as it is read. Takes the value of Accept-Encoding, or NULL. */
+bool gzip_accepted(const char *encodings);
+
+/* Takes over the body. */
+struct body *gzip_wrap(struct body *plain);

@@ -1,4 +1,4 @@
-#include "serve/gzip.h"
+#include "serve/body.h"
 
 #include <event2/buffer.h>
 #include <zlib.h>

@@ -7,7 +7,7 @@
 #include <event2/listener.h>
 #include <utlist.h>
 
-#include "serve/gzip.h"
+#include "serve/body.h"
 
 #define PIECE_BYTES 16384
 

@@ -3,8 +3,7 @@
 #define ALLOWANCE_NS INT64_C(750000000)
 #define STEPS_UNTIMED 4096
 
-/* By the clock of this thread's own work, which a busy host does not move. 0 if none is under way.
- */
+/* In this thread's own processor time, which a busy host does not move. 0 while idle. */
 static int64_t stack_until_ns, file_until_ns;
 static int64_t stacks_left_ns, refilled_ns, grace_ns;
 static unsigned int steps_untimed;

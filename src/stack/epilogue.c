@@ -1,5 +1,5 @@
 /* x86-64 only. Every way to the return moves the stack pointer equally, so any one will do. */
-#include "stack/epilogue.h"
+#include "stack/step.h"
 
 #define MOST_INSTRUCTIONS 400
 

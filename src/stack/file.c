@@ -5,7 +5,7 @@
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
-#include "stack/go/find.h"
+#include "stack/go/tables.h"
 
 #define MAX_HEADERS 1024
 #define MAX_TABLE_BYTES (UINT64_C(128) << 20) /* for DWARF, and again for the other tables */
@@ -105,7 +105,7 @@ static bool survey_take(struct survey *survey, Elf *elf, int fd)
 		if (!gelf_getshdr(section, &header))
 			return false;
 		name = elf_strptr(elf, names, header.sh_name);
-		survey_add(survey, section, &header, name ? name : "", section_bytes(fd, &header));
+		survey_add(survey, section, &header, name ?: "", section_bytes(fd, &header));
 	}
 	return survey->other_bytes <= MAX_TABLE_BYTES;
 }

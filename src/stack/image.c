@@ -7,7 +7,7 @@
 
 #include "stack/budget.h"
 #include "stack/file.h"
-#include "stack/names.h"
+#include "stack/naming.h"
 
 #define MAX_IMAGES 64
 #define MAX_CACHED_BYTES ((size_t)256 << 20)
@@ -124,7 +124,7 @@ static void image_read(struct image *image, int fd, int root, const char *path)
 	if (!image->file.dwarf &&
 	    !debug_file_find(&image->debug, root, image->file.build_id, image->file.build_id_size))
 		debug_link_follow(image, root, path);
-	image->dwarf = image->file.dwarf ? image->file.dwarf : image->debug.dwarf;
+	image->dwarf = image->file.dwarf ?: image->debug.dwarf;
 	if (image->dwarf && !image_link_shared(image, root))
 		image->dwarf = NULL;
 }

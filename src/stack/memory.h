@@ -28,8 +28,7 @@ static inline int32_t memory_int(const struct memory *memory, uint64_t address)
 	return (int32_t)memory_number(memory, address, sizeof(int32_t));
 }
 
-/* Reads a table from `at` to `end`. Past that, or where it can't be read, it has failed for good.
- */
+/* Reads a table from `at` to `end`. Past that, or at an unreadable byte, it fails for good. */
 struct reel {
 	const struct memory *memory;
 	uint64_t at, end;

@@ -1,4 +1,3 @@
-#include "stack/names.h"
 
 #include <dwarf.h>
 #include <gelf.h>
@@ -133,7 +132,7 @@ static struct position position_of_call(Dwarf_Die *unit, Dwarf_Die *inlined)
 static void frame_add(struct naming *naming, const char *folder, const char *function,
 		      struct position position, bool inlined)
 {
-	const char *name = function ? function : "??",
+	const char *name = function ?: "??",
 		   *file = position.file && position.line ? position.file : "";
 	bool is_whole = !*file || *file == '/' || !folder || *folder != '/';
 

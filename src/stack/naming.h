@@ -1,7 +1,9 @@
 /* Collects the frames of one address in compiled code: a function, and those inlined in it. */
 #pragma once
 
+#include "record/model.h"
 #include "record/stack.h"
+#include "stack/file.h"
 
 #define MOST_INLINED 24
 #define FUNCTION_SIZE 160
@@ -28,3 +30,10 @@ static inline void naming_add(struct naming *naming, const char *name, size_t le
 		.inlined = inlined,
 	};
 }
+
+/* Finds the function, file and line of an address in one ELF file. */
+/*
+ * Returns, for free(), a frame for each inlined call and then for the function that holds them, or
+ * none if nothing is known. They have no module yet. `dwarf` may be NULL.
+ */
+struct stack *names_describe(const struct elf_tables *tables, Dwarf *dwarf, uint64_t address);

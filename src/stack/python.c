@@ -126,10 +126,9 @@ static enum script_status python_identify(struct script *script, const struct me
 			return SCRIPT_KNOWN;
 		}
 	}
-	snprintf(
-		note, SCRIPT_NOTE_SIZE,
-		"This Python is not one of the usual builds of CPython 3.9 to 3.15, so only native "
-		"frames are shown.");
+	snprintf(note, SCRIPT_NOTE_SIZE,
+		 "This Python is not one of the usual builds of CPython 3.9 to 3.15, so only "
+		 "native frames are shown.");
 	return SCRIPT_UNKNOWN;
 }
 
@@ -154,7 +153,7 @@ static bool text_read(const struct script *script, const struct memory *memory, 
 		int bytes;
 
 		memcpy(&code, units + i * width, width);
-		bytes = u8_uctomb((uint8_t *)out + used, code ? code : '?', (int)(size - used - 1));
+		bytes = u8_uctomb((uint8_t *)out + used, code ?: '?', (int)(size - used - 1));
 		if (bytes < 0)
 			break;
 		used += bytes;

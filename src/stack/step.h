@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include "events.h"
+#include "stack/memory.h"
 #include "util/util.h"
 
 /* DWARF's numbers. V8 keeps the address of its roots in a register. */
@@ -38,3 +39,7 @@ bool cursor_step_by_size(struct cursor *cursor, uint32_t bytes);
 
 /* Moves to the caller: by `rules`, or by the frame pointer if they are NULL. False at the end. */
 bool cursor_step(struct cursor *cursor, Dwarf_Frame *rules);
+
+/* Finds the caller in code that has neither unwinding rules nor a frame pointer, as musl's. */
+/* Follows the instructions to the function's return. False, and no move, unless all are known. */
+bool cursor_step_by_code(struct cursor *cursor, const struct memory *memory);

@@ -77,8 +77,7 @@ void target_read_maps(struct targets *targets, struct target *target)
 		target_examine(targets, target);
 	if ((error == -EACCES || error == -EPERM) && !targets->has_warned) {
 		log_warning("no line of code for process %u: can't read its mappings; run as root "
-			    "or add "
-			    "CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+			    "or add CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
 			    target->pid);
 		targets->has_warned = true;
 	}

@@ -2,7 +2,6 @@
 
 #include "record/stack.h"
 #include "stack/budget.h"
-#include "stack/epilogue.h"
 #include "stack/jit.h"
 #include "stack/maps.h"
 #include "stack/step.h"
@@ -162,8 +161,7 @@ static bool trace_step(struct trace *trace, struct cursor *cursor)
 		go_size = image_go_frame_size(image, in_module);
 		rules = go_size < 0 ? image_rules(image, in_module) : NULL;
 	}
-	/* musl has no rules. In a static program, it is what lies below the first frame with them.
-	 */
+	/* musl has no rules. If static, it lies below the first frame that has them. */
 	trace->has_had_rules |= rules || go_size >= 0;
 	moved = image && !rules && (!trace->has_had_rules || strstr(mapping->path, "musl")) &&
 		cursor_step_by_code(cursor, trace->walk.memory);

@@ -1,4 +1,4 @@
-#include "trial/access.h"
+#include "trial/helper.h"
 
 #include <sys/file.h>
 
@@ -30,8 +30,7 @@ bool access_report(enum access access, pid_t pid)
 		log_error("nothing was changed: a trial needs ptrace access to PID %d. Run it with "
 			  "sudo, or add CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH; "
 			  "kernel.yama.ptrace_scope must be below 3, and a seccomp profile must "
-			  "allow "
-			  "pidfd_getfd",
+			  "allow pidfd_getfd",
 			  pid);
 	else if (access == ACCESS_TAKEN)
 		log_error("nothing was changed: another trial is already running on PID %d; wait "

@@ -8,9 +8,7 @@
 #include "live/probe/offers.h"
 #include "os/child.h"
 #include "os/foreign.h"
-#include "os/net_cgroup.h"
 #include "os/procfs.h"
-#include "trial/access.h"
 
 /* Not the tracer's, so that `pkill -9 nagleprobe` spares it. */
 #define HELPER_NAME "np-restore"

@@ -156,9 +156,8 @@ void trial_judge(const struct half halves[HALVES], bool sees_clients, struct tri
 		trial->because =
 			"some stalls went on, on sockets that did not get or keep the option";
 	else if (fabs(surplus) < chance(quicker, after))
-		trial->because =
-			"the stalls ended, but the exchanges vary too much to show a gain; "
-			"give it a longer -d";
+		trial->because = "the stalls ended, but the exchanges vary too much to show a "
+				 "gain; give it a longer -d";
 	else if (surplus < 0)
 		conclude(trial, TRIAL_NO_GAIN,
 			 "the stalls ended, but less than half of their time was won back");

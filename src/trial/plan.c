@@ -44,9 +44,8 @@ static const char *objection_to(struct plan *plan, const struct finding *finding
 static void finding_consider(struct plan *plan, const struct finding *finding)
 {
 	const char *objection = objection_to(plan, finding), *extent = "";
-	char who[PHRASE_SIZE];
+	const char *who = WORDS(finding, finding);
 
-	words_finding(finding, who);
 	if (objection) {
 		plan_say(plan, "Not touching %s: %s.", who, objection);
 		return;
@@ -65,9 +64,8 @@ static void finding_consider(struct plan *plan, const struct finding *finding)
 
 static void finding_pass_on(const struct plan *plan, const struct finding *finding)
 {
-	char who[PHRASE_SIZE];
+	const char *who = WORDS(finding, finding);
 
-	words_finding(finding, who);
 	if (words_objection(finding))
 		plan_say(plan, "Not touching %s: %s.", who, words_objection(finding));
 	else

@@ -5,7 +5,6 @@
 #include "os/foreign.h"
 #include "record/names.h"
 #include "record/words.h"
-#include "trial/access.h"
 #include "trial/helper.h"
 
 #define TICK_US 100000
@@ -328,7 +327,7 @@ struct source *trial_open(const struct session_config *config, const struct tria
 	run->sink.put = run_put;
 	run->session = session;
 	run->plan.options = *options;
-	run->half_us = config->stop.duration_us ? config->stop.duration_us : HALF_TRIAL_US;
+	run->half_us = config->stop.duration_us ?: HALF_TRIAL_US;
 	/* A listener would pass the option on to peers that the scope leaves out. */
 	run->plan.keeps_listeners = options->keep && !scope->selects.peer_count;
 	run->named = findings_new();

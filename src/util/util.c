@@ -27,7 +27,7 @@ void *must(void *allocated)
 
 void *xalloc(size_t size)
 {
-	return must(calloc(1, size ? size : 1));
+	return must(calloc(1, size ?: 1));
 }
 
 void *xshare(size_t size)

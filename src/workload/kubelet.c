@@ -1,4 +1,3 @@
-#include "workload/kubelet.h"
 
 #include "workload/path.h"
 

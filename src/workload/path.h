@@ -12,3 +12,7 @@ void workload_parse_path(const struct np_cgroup_event *event, struct workload *w
 
 /* The same from /proc, by the first hierarchy that tells most. */
 void workload_of_process(int pid, struct workload *workload);
+
+/* Finds pod, namespace and container names in the names of the kubelet's log files. */
+/* Adds what it finds under `log_folder` to `workload`. Lists two folders, and opens no log. */
+void workload_ask_kubelet(const char *log_folder, const char *pod_uid, struct workload *workload);

@@ -3,7 +3,6 @@
 #include <uthash.h>
 #include <utlist.h>
 
-#include "workload/kubelet.h"
 #include "workload/path.h"
 
 #define FIRST_RETRY_NS 100000000ULL

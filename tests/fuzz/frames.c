@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "stack/budget.h"
-#include "stack/epilogue.h"
-#include "stack/go/find.h"
+#include "stack/go/tables.h"
 #include "stack/java/vm.h"
 #include "stack/node/heap.h"
 #include "stack/node/source_map.h"
+#include "stack/step.h"
 #include "util/util.h"
 
 struct made_up {

@@ -16,7 +16,7 @@
 
 #include "record/names.h"
 #include "serve/address.h"
-#include "serve/gzip.h"
+#include "serve/body.h"
 #include "serve/listener.h"
 #include "util/util.h"
 

@@ -2,7 +2,8 @@
  * workload PLAN all [JOBS]    plays each line of PLAN, JOBS at a time, each end in its own process
  * workload PLAN client|server plays that end of the first line in this process
  *
- * A line is KEY=VALUE fields with tabs between them; docs/dev/testing.md has the keys and the steps.
+ * A line is KEY=VALUE fields with tabs between them; docs/dev/testing.md has the keys and the
+ * steps.
  */
 #include <err.h>
 #include <signal.h>

@@ -36,8 +36,7 @@ static struct np_ack_state before_sending(const struct np_step_event *step)
 	if (state.quick)
 		state.quick += owed;
 	else
-		state.quick =
-			step->before.quick ? step->before.quick : !!(step->before_hints & REFILLS);
+		state.quick = step->before.quick ?: !!(step->before_hints & REFILLS);
 	return state;
 }
 

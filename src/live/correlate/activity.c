@@ -1,4 +1,4 @@
-#include "live/correlate/activity.h"
+#include "live/correlate/sums.h"
 
 #define MOST_ENTRIES 1024
 

@@ -1,8 +1,6 @@
 #include "live/correlate/correlate.h"
 
-#include "live/correlate/activity.h"
-#include "live/correlate/requests.h"
-#include "live/correlate/services.h"
+#include "live/correlate/sums.h"
 
 #define MAX_PENDING 8192
 #define STACK_SAMPLES 1024

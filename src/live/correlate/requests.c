@@ -1,4 +1,4 @@
-#include "live/correlate/requests.h"
+#include "live/correlate/sums.h"
 
 #include "record/names.h"
 
@@ -42,8 +42,7 @@ static bool share_finding(const struct charge *a, const struct charge *b)
 	       cause_table[a->cause].group == cause_table[b->cause].group;
 }
 
-/* Takes the earliest of `found`, which is the last, and those like it. Returns how many are left.
- */
+/* Takes the earliest of `found`, which is the last, and those like it. Returns the rest's count. */
 static size_t request_send(const struct emitter *emitter, const struct np_exchange_event *event,
 			   const struct charge **found, size_t count)
 {

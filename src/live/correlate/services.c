@@ -1,4 +1,4 @@
-#include "live/correlate/services.h"
+#include "live/correlate/sums.h"
 
 #include "util/spread.h"
 

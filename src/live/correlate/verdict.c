@@ -78,7 +78,7 @@ static bool read_sent_ack(const struct np_resume_event *peer, int64_t excess, ui
 static bool path_was_clear(const struct np_hold_event *event, const struct sequels *after,
 			   int64_t excess)
 {
-	uint64_t heard_ns = after->ack_ns ? after->ack_ns : after->data_ns;
+	uint64_t heard_ns = after->ack_ns ?: after->data_ns;
 
 	return heard_ns &&
 	       us_between(event->head.time_ns, heard_ns) - event->min_rtt_us <= excess / 2;

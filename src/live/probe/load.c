@@ -1,11 +1,9 @@
-#include "live/probe/load.h"
+#include "live/probe/object.h"
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-
-#include "live/probe/programs.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define KPROBE_SOURCE "/sys/bus/event_source/devices/kprobe/type"
@@ -94,8 +92,9 @@ bool object_load(struct object *object, char problem[PROBE_PROBLEM_SIZE])
 					    "raise 'ulimit -l' to 65536");
 	/* These are the verifier's answers. A refusal by policy is EPERM. */
 	if (error == -EACCES || error == -EINVAL || error == -E2BIG)
-		return problem_set(problem, "the kernel's verifier refused it, which is a fault in "
-					    "nagleprobe; please report it with the log that "
-					    "NAGLEPROBE_DEBUG=1 prints");
+		return problem_set(
+			problem,
+			"the kernel's verifier refused it, which is a fault in nagleprobe; please "
+			"report it with the log that NAGLEPROBE_DEBUG=1 prints");
 	return problem_set(problem, "the kernel would not load it: %s", strerror(-error));
 }

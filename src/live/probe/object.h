@@ -54,3 +54,24 @@ void object_close(struct object *object);
 
 /* Runs one of the programs that are never attached, and returns its result or an error. */
 int object_run(const struct bpf_program *program, uint64_t first, uint64_t second);
+
+/* Loads one back end's object, or says why the kernel would not. */
+/* Leaves it with nothing attached. */
+bool object_load(struct object *object, char problem[PROBE_PROBLEM_SIZE]);
+
+/* Turns the paths and names of a scope into the numbers that the kernel side compares. */
+bool scope_resolve(const struct scope *scope, struct np_config *settings,
+		   char problem[PROBE_PROBLEM_SIZE]);
+
+/* Marks the processes of -p and the descendants that they have now. The kernel marks later ones. */
+bool targets_mark(const struct scope *scope, int map_fd, char problem[PROBE_PROBLEM_SIZE]);
+
+/* Which programs the features need, and when they are attached. */
+void programs_select(struct object *object);
+bool programs_attach(struct object *object, char problem[PROBE_PROBLEM_SIZE]);
+void programs_detach(struct object *object);
+
+/* Those that wait: for a spell, or else for TCP_QUICKACK. Returns false if it failed. */
+bool programs_switch(struct object *object, bool of_spells, bool on);
+
+struct skips programs_missed(const struct object *object);

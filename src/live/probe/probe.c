@@ -6,9 +6,7 @@
 #include <sys/random.h>
 #include <sys/utsname.h>
 
-#include "live/probe/load.h"
-#include "live/probe/programs.h"
-#include "live/probe/scope.h"
+#include "live/probe/object.h"
 #include "os/privilege.h"
 #include "os/procfs.h"
 
@@ -67,11 +65,10 @@ static bool kernel_is_ready(const struct probe_config *config, char problem[PROB
 
 	if (!privilege_can_trace())
 		return problem_set(
-			problem, "tracing needs root, or CAP_BPF and CAP_PERFMON; run "
-				 "it with sudo. Without root, "
-				 "run the program and tcpdump under 'unshare -cn --keep-caps', and "
-				 "give the capture to 'nagleprobe report'; "
-				 "the manual has the recipe");
+			problem,
+			"tracing needs root, or CAP_BPF and CAP_PERFMON; run it with sudo. Without "
+			"root, run the program and tcpdump under 'unshare -cn --keep-caps', and "
+			"give the capture to 'nagleprobe report'; the manual has the recipe");
 	if (!btf_is_usable(config->btf_path, problem))
 		return false;
 	fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, getpagesize(), NULL);

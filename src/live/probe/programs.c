@@ -1,4 +1,3 @@
-#include "live/probe/programs.h"
 
 #include <assert.h>
 #include <bpf/bpf.h>
@@ -6,7 +5,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
-#include "live/probe/targets.h"
+#include "live/probe/object.h"
 
 #define KERNEL_ENOTSUPP 524 /* leaks from the kernel, and has no text in the C library */
 
@@ -224,8 +223,7 @@ static bool attach_refused(const struct object *object, const struct bpf_program
 				   : "");
 }
 
-/* A hook on every system call taxes the whole host, so it is there only when live/options.h says.
- */
+/* A hook on every system call taxes the whole host, so live/options.h rations it. */
 static bool is_late(const struct object *object, const struct bpf_program *program)
 {
 	return !strcmp(program_hook(program), "sys_enter") && !object->settings.has.explain &&

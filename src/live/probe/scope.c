@@ -1,4 +1,4 @@
-#include "live/probe/scope.h"
+#include "live/probe/object.h"
 
 #include <linux/magic.h>
 #include <linux/nsfs.h>

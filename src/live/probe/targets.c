@@ -1,4 +1,4 @@
-#include "live/probe/targets.h"
+#include "live/probe/object.h"
 
 #include <sys/mman.h>
 

@@ -1,4 +1,4 @@
-#include "output/html/assets.h"
+#include "output/html/parts.h"
 
 #define EMBED(name, path)                                                                          \
 	__asm__(".pushsection .rodata\n"                                                           \

@@ -1,4 +1,4 @@
-#include "output/html/comparison.h"
+#include "output/html/parts.h"
 
 #include "output/html/text.h"
 #include "record/comparison.h"

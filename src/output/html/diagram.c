@@ -3,7 +3,7 @@
  * scale, since microseconds and tens of milliseconds must both be read; a long wait gets a row of
  * its own.
  */
-#include "output/html/diagram.h"
+#include "output/html/parts.h"
 
 #include "output/html/text.h"
 #include "record/words.h"
@@ -126,8 +126,8 @@ static void print_label(FILE *out, const struct step *step, int y)
 	for (const char *rest = words_step(step, label); *rest; y += LINE_HEIGHT) {
 		rest = take_line(rest, line);
 		fprintf(out, "<text class=\"%s%s\" x=\"%s\" dx=\"%d\" y=\"%d\">", anchor,
-			emphasis[step->kind] ? emphasis[step->kind] : "",
-			is_arrow(step) ? "50%" : edge_x[step->side], inset, y);
+			emphasis[step->kind] ?: "", is_arrow(step) ? "50%" : edge_x[step->side],
+			inset, y);
 		html_print(out, "$</text>", line);
 	}
 }

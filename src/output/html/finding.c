@@ -1,7 +1,5 @@
-#include "output/html/finding.h"
 
-#include "output/html/diagram.h"
-#include "output/html/request.h"
+#include "output/html/parts.h"
 #include "output/html/text.h"
 #include "output/sentences.h"
 #include "record/names.h"

@@ -1,10 +1,8 @@
 #include "output/html/html.h"
 
 #include "output/calls.h"
-#include "output/html/assets.h"
 #include "output/html/charts.h"
-#include "output/html/comparison.h"
-#include "output/html/finding.h"
+#include "output/html/parts.h"
 #include "output/html/text.h"
 #include "record/comparison.h"
 #include "record/names.h"

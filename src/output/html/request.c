@@ -1,4 +1,4 @@
-#include "output/html/request.h"
+#include "output/html/parts.h"
 
 #include "output/html/text.h"
 #include "record/words.h"

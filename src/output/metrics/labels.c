@@ -53,7 +53,7 @@ void labels_add(struct labels *labels, const char *name, const char *value)
 static void add_workload(struct labels *labels, const struct process *process)
 {
 	static const struct workload none;
-	const struct workload *workload = process->workload ? process->workload : &none;
+	const struct workload *workload = process->workload ?: &none;
 	struct workload_name name;
 
 	workload_name(workload, &name);

@@ -1,6 +1,5 @@
-#include "output/text/brief.h"
 
-#include "output/template.h"
+#include "output/sentences.h"
 #include "output/text/rows.h"
 #include "output/text/text.h"
 #include "record/stack.h"

@@ -1,11 +1,8 @@
 /* A finding as text: its title, its full form, its stacks and its trial. */
 
 #include "output/sentences.h"
-#include "output/template.h"
-#include "output/text/brief.h"
 #include "output/text/rows.h"
 #include "output/text/text.h"
-#include "output/text/timeline.h"
 #include "record/comparison.h"
 #include "record/names.h"
 #include "record/stack.h"

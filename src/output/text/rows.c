@@ -1,6 +1,6 @@
 #include "output/text/rows.h"
 
-#include "output/template.h"
+#include "output/sentences.h"
 #include "output/text/text.h"
 #include "record/stack.h"
 #include "util/wrap.h"

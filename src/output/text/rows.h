@@ -17,3 +17,10 @@ const char *row_place(const struct finding *finding, char line[SENTENCE_SIZE]);
 
 /* Unless that is the fix itself. */
 const char *row_setting(const struct sentences *said);
+
+/* A finding in a few lines. Prints the fields that matter most and fit in `room` lines. */
+void brief_print(FILE *stream, const struct finding *finding, const struct sentences *said,
+		 unsigned int extras, int room, int width);
+
+/* The rounds of a finding, as text in two lanes. */
+void text_print_timeline(FILE *stream, const struct finding *finding, int width);

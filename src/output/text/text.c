@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 
 #include "output/calls.h"
+#include "output/sentences.h"
 #include "output/text/table.h"
 #include "record/comparison.h"
 #include "util/wrap.h"
@@ -26,7 +27,7 @@ static void print_start(struct text_sink *text, const struct start *start)
 {
 	char line[SENTENCE_SIZE] = "";
 
-	snprintf(text->filter, sizeof(text->filter), "%s", start->filter ? start->filter : "");
+	snprintf(text->filter, sizeof(text->filter), "%s", start->filter ?: "");
 	text->is_capture = start->backend && !strcmp(start->backend, CAPTURE_BACKEND);
 	if (!text->style.live)
 		return;
@@ -38,24 +39,23 @@ static void print_start(struct text_sink *text, const struct start *start)
 	wrap_print(text->style.quiet ? stderr : text->file.stream, line, 0, 0, INT16_MAX);
 }
 
-#define SAY(...) text_append(line, SENTENCE_SIZE, __VA_ARGS__)
-
 /* "Not Nagle" is worth only as much as what was watched. */
 static void say_no_stall(const struct text_sink *text, const struct summary *summary, char *line)
 {
-	SAY("No stalls in %s", DURATION(summary->duration_us));
+	SAY(line, "No stalls in %s", DURATION(summary->duration_us));
 	if (summary->writes || text->style.live)
-		SAY(", over %" PRIu64 " TCP write%s", summary->writes,
+		SAY(line, ", over %" PRIu64 " TCP write%s", summary->writes,
 		    words_plural(summary->writes));
-	SAY("%s%s.", *text->scope ? " of " : "", text->scope);
+	SAY(line, "%s%s.", *text->scope ? " of " : "", text->scope);
 	if (summary->unmatched_comm) {
-		SAY(" No process named '%s' used TCP, and none is running.",
+		SAY(line, " No process named '%s' used TCP, and none is running.",
 		    summary->unmatched_comm);
 		if (summary->near_comms)
-			SAY(" Near names: %s.", summary->near_comms);
+			SAY(line, " Near names: %s.", summary->near_comms);
 	} else if (text->style.live && !summary->writes && !summary->holds && !summary->timers &&
 		   !text->calls) {
-		SAY(" With no traffic this proves nothing: trace while the slow requests run.");
+		SAY(line,
+		    " With no traffic this proves nothing: trace while the slow requests run.");
 	}
 }
 
@@ -65,15 +65,16 @@ static void say_capture(const struct summary *summary, char *line)
 
 	words_capture_gap(summary, gap);
 	if (summary_is_blind(summary)) {
-		SAY("%s", gap);
+		SAY(line, "%s", gap);
 		return;
 	}
 	if (summary->stalls)
-		SAY("%" PRIu64 " stall%s, at most %s in all,", summary->stalls,
+		SAY(line, "%" PRIu64 " stall%s, at most %s in all,", summary->stalls,
 		    words_plural(summary->stalls), DURATION(summary->stalled_us));
 	else
-		SAY("No stalls");
-	SAY(" in %" PRIu64 " captured connection%s over %s. A capture shows only the stalls that a "
+		SAY(line, "No stalls");
+	SAY(line,
+	    " in %" PRIu64 " captured connection%s over %s. A capture shows only the stalls that a "
 	    "late ACK ended, and no cork.%s%s",
 	    summary->connections, words_plural(summary->connections),
 	    DURATION(summary->duration_us), *gap ? " " : "", gap);
@@ -86,13 +87,13 @@ static void print_summary(struct text_sink *text, const struct summary *summary)
 	if (text->is_capture)
 		say_capture(summary, line);
 	else if (summary->stalls && (summary->cut_short || *text->filter))
-		SAY("%" PRIu64 " stall%s, %s in all, in %s.", summary->stalls,
+		SAY(line, "%" PRIu64 " stall%s, %s in all, in %s.", summary->stalls,
 		    words_plural(summary->stalls), DURATION(summary->stalled_us),
 		    DURATION(summary->duration_us));
 	else if (summary->cut_short || *text->filter)
-		SAY("No stalls in %s.", DURATION(summary->duration_us));
+		SAY(line, "No stalls in %s.", DURATION(summary->duration_us));
 	else if (summary->stalls)
-		SAY("%" PRIu64 " stall%s, %s in all, among %" PRIu64 " hold%s in %s.",
+		SAY(line, "%" PRIu64 " stall%s, %s in all, among %" PRIu64 " hold%s in %s.",
 		    summary->stalls, words_plural(summary->stalls), DURATION(summary->stalled_us),
 		    MAX(summary->holds, summary->stalls),
 		    words_plural(MAX(summary->holds, summary->stalls)),
@@ -100,28 +101,29 @@ static void print_summary(struct text_sink *text, const struct summary *summary)
 	else
 		say_no_stall(text, summary, line);
 	if (summary->harmless_stalls)
-		SAY(" %" PRIu64 " %s harmless.", summary->harmless_stalls,
+		SAY(line, " %" PRIu64 " %s harmless.", summary->harmless_stalls,
 		    summary->harmless_stalls == 1 ? "was" : "were");
 	if (summary->suspected_stalls)
-		SAY(" %" PRIu64 " stall%s suspected at remote senders.", summary->suspected_stalls,
-		    words_plural(summary->suspected_stalls));
+		SAY(line, " %" PRIu64 " stall%s suspected at remote senders.",
+		    summary->suspected_stalls, words_plural(summary->suspected_stalls));
 	if (summary->unsupported)
-		SAY(" %" PRIu64 " write%s on MPTCP sockets went unexamined.", summary->unsupported,
-		    words_plural(summary->unsupported));
+		SAY(line, " %" PRIu64 " write%s on MPTCP sockets went unexamined.",
+		    summary->unsupported, words_plural(summary->unsupported));
 	if (summary->lost)
-		SAY(" Lost %s%" PRIu64
+		SAY(line,
+		    " Lost %s%" PRIu64
 		    " event%s, so stalls may be missing; the tracer's warnings say what to do.",
 		    summary->cut_short ? "at least " : "", summary->lost,
 		    words_plural(summary->lost));
 	if (summary->cut_short)
-		SAY(" The %s was cut short, and can't show all that was missed.",
+		SAY(line, " The %s was cut short, and can't show all that was missed.",
 		    text->is_capture ? "capture" : "recording");
 	else if (!summary->lost && !text->is_capture && summary->stalls)
-		SAY(" No events lost.");
+		SAY(line, " No events lost.");
 	if (summary->compared)
-		SAY(" %s", comparison_totals(summary, totals));
+		SAY(line, " %s", comparison_totals(summary, totals));
 	if (*text->filter)
-		SAY(" Filtered: only %s.", text->filter);
+		SAY(line, " Filtered: only %s.", text->filter);
 	wrap_print(text->file.stream, line, 0, 0, text->width);
 }
 
@@ -140,7 +142,7 @@ static void print_rule(struct text_sink *text, const struct rule_report *rule)
 
 	print_gap(text);
 	words_rule(rule, line);
-	SAY("%s 'nagleprobe fix' made it, and can --undo it.",
+	SAY(line, "%s 'nagleprobe fix' made it, and can --undo it.",
 	    rule->missed ? "" : " It covers some of what was traced.");
 	wrap_print(text->file.stream, line, 0, 0, text->width);
 }

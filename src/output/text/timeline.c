@@ -1,4 +1,4 @@
-#include "output/text/timeline.h"
+#include "output/text/rows.h"
 
 #include "record/words.h"
 #include "util/wrap.h"

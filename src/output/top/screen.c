@@ -194,7 +194,7 @@ static void draw_row(const struct view *view, int y, const struct row *row, bool
 
 static void draw_detail(const struct view *view, int rule_y, size_t first_line)
 {
-	const char *at = view->detail ? view->detail : "";
+	const char *at = view->detail ?: "";
 	int y = rule_y + 1;
 
 	attrset(COLOR_PAIR(PAIR_HEAD));

@@ -40,7 +40,7 @@ static bool load_description(void)
 	if (setupterm(NULL, STDOUT_FILENO, &error) == ERR) {
 		log_error(
 			"top doesn't know the terminal type '%s'; set TERM=xterm, or " PLAIN_TRACE,
-			name ? name : "");
+			name ?: "");
 		return false;
 	}
 	usable = tigetstr("cup");

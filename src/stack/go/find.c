@@ -1,4 +1,4 @@
-#include "stack/go/find.h"
+#include "stack/go/tables.h"
 
 #include <gelf.h>
 

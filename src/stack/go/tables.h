@@ -1,8 +1,8 @@
-/* The tables that Go's runtime keeps for its own tracebacks, which stripping leaves. From Go 1.18.
- */
+/* The tables that Go keeps for its own tracebacks, which stripping leaves. From Go 1.18. */
 #pragma once
 
 #include "record/model.h"
+#include <libelf.h>
 
 struct go_bytes {
 	const uint8_t *data;
@@ -15,8 +15,7 @@ struct go_tables {
 	uint64_t text;
 };
 
-/* By how much the function at an address has moved the stack pointer; negative if it is not Go's.
- */
+/* How far the function at an address has moved the stack pointer; negative if not Go's. */
 int64_t go_frame_size(const struct go_tables *go, uint64_t address);
 
 /* As names_describe(); NULL if the address is not Go's. */
@@ -30,3 +29,8 @@ uint8_t go_version(struct go_bytes lines);
 
 #define GO_1_18 0xf0
 #define GO_1_20 0xf1
+
+/* Finds Go's tables in a program, however it was linked. */
+/* Copies them. False, with none, if they can't be found. */
+bool go_tables_read(struct go_tables *go, Elf *elf, int fd);
+void go_tables_free(struct go_tables *go);

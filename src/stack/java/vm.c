@@ -79,8 +79,7 @@ enum script_status vm_identify(struct script *script, const struct memory *memor
 	    (VM_HAS(HEAPS) &&
 	     memory_int(memory, memory_word(memory, VM(HEAPS)) + VM(ARRAY_LENGTH)) <= 0))
 		return SCRIPT_STARTING;
-	/* The offsets are filled in as the library starts, so they are sure only once it has code.
-	 */
+	/* The offsets are filled in as the library starts, and are sure once it has code. */
 	tables_read(script, memory);
 	for (size_t i = 0; i < VM_BLOB_CODE_BEGIN; i++)
 		is_whole &= ((const struct vm *)script->state)->has[i];

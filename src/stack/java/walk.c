@@ -28,8 +28,7 @@ struct code {
 	uint64_t methods;
 };
 
-/* A heap has a byte for each segment: 0 at the start of a block, and else a step back towards it.
- */
+/* A heap has a byte for each segment: 0 at a block's start, and else a step back towards it. */
 static uint64_t blob_find(const struct script *script, const struct memory *memory, uint64_t pc)
 {
 	uint64_t heaps = memory_word(memory, VM(HEAPS)),

@@ -1,7 +1,5 @@
 #include "stack/node/function.h"
 
-#include "stack/node/source.h"
-
 #define ROOTS_SEARCHED 2048
 #define MOST_SEARCHED 200000
 #define SEARCH_PAUSE_NS 1000000000
@@ -109,8 +107,7 @@ uint64_t function_find(const struct heap *heap, uint64_t bytecode, uint64_t clos
 	return info;
 }
 
-/* In its scope, after the locals: the name that it was given, a slot, and the one that V8 inferred.
- */
+/* In its scope, after the locals: its given name, a slot, and the name that V8 inferred. */
 static void name_read(const struct heap *heap, uint64_t info, char name[SCRIPT_NAME_SIZE])
 {
 	uint64_t scope = heap_field(heap, info, heap->layout->info_scope);

@@ -1,4 +1,4 @@
-#include "stack/node/maglev.h"
+#include "stack/node/function.h"
 
 #define MOST_CALLS 65536
 #define MOST_STEPS 16384
@@ -93,8 +93,7 @@ size_t maglev_frames(const struct heap *heap, uint64_t code, uint64_t start, uin
 			     DATA_FIRST_ENTRY + (entry - 1) * ENTRY_WORDS + ENTRY_RECIPE) >>
 		32;
 	recipe.earlier = recipe.own;
-	/* Its operands: how far back the earlier one is, all the frames, and those of JavaScript.
-	 */
+	/* Its operands: the way back to the earlier one, all frames, and JavaScript's. */
 	begin = step_read(&recipe.own);
 	recipe.earlier.at -= begin.values[0];
 	step_read(&recipe.earlier);

@@ -1,4 +1,4 @@
-#include "stack/node/source.h"
+#include "stack/node/function.h"
 
 #include "stack/budget.h"
 #include "stack/node/source_map.h"

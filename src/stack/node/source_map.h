@@ -17,8 +17,7 @@ struct source_map {
 	char folder[SCRIPT_PATH_SIZE];
 };
 
-/* A data: URL, which this overwrites, or a file beside the script while that is still `bytes` long.
- */
+/* A data: URL, which this overwrites, or a file beside a script that is still `bytes` long. */
 void source_map_load(struct source_map *map, char *url, int root, const char *script,
 		     uint64_t bytes);
 

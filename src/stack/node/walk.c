@@ -2,15 +2,13 @@
  * variable. */
 
 #include "stack/node/function.h"
-#include "stack/node/maglev.h"
 
 #define CODE_PAGE_BYTES (256 << 10)
 #define SCAN_BYTES 4096
 #define STRING_BUFFER_BYTES 16384 /* on the stack of a write of a string */
 #define INLINED_CALL_BYTES 16
 
-/* In words below the frame pointer. A frame that is no function's has a small number as its kind.
- */
+/* In words below the frame pointer. A frame of no function has a small number as its kind. */
 enum { SLOT_KIND = 1, SLOT_CLOSURE, SLOT_BYTECODE = 4, SLOT_OFFSET, ENTRY_FRAME = 2 };
 enum { STREAM_CODE = 8, CODE_STREAM = 32, CODE_START = 40, WRAPPED_INFO = 8, KIND_MASK = 15 };
 
