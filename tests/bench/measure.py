@@ -78,7 +78,8 @@ def minute(runner, neighbour, names=("pingpong", "redis")):
 
     machine = runner.machine
     talk, settle_s = NEIGHBOURS[neighbour]
-    player = machine.start(*machine.plan(talk, netns=runner.netns))
+    # Above the measured runs, which would otherwise keep it from answering on the only processor.
+    player = machine.start("chrt", "--fifo", "2", *machine.plan(talk, netns=runner.netns))
     runner.run(names)
     bare = sample(runner.netns.pid)
     with watching("serve", runner) as process:
