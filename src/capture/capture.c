@@ -2,8 +2,8 @@
 
 #include <pcap/pcap.h>
 
-#include "capture/connections.h"
 #include "capture/interfaces.h"
+#include "capture/packet.h"
 #include "record/words.h"
 
 #define FLUSH_EVERY 65536

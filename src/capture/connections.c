@@ -1,4 +1,3 @@
-#include "capture/connections.h"
 
 #define HASH_FUNCTION(key, size, hash) ((hash) = hash_words(key, size))
 

@@ -1,7 +1,7 @@
 /* Finds the TCP header in a packet, through links and tunnels. It never looks past that header. */
 #pragma once
 
-#include "record/model.h"
+#include "record/stream.h"
 
 enum { TCP_FIN = 1, TCP_SYN = 2, TCP_RST = 4, TCP_PSH = 8, TCP_ACK = 16 };
 
@@ -26,3 +26,15 @@ enum packet_kind { PACKET_TCP, PACKET_OTHER, PACKET_CUT, PACKET_UNKNOWN_LINK, PA
 /* `kept` of the packet's `length` bytes are there. Leaves its time and its frame as they are. */
 enum packet_kind packet_parse(int link_type, const uint8_t *bytes, size_t kept, size_t length,
 			      struct packet *packet);
+
+/* Past these, the one that has been still for longest is dropped. */
+#define OPEN_CONNECTIONS 65536
+
+struct connections;
+
+/* Counts connections, and those that were dropped while in use, in `summary`. */
+struct connections *connections_new(struct sink *sink, struct summary *summary);
+void connections_add(struct connections *all, const struct packet *packet);
+
+/* Sends what is left, and frees the table. */
+void connections_finish(struct connections *all);

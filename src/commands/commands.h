@@ -1,7 +1,6 @@
 /* The commands, and the arguments that they are given. */
 #pragma once
 
-#include "live/probe/config.h"
 #include "live/session.h"
 #include "output/metrics/metrics.h"
 #include "record/filter.h"

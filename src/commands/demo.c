@@ -10,7 +10,6 @@
 #include "os/privilege.h"
 #include "output/text/text.h"
 #include "record/words.h"
-#include "selftest/exchange.h"
 #include "selftest/selftest.h"
 #include "trial/trial.h"
 

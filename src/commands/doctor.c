@@ -93,13 +93,10 @@ static bool tracing_check(struct session_config *config, bool allowed)
 	return stall_provoke(config);
 }
 
-static void rule_print(struct sink *sink, const struct record *record)
+static void rule_print(struct sink *sink UNUSED, const struct record *record)
 {
-	char text[SENTENCE_SIZE];
-
-	(void)sink;
 	checklist_print(record->rule.in_force ? GRADE_OK : GRADE_NOTE, "Fix", "%s",
-			words_rule(&record->rule, text));
+			WORDS(rule, &record->rule));
 }
 
 static int doctor(struct arguments *arguments)

@@ -1,22 +1,19 @@
 /* nagleprobe fix: a cure that lasts, from outside. */
 
-#include "commands/commands.h"
 #include "commands/outputs.h"
 #include "fix/change.h"
 #include "fix/maker.h"
 #include "fix/survey.h"
 #include "live/census.h"
 #include "os/file.h"
-#include "output/json.h"
+#include "output/sinks.h"
 #include "record/words.h"
 #include "trial/trial.h"
 
 static void rule_print(struct sink *sink, const struct record *record)
 {
-	char text[SENTENCE_SIZE];
-
 	fprintf(container_of(sink, struct file_sink, sink)->stream, "%s\n",
-		words_rule(&record->rule, text));
+		WORDS(rule, &record->rule));
 }
 
 static int list(const struct arguments *arguments)

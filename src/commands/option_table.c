@@ -1,8 +1,7 @@
 #include "commands/option_table.h"
 
-#include "commands/commands.h"
 #include "fix/rule.h"
-#include "serve/address.h"
+#include "serve/listener.h"
 
 #define MOST_SERIES 100000
 #define SETTER(kind) static void set_##kind(const char *name, char *value, void *member)

@@ -21,7 +21,6 @@ struct option_entry {
 
 extern const struct option_entry option_table[];
 
-/* Reads a command's arguments. */
 /*
  * Bad usage ends the program with one message and EXIT_USAGE. `others`, if not NULL, ends in NULL
  * and is listed in the help. The arguments point into `argv`.

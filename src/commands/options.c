@@ -1,7 +1,6 @@
 
 #include <argp.h>
 
-#include "commands/commands.h"
 #include "commands/option_table.h"
 #include "version.h"
 
@@ -134,7 +133,7 @@ void options_parse(const struct subcommand *command, const struct subcommand *co
 	int unparsed = argc;
 
 	snprintf(name, sizeof(name), "nagleprobe%s%s", command->name ? " " : "",
-		 command->name ? command->name : "");
+		 command->name ?: "");
 	argv[0] = name;
 	options_gather(&parse, options);
 	if (runs_command)

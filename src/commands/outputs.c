@@ -2,17 +2,12 @@
 
 #include <utlist.h>
 
-#include "commands/commands.h"
 #include "commands/gate.h"
 #include "findings/stage.h"
 #include "live/census.h"
 #include "os/file.h"
-#include "os/paths.h"
-#include "output/baseline.h"
-#include "output/html/html.h"
-#include "output/json.h"
+#include "output/sinks.h"
 #include "output/text/text.h"
-#include "record/words.h"
 #include "recording/reader.h"
 #include "recording/replay.h"
 
@@ -115,20 +110,6 @@ static bool baseline_read(struct outputs *outputs)
 	return is_read;
 }
 
-static bool output_add(struct outputs *outputs, const char *path, enum record_type first,
-		       struct sink *(*sink_new)(FILE *stream, const struct outputs *outputs))
-{
-	struct output output = { .path = path, .stream = output_open(path), .first = first },
-		      *added;
-
-	if (!output.stream)
-		return false;
-	output.sink = sink_new(output.stream, outputs);
-	added = xcopy(&output, sizeof(output));
-	LL_APPEND(outputs->list, added);
-	return true;
-}
-
 static struct sink *report_new(FILE *stream, const struct outputs *outputs)
 {
 	const struct arguments *arguments = outputs->arguments;
@@ -145,16 +126,19 @@ static struct sink *report_new(FILE *stream, const struct outputs *outputs)
 	return arguments->json ? json_sink_new(stream) : text_sink_new(stream, style);
 }
 
-static struct sink *page_new(FILE *stream, const struct outputs *outputs)
+/* With no `sink_new`, it is the report. */
+static bool output_add(struct outputs *outputs, const char *path, enum record_type first,
+		       struct sink *(*sink_new)(FILE *stream))
 {
-	(void)outputs;
-	return html_sink_new(stream);
-}
+	struct output output = { .path = path, .stream = output_open(path), .first = first },
+		      *added;
 
-static struct sink *saved_new(FILE *stream, const struct outputs *outputs)
-{
-	(void)outputs;
-	return baseline_sink_new(stream);
+	if (!output.stream)
+		return false;
+	output.sink = sink_new ? sink_new(output.stream) : report_new(output.stream, outputs);
+	added = xcopy(&output, sizeof(output));
+	LL_APPEND(outputs->list, added);
+	return true;
 }
 
 bool outputs_open(struct outputs *outputs, const struct arguments *arguments, bool live)
@@ -164,10 +148,11 @@ bool outputs_open(struct outputs *outputs, const struct arguments *arguments, bo
 	if ((!arguments->baseline || baseline_read(outputs)) &&
 	    (takes_stdout(arguments, arguments->html) ||
 	     takes_stdout(arguments, arguments->saved_baseline) ||
-	     output_add(outputs, arguments->output, RECORD_START, report_new)) &&
-	    (!arguments->html || output_add(outputs, arguments->html, RECORD_SUMMARY, page_new)) &&
+	     output_add(outputs, arguments->output, RECORD_START, NULL)) &&
+	    (!arguments->html ||
+	     output_add(outputs, arguments->html, RECORD_SUMMARY, html_sink_new)) &&
 	    (!arguments->saved_baseline ||
-	     output_add(outputs, arguments->saved_baseline, RECORD_SUMMARY, saved_new)))
+	     output_add(outputs, arguments->saved_baseline, RECORD_SUMMARY, baseline_sink_new)))
 		return true;
 	outputs_feed(outputs, NULL);
 	return false;

@@ -1,8 +1,7 @@
 #include <signal.h>
 
-#include "commands/commands.h"
 #include "commands/outputs.h"
-#include "os/paths.h"
+#include "os/file.h"
 #include "recording/replay.h"
 
 static void check_output(const struct arguments *report, const char *option, const char *path)

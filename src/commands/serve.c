@@ -4,7 +4,6 @@
 
 #include "commands/commands.h"
 #include "record/names.h"
-#include "serve/address.h"
 #include "serve/pages.h"
 
 static const struct listener_limits limits = {
@@ -14,9 +13,8 @@ static const struct listener_limits limits = {
 	.reply_ms = 30000,
 };
 
-static void on_hangup(evutil_socket_t signal, short what, void *log)
+static void on_hangup(LIBEVENT_ARGS, void *log)
 {
-	(void)signal, (void)what;
 	if (log)
 		record_log_reopen(log);
 }

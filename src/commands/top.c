@@ -5,8 +5,8 @@
 #include "commands/commands.h"
 #include "output/text/text.h"
 #include "output/top/chatter.h"
-#include "output/top/screen.h"
 #include "output/top/terminal.h"
+#include "output/top/view.h"
 
 #define UPDATE_US 500000
 #define PARTING_FINDINGS 3
@@ -51,12 +51,11 @@ static void read_keys(struct top *top)
 		session_stop(top->session);
 }
 
-static void on_screen_event(evutil_socket_t fd, short what, void *context)
+static void on_screen_event(LIBEVENT_ARGS, void *context)
 {
 	struct top *top = context;
 	struct probe_health health;
 
-	(void)fd;
 	if (what & EV_SIGNAL)
 		terminal_resize();
 	if (what & EV_TIMEOUT) {
@@ -68,10 +67,8 @@ static void on_screen_event(evutil_socket_t fd, short what, void *context)
 	screen_draw(&top->view);
 }
 
-static void on_chatter(evutil_socket_t fd, short what, void *event)
+static void on_chatter(LIBEVENT_ARGS, void *event)
 {
-	(void)fd;
-	(void)what;
 	if (!chatter_drain())
 		event_del(event);
 }

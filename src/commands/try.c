@@ -1,5 +1,4 @@
 /* nagleprobe try: proves the fix on the live process. */
-#include "commands/commands.h"
 #include "commands/outputs.h"
 #include "trial/trial.h"
 

@@ -9,6 +9,5 @@ enum cause advice_traffic_cause(const struct np_traffic *traffic);
 /* `contested`: the finding is harmless, but another tells the same program to change. */
 void advice_choose(struct finding *finding, bool contested);
 
-/* The setting that makes the fix, in the programs, libraries and runtimes that are known. */
 /* Sets `setting` and `only_by_setting`, if one is known for the code that owns the socket. */
 void setting_choose(struct finding *finding);

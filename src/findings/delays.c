@@ -1,4 +1,4 @@
-#include "findings/delays.h"
+#include "findings/tally.h"
 
 #define MOST_PORTS 8
 

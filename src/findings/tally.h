@@ -1,9 +1,7 @@
 /* What is kept of the records of one finding. */
 #pragma once
 
-#include "findings/delays.h"
 #include "findings/sites.h"
-#include "record/finding.h"
 #include "util/spread.h"
 
 /* Zeroed, it is empty. It owns whatever it points to. */
@@ -69,3 +67,13 @@ void tally_clear(struct tally *tally);
 /* Fills in the finding's figures, processes, stacks and rounds. Its `cause` must be that of the
  * tally's group, and becomes that of the finding. */
 void tally_report(const struct tally *tally, struct finding *finding);
+
+/* Starts as NULL. There is an entry for each port at which the requests came. */
+struct delay_sums;
+
+void delay_sums_add(struct delay_sums **sums, const struct request *request);
+uint64_t delay_sums_stalls(const struct delay_sums *sums);
+void delay_sums_free(struct delay_sums *sums);
+
+/* Of the port that lost most time, but for `of`. Returns its worst request, or NULL. */
+const struct request *delay_sums_report(const struct delay_sums *sums, struct delayed *delayed);

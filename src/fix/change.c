@@ -57,23 +57,19 @@ static bool has_option(int socket)
 	return !getsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &value, &size) && value;
 }
 
-static const char *socket_words(const struct swept *swept, char text[SENTENCE_SIZE])
-{
-	snprintf(text, SENTENCE_SIZE, "%s > %s of %s", ENDPOINT(&swept->socket->local),
-		 ENDPOINT(&swept->socket->remote), SAFE(WORDS(process, &swept->process)));
-	return text;
-}
+#define SOCKET_WORDS(swept)                                                                        \
+	FORMAT("%s > %s of %s", ENDPOINT(&(swept)->socket->local),                                 \
+	       ENDPOINT(&(swept)->socket->remote), SAFE(WORDS(process, &(swept)->process)))
 
 /* The listener itself stays as it is, or it would pass the option on after an undo. */
 static bool socket_cure(void *context, struct swept *swept)
 {
 	struct tally *tally = context;
-	char text[SENTENCE_SIZE];
 
 	if (swept->copy < 0) {
 		if (tally->sockets++ < MOST_WARNINGS)
 			log_warning("can't reach the open socket %s: %s; restart that program",
-				    socket_words(swept, text), strerror(-swept->copy));
+				    SOCKET_WORDS(swept), strerror(-swept->copy));
 	} else if (!has_option(swept->copy) &&
 		   !setsockopt(swept->copy, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int))) {
 		tally->by_rule[rules_find(&chosen, swept->rule->id) - chosen.each]++;
@@ -84,7 +80,6 @@ static bool socket_cure(void *context, struct swept *swept)
 static void chosen_cure(FILE *said, bool is_new)
 {
 	struct tally tally = { .said = said };
-	char text[RULE_TEXT_SIZE];
 
 	enforce_each_open(&chosen, false, socket_cure, &tally);
 	for (size_t i = 0; i < chosen.count; i++) {
@@ -92,7 +87,7 @@ static void chosen_cure(FILE *said, bool is_new)
 
 		enforce_count(rule->id, tally.by_rule[i]);
 		fprintf(said, "Rule %08x is in force: TCP_NODELAY on %s.\n", rule->id,
-			rule_words(rule, text));
+			RULE(words, rule));
 		if (!is_new)
 			continue;
 		fprintf(said,
@@ -102,18 +97,15 @@ static void chosen_cure(FILE *said, bool is_new)
 		fprintf(said, "  Check    sudo nagleprobe --port %u -d 10s\n",
 			rule->selects.ports[0]);
 		fprintf(said, "  Undo     sudo nagleprobe fix --undo %08x\n", rule->id);
-		fprintf(said, "  Copy     sudo nagleprobe fix --add %s\n",
-			rule_options(rule, text));
+		fprintf(said, "  Copy     sudo nagleprobe fix --add %s\n", RULE(options, rule));
 	}
 }
 
 static int chosen_foretell(const char *what, FILE *said)
 {
-	char text[RULE_TEXT_SIZE];
-
 	for (size_t i = 0; i < chosen.count; i++)
 		fprintf(said, "Would %s rule %08x: TCP_NODELAY on %s.\n", what, chosen.each[i].id,
-			rule_words(&chosen.each[i], text));
+			RULE(words, &chosen.each[i]));
 	return EXIT_DONE;
 }
 
@@ -185,7 +177,6 @@ int change_restore(bool dry_run, FILE *said)
 static bool socket_list(void *context, struct swept *swept)
 {
 	struct tally *tally = context;
-	char text[SENTENCE_SIZE];
 
 	if (swept->copy >= 0 && !has_option(swept->copy))
 		return true;
@@ -193,7 +184,7 @@ static bool socket_list(void *context, struct swept *swept)
 		fputs("These open sockets keep TCP_NODELAY until they close; some may have set it "
 		      "themselves:\n",
 		      tally->said);
-	fprintf(tally->said, "  %s\n", socket_words(swept, text));
+	fprintf(tally->said, "  %s\n", SOCKET_WORDS(swept));
 	return true;
 }
 
@@ -212,7 +203,6 @@ int change_undo(const char *id, bool dry_run, FILE *said)
 {
 	struct tally tally = { .said = said };
 	size_t was_in_force, was_saved;
-	char text[RULE_TEXT_SIZE];
 	bool is_sound;
 
 	if (!is_root() || (!dry_run && !access(SAVED_FOLDER, F_OK) && !saved_lock()) ||
@@ -235,7 +225,7 @@ int change_undo(const char *id, bool dry_run, FILE *said)
 	for (size_t i = 0; i < chosen.count; i++)
 		fprintf(said, "%s rule %08x: TCP_NODELAY on %s.\n",
 			is_sound ? "Removed" : "Stopped, but did not remove,", chosen.each[i].id,
-			rule_words(&chosen.each[i], text));
+			RULE(words, &chosen.each[i]));
 	if (enforce_each_open(&chosen, true, socket_list, &tally) && !tally.sockets)
 		fputs("No open socket keeps the option.\n", said);
 	if (!chosen.count && is_sound)

@@ -44,7 +44,6 @@ void maker_take(void *context, const struct subject *subject)
 		   *problem = NULL;
 	struct rule rule = { .roles = subject->role == ROLE_SERVER ? NP_RULE_SERVER
 								   : NP_RULE_CLIENT };
-	char options[RULE_TEXT_SIZE], reach[RULE_TEXT_SIZE];
 
 	if (unit)
 		memcpy(rule.in, unit, strlen(unit));
@@ -71,7 +70,7 @@ void maker_take(void *context, const struct subject *subject)
 		log_error("no rule for '%s': it is in no unit or container, and not in the host's "
 			  "own network. This would reach %s, in every namespace: sudo nagleprobe "
 			  "fix --add %s",
-			  comm, rule_words(&rule, reach), rule_options(&rule, options));
+			  comm, RULE(words, &rule), RULE(options, &rule));
 	else
 		rules_add(maker->rules, &rule);
 }

@@ -52,3 +52,6 @@ const struct rule *rules_find(const struct rules *rules, uint32_t id);
 /* One that is there already stays as it is. False if there is no room. */
 bool rules_add(struct rules *rules, const struct rule *rule);
 void rules_remove(struct rules *rules, uint32_t id);
+
+/* One of those texts, in room that lasts to the end of the block. */
+#define RULE(text, rule) rule_##text(rule, (char[RULE_TEXT_SIZE]){})

@@ -11,14 +11,14 @@ static const char *missed[NP_RULES];
 static void rule_send(struct sink *sink, const struct rule *rule, const char *miss)
 {
 	struct record record = { .type = RECORD_RULE, .time_us = wall_clock_us() };
-	char peers[RULE_TEXT_SIZE], matches[RULE_TEXT_SIZE], comm[ITEM_SIZE] = "";
+	char comm[ITEM_SIZE] = "";
 
 	record.rule = (struct rule_report){ .port = rule->selects.ports[0],
-					    .peers = rule_peers(rule, peers),
+					    .peers = RULE(peers, rule),
 					    .role = rule_role_name(rule),
 					    .in = rule->in,
 					    .missed = miss,
-					    .matches = rule_words(rule, matches),
+					    .matches = RULE(words, rule),
 					    .in_force = rules_find(&in_force, rule->id),
 					    .saved = rules_find(&saved, rule->id),
 					    .sockets = rule->changed };

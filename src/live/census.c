@@ -5,7 +5,7 @@
 #include "os/foreign.h"
 #include "os/procfs.h"
 #include "record/words.h"
-#include "workload/path.h"
+#include "workload/workload.h"
 
 #define MOST_GENERATIONS 256 /* a PID that is reused during the census can make a loop */
 #define EACH(row) for (struct row * (row) = rows; (row); (row) = (row)->hh.next)
@@ -20,11 +20,10 @@ static struct row {
 	UT_hash_handle hh;
 } * rows;
 
-static void row_add(pid_t pid, void *context)
+static void row_add(pid_t pid, void *context UNUSED)
 {
 	struct row row = { .pid = pid }, *added;
 
-	(void)context;
 	if (pid == getpid() || !procfs_status(pid, &row.status))
 		return;
 	procfs_exe(pid, row.exe);
@@ -89,12 +88,11 @@ static void listener_seek(void *context, const struct tcp_entry *entry)
 }
 
 /* systemd keeps the listener of a unit that it activates, and has the whole host below it. */
-static bool listener_found(struct socket_search *search, pid_t pid, int descriptor,
-			   const void *note)
+static bool listener_found(struct socket_search *search, pid_t pid, int descriptor UNUSED,
+			   const void *note UNUSED)
 {
 	struct row *row = row_find(pid);
 
-	(void)descriptor, (void)note;
 	if (!row->is_chosen && !is_called(row, "systemd")) {
 		row->is_chosen = true;
 		container_of(search, struct listeners, search)->count++;
@@ -132,11 +130,9 @@ static size_t choose_listeners(const char *port, char others[NEAR_NAMES_SIZE])
 
 static size_t choose_named(const char *word, char near[NEAR_NAMES_SIZE])
 {
-	char unit[sizeof(rows->workload.unit)];
-	size_t count;
+	const char *unit = FORMAT("%s.service", word);
+	size_t count = choose(is_in, word) ?: choose(is_called, word) ?: choose(is_in, unit);
 
-	snprintf(unit, sizeof(unit), "%s.service", word);
-	count = choose(is_in, word) ?: choose(is_called, word) ?: choose(is_in, unit);
 	if (count)
 		return count;
 	EACH(row) {
@@ -167,11 +163,9 @@ bool census_find(const char *word, struct scope *scope)
 			scope->pids[scope->pid_count++] = row->pid;
 		}
 	}
-	if (count) {
-		snprintf(text, sizeof(text), count > 1 ? " and %zu more" : "", count - 1);
+	if (count)
 		log_note("-p %s is %s (%d)%s", word, row_find(scope->pids[first])->status.comm,
-			 scope->pids[first], text);
-	}
+			 scope->pids[first], count > 1 ? FORMAT(" and %zu more", count - 1) : "");
 	HASH_DRAIN(rows, row, );
 	return count;
 }

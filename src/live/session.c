@@ -57,9 +57,8 @@ static struct timeval timeval_of(uint64_t us)
 				 .tv_usec = (long)(us % 1000000) };
 }
 
-static void on_stop(evutil_socket_t fd, short what, void *session)
+static void on_stop(LIBEVENT_ARGS, void *session)
 {
-	(void)fd, (void)what;
 	session_stop(session);
 }
 
@@ -78,13 +77,12 @@ static void send_now(struct session *session, struct record *record)
 }
 
 /* As they happen, so that a recording that is cut short still shows them. */
-static void on_loss_check(evutil_socket_t fd, short what, void *context)
+static void on_loss_check(LIBEVENT_ARGS, void *context)
 {
 	struct session *session = context;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC), lost;
 	struct probe_health health;
 
-	(void)fd, (void)what;
 	probe_health(session->probe, &health);
 	lost = probe_health_lost(&health);
 	session->next_check_ns = now + AGENT_LOSS_CHECK_NS;
@@ -116,7 +114,7 @@ static void on_check(evutil_socket_t fd, short what, void *context)
 	on_loss_check(fd, what, session);
 }
 
-static void on_events(evutil_socket_t fd, short what, void *context)
+static void on_events(LIBEVENT_ARGS, void *context)
 {
 	struct session *session = context;
 	enum pipeline_state state = pipeline_pump(session->pipeline);
@@ -127,7 +125,6 @@ static void on_events(evutil_socket_t fd, short what, void *context)
 	bool dozes = session->has.dozes && state == PIPELINE_ACTIVE && (what & EV_TIMEOUT);
 	struct timeval spell, doze = timeval_of(DOZE_US);
 
-	(void)fd;
 	options_tend(session);
 	output_flush(session);
 	if (clock_ns(CLOCK_MONOTONIC) >= session->next_check_ns)
@@ -379,8 +376,7 @@ static void source_close(struct source *source)
 
 struct source *session_source(struct session *session)
 {
-	if (!session)
-		return NULL;
-	session->source = (struct source){ .run = source_run, .close = source_close };
-	return &session->source;
+	if (session)
+		session->source = (struct source){ .run = source_run, .close = source_close };
+	return session ? &session->source : NULL;
 }

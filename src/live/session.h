@@ -3,7 +3,6 @@
 
 #include "live/pipeline.h"
 #include "live/stopper.h"
-#include "record/stream.h"
 
 struct event_base;
 struct session;

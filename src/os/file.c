@@ -3,7 +3,6 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
-#include "os/paths.h"
 #include "os/privilege.h"
 
 #define MAX_LINKS 40 /* the kernel's own limit */

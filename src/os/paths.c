@@ -1,4 +1,4 @@
-#include "os/paths.h"
+#include "os/file.h"
 
 bool path_is_standard(const char *path)
 {

@@ -1,8 +1,7 @@
-#include "output/baseline.h"
+#include "output/sinks.h"
 
 #include <uthash.h>
 
-#include "output/json.h"
 #include "record/names.h"
 #include "record/stack.h"
 

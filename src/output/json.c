@@ -1,14 +1,13 @@
-#include "output/json.h"
+#include "output/sinks.h"
 
 #include <json_object.h>
 #include <math.h>
 #include <unistr.h>
 
 #include "output/sentences.h"
-#include "record/frame.h"
 #include "record/names.h"
 #include "record/schema.h"
-#include "record/timestamp.h"
+#include "record/stack.h"
 
 #define SENTENCE(member)                                                                           \
 	{                                                                                          \
@@ -90,12 +89,11 @@ static json_object *array_of(const struct field *field, const void *value)
 	const struct stack *stack = value;
 	const uint32_t *sizes = value;
 	size_t count = field->size / sizeof(*sizes);
-	char text[FRAME_SIZE];
 
 	if (field->kind == FIELD_STACK) {
 		for (size_t i = 0; i < stack->count; i++)
-			json_object_array_add(array, json_object_new_string(frame_format(
-							     &stack->frames[i], text)));
+			json_object_array_add(array,
+					      json_object_new_string(FRAME(&stack->frames[i])));
 	} else if (field->kind == FIELD_LIST) {
 		for (size_t i = 0; i < list_length(field, value); i++)
 			json_object_array_add(

@@ -1,6 +1,4 @@
-#include "record/frame.h"
-
-#include "record/owner.h"
+#include "record/stack.h"
 
 #define ADD(...) text_append(text, FRAME_SIZE, __VA_ARGS__)
 

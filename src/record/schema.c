@@ -1,6 +1,5 @@
 #include "record/schema.h"
 
-#include "record/finding.h"
 #include "record/names.h"
 #include "record/round.h"
 
@@ -32,9 +31,8 @@
 #define ROUND(text, member) LIST(text, member, struct round, steps, step_fields)
 #define VIA LIST("via", via, struct via, hops, hop_fields)
 
-static bool always(const void *object)
+static bool always(const void *object UNUSED)
 {
-	(void)object;
 	return true;
 }
 

@@ -1,7 +1,6 @@
 /* Reads the frames of a stack as a traceback. */
 #pragma once
 
-#include "record/frame.h"
 #include "record/owner.h"
 #include "record/words.h"
 
@@ -43,3 +42,16 @@ const struct stack *stack_landmark_frames(const struct stack *stack, struct land
 
 /* The same as text to compare; "" if none has a name. */
 const char *stack_landmark(const struct stack *stack, char text[PHRASE_SIZE]);
+
+/* A frame's text in outputs and recordings. */
+#define FRAME_SIZE 4096
+
+/* "save at cart.py:41" */
+const char *frame_place(const struct frame *frame, char text[FRAME_SIZE]);
+
+/* "save at cart.py:41 (python)" */
+const char *frame_format(const struct frame *frame, char text[FRAME_SIZE]);
+#define FRAME(frame) frame_format(frame, (char[FRAME_SIZE]){})
+
+/* The reverse, for any text that fits. Cuts `text` into the parts that the frame points to. */
+struct frame frame_parse(char *text);

@@ -1,8 +1,7 @@
-#include "record/timestamp.h"
+#include "record/names.h"
 
 #include <ctype.h>
 
-#include "timing.h"
 #define LAST_SECOND 253402300799 /* of the year 9999 */
 
 const char *timestamp_format(int64_t time_us, char text[TIMESTAMP_SIZE])

@@ -8,7 +8,7 @@
 
 /* The same, in room that lasts to the end of the block. */
 #define DURATION(us) words_duration(us, (char[DURATION_SIZE]){})
-#define WORDS(name, ...) words_##name(__VA_ARGS__, (char[PHRASE_SIZE]){})
+#define WORDS(name, ...) words_##name(__VA_ARGS__, (char[SENTENCE_SIZE]){})
 
 /* "850 us", "43.6 ms", "1.27 s" */
 const char *words_duration(uint64_t us, char text[DURATION_SIZE]);

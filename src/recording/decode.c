@@ -6,9 +6,7 @@
 #include <math.h>
 
 #include "record/names.h"
-#include "record/owner.h"
 #include "record/schema.h"
-#include "record/timestamp.h"
 
 /* Past this, tools that hold numbers as doubles have already changed them. */
 #define NUMBER_LIMIT (((int64_t)1 << 53) - 1)
@@ -302,8 +300,7 @@ static enum outcome read_field(struct decoder *decoder, const struct field *fiel
 	if (field->key && !json)
 		return field->required ? missing(decoder, field->key) : OUTCOME_EMPTY;
 	if (field->indirect)
-		value = parcel_alloc(decoder->parcel,
-				     field->holder_size ? field->holder_size : field->size);
+		value = parcel_alloc(decoder->parcel, field->holder_size ?: field->size);
 	outcome = json ? read_value(decoder, field, json, value)
 		       : read_fields(decoder, field->fields, members, value);
 	if (outcome == OUTCOME_EMPTY)

@@ -1,7 +1,7 @@
 /* Turns one JSON object into a record, by the schema's tables. */
 #pragma once
 
-#include "record/frame.h"
+#include "record/stack.h"
 
 #define DECODE_PROBLEM_SIZE 200
 #define STRING_LIMIT FRAME_SIZE /* longer text is cut */

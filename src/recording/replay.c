@@ -3,8 +3,7 @@
 #include <signal.h>
 
 #include "capture/capture.h"
-#include "os/paths.h"
-#include "record/words.h"
+#include "os/file.h"
 #include "recording/progress.h"
 #include "recording/runs.h"
 
@@ -91,9 +90,8 @@ static bool read_any(struct replay *replay, struct reader *reader, const char *n
 	return status == READER_END;
 }
 
-static void on_interrupt(int number)
+static void on_interrupt(int number UNUSED)
 {
-	(void)number;
 }
 
 /* Ctrl-C is what ends `tcpdump -w - | nagleprobe report -`, so the first is left to tcpdump. */

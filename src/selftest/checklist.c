@@ -1,7 +1,5 @@
 #include "selftest/checklist.h"
 
-#include "util/wrap.h"
-
 #define GRADE_WIDTH 6
 #define NAME_WIDTH 14
 #define INDENT (GRADE_WIDTH + NAME_WIDTH)

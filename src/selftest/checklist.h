@@ -13,8 +13,7 @@ enum grade {
 void checklist_line(enum grade grade, const char *name, const char *text);
 #define checklist_print(grade, name, ...) checklist_line(grade, name, FORMAT(__VA_ARGS__))
 
-/* The checks of `doctor` that need no privilege. Each prints its lines. */
-/* Kernel, BTF, lockdown, capabilities and namespaces. False if they rule tracing out. */
+/* Prints the checks that need no privilege. False if they rule tracing out. */
 bool checks_host(const char *btf_path);
 
 /* The timer tick, and the settings of this network namespace that change when ACKs are sent. */

@@ -36,7 +36,6 @@ int exchange_play(struct measurement *measurements, size_t count);
 /* Plays the first variant until it fails or the process is killed. */
 void exchange_repeat(void);
 
-/* Finds a loopback interface for the built-in exchange. */
 /*
  * Moves this process to a network namespace of its own if it may, where no firewall rule or sysctl
  * of the host applies. Returns 0, or -ENETDOWN if there is no loopback to be had.

@@ -5,7 +5,6 @@
 
 #include "os/child.h"
 #include "os/privilege.h"
-#include "selftest/exchange.h"
 
 #define GIVE_UP_US (60 * UINT64_C(1000000))
 

@@ -1,4 +1,4 @@
-#include "serve/address.h"
+#include "serve/listener.h"
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>

@@ -2,9 +2,8 @@
 
 #include <math.h>
 
-#include "findings/findings.h"
 #include "findings/stage.h"
-#include "output/json.h"
+#include "output/sinks.h"
 #include "version.h"
 
 #define MOST_ENTRIES 640

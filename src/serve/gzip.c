@@ -1,4 +1,4 @@
-#include "serve/body.h"
+#include "serve/listener.h"
 
 #include <event2/buffer.h>
 #include <zlib.h>

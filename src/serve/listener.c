@@ -7,8 +7,6 @@
 #include <event2/listener.h>
 #include <utlist.h>
 
-#include "serve/body.h"
-
 #define PIECE_BYTES 16384
 
 struct client {
@@ -49,22 +47,21 @@ static void client_end_body(struct client *client)
 	client->request = NULL;
 }
 
-static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
+static void on_input(struct evbuffer *input UNUSED, const struct evbuffer_cb_info *change,
+		     void *context)
 {
 	struct client *client = context;
 
-	(void)input;
 	client->received += change->n_added;
 	/* evhttp bounds headers, but not a chunk's size line or what follows the request. */
 	if (client->received > client->listener->limits.request_bytes)
 		event_active(client->deadline, EV_TIMEOUT, 0);
 }
 
-static void on_close(struct evhttp_connection *connection, void *context)
+static void on_close(struct evhttp_connection *connection UNUSED, void *context)
 {
 	struct client *client = context;
 
-	(void)connection;
 	/* When a client goes away in mid-reply, evhttp leaves the request to us. */
 	if (client->request && !evhttp_request_get_connection(client->request))
 		evhttp_request_free(client->request);
@@ -78,11 +75,10 @@ static void on_close(struct evhttp_connection *connection, void *context)
 }
 
 /* Before a request, an error makes evhttp close the connection, if it has not done so already. */
-static void client_drop(evutil_socket_t fd, short what, void *context)
+static void client_drop(LIBEVENT_ARGS, void *context)
 {
 	struct client *client = context;
 
-	(void)fd, (void)what;
 	if (client->connection) {
 		evhttp_connection_free(client->connection);
 		return;
@@ -165,9 +161,8 @@ static void on_request(struct evhttp_request *request, void *context)
 	reading_stop(connection);
 }
 
-static void admit(evutil_socket_t fd, short what, void *listener)
+static void admit(LIBEVENT_ARGS, void *listener)
 {
-	(void)fd, (void)what;
 	evconnlistener_enable(((struct listener *)listener)->socket);
 }
 

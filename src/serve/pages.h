@@ -2,7 +2,6 @@
 #pragma once
 
 #include "live/session.h"
-#include "output/metrics/metrics.h"
 #include "serve/digest.h"
 #include "serve/listener.h"
 #include "serve/record_log.h"

@@ -5,7 +5,7 @@
 #include <poll.h>
 
 #include "os/file.h"
-#include "output/json.h"
+#include "output/sinks.h"
 
 #define BATCH_BYTES 65536
 #define BACKLOG_BYTES (512 * 1024UL)
@@ -75,9 +75,8 @@ static void record_log_flush(struct record_log *log)
 	log->failing = error != 0;
 }
 
-static void on_retry(evutil_socket_t fd, short what, void *context)
+static void on_retry(LIBEVENT_ARGS, void *context)
 {
-	(void)fd, (void)what;
 	record_log_flush(context);
 }
 

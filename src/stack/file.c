@@ -5,8 +5,6 @@
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
-#include "stack/go/tables.h"
-
 #define MAX_HEADERS 1024
 #define MAX_TABLE_BYTES (UINT64_C(128) << 20) /* for DWARF, and again for the other tables */
 

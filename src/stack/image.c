@@ -6,7 +6,6 @@
 #include <zlib.h>
 
 #include "stack/budget.h"
-#include "stack/file.h"
 #include "stack/naming.h"
 
 #define MAX_IMAGES 64

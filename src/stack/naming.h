@@ -1,7 +1,6 @@
 /* Collects the frames of one address in compiled code: a function, and those inlined in it. */
 #pragma once
 
-#include "record/model.h"
 #include "record/stack.h"
 #include "stack/file.h"
 
@@ -31,7 +30,6 @@ static inline void naming_add(struct naming *naming, const char *name, size_t le
 	};
 }
 
-/* Finds the function, file and line of an address in one ELF file. */
 /*
  * Returns, for free(), a frame for each inlined call and then for the function that holds them, or
  * none if nothing is known. They have no module yet. `dwarf` may be NULL.

@@ -27,12 +27,11 @@ static const struct layout {
 
 /* Each module has the version of the engine. A thread-safe build has no executor_globals. */
 static enum script_status php_identify(struct script *script, const struct memory *memory,
-				       const char *file, char note[SCRIPT_NOTE_SIZE])
+				       const char *file UNUSED, char note[SCRIPT_NOTE_SIZE])
 {
 	uint64_t module = memory_word(
 		memory, memory_word(memory, script->symbols[SYMBOL_MODULES] + TABLE_BUCKETS));
 
-	(void)file;
 	script->version = memory_number(memory, module + MODULE_API, sizeof(uint32_t));
 	if (!script->version)
 		return SCRIPT_STARTING;

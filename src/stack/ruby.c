@@ -19,11 +19,10 @@ static const struct layout {
 };
 
 static enum script_status ruby_identify(struct script *script, const struct memory *memory,
-					const char *file, char note[SCRIPT_NOTE_SIZE])
+					const char *file UNUSED, char note[SCRIPT_NOTE_SIZE])
 {
 	char text[6] = "", *minor;
 
-	(void)file;
 	if (!memory->read(memory, script->symbols[0], text, sizeof(text) - 1))
 		return SCRIPT_STARTING;
 	script->version = strtoul(text, &minor, 10) * 100;

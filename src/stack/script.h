@@ -3,7 +3,6 @@
 
 #include "control.h"
 #include "record/model.h"
-#include "stack/memory.h"
 #include "stack/step.h"
 
 #define SCRIPT_NAME_SIZE 160

@@ -5,7 +5,6 @@
 
 #include "events.h"
 #include "stack/memory.h"
-#include "util/util.h"
 
 /* DWARF's numbers. V8 keeps the address of its roots in a register. */
 #if defined(__aarch64__)
@@ -40,6 +39,5 @@ bool cursor_step_by_size(struct cursor *cursor, uint32_t bytes);
 /* Moves to the caller: by `rules`, or by the frame pointer if they are NULL. False at the end. */
 bool cursor_step(struct cursor *cursor, Dwarf_Frame *rules);
 
-/* Finds the caller in code that has neither unwinding rules nor a frame pointer, as musl's. */
-/* Follows the instructions to the function's return. False, and no move, unless all are known. */
+/* For musl, which has no rules: follows the code to its return. False, and no move, if it can't. */
 bool cursor_step_by_code(struct cursor *cursor, const struct memory *memory);

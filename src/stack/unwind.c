@@ -2,9 +2,6 @@
 
 #include "record/stack.h"
 #include "stack/budget.h"
-#include "stack/jit.h"
-#include "stack/maps.h"
-#include "stack/step.h"
 #include "stack/targets.h"
 
 #define MAX_STARTING 32

@@ -2,7 +2,6 @@
 
 #include <sys/file.h>
 
-#include "control.h"
 #include "os/foreign.h"
 
 /* Only root and the process's own user can open this folder, so nobody else can hold the lock. */

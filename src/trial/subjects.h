@@ -3,8 +3,8 @@
 
 #include <uthash.h>
 
-#include "findings/delays.h"
 #include "findings/findings.h"
+#include "findings/tally.h"
 #include "trial/judge.h"
 
 struct subject {

@@ -103,11 +103,10 @@ static void change_end(struct run *run, bool is_whole)
 		say(run, "%sEvery socket is as it was.", is_whole ? "" : "The trial ended early. ");
 }
 
-static void on_helper_end(evutil_socket_t fd, short what, void *context)
+static void on_helper_end(LIBEVENT_ARGS, void *context)
 {
 	struct run *run = context;
 
-	(void)fd, (void)what;
 	change_end(run, false);
 	session_stop(run->session);
 }
@@ -191,14 +190,13 @@ static bool phase_next(struct run *run)
 	return run->phase == KEEPING && run->plan.options.keep && keeping_begin(run);
 }
 
-static void on_tick(evutil_socket_t fd, short what, void *context)
+static void on_tick(LIBEVENT_ARGS, void *context)
 {
 	static const char *const titles[] = { "As it is", "With TCP_NODELAY", "Put back",
 					      "Setting it again" };
 	struct run *run = context;
 	uint64_t spent_us = (clock_ns(CLOCK_MONOTONIC) - run->phase_began_ns) / 1000;
 
-	(void)fd, (void)what;
 	if (spent_us < phase_us(run)) {
 		evtimer_add(run->tick,
 			    &(struct timeval){

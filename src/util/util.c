@@ -101,9 +101,8 @@ unsigned int hash_words(const void *key, size_t size)
 	return hash >> 32;
 }
 
-static int segments_shed(struct dl_phdr_info *object, size_t size, void *unused)
+static int segments_shed(struct dl_phdr_info *object, size_t size UNUSED, void *unused UNUSED)
 {
-	(void)size, (void)unused;
 	for (const ElfW(Phdr) *at = object->dlpi_phdr; at < object->dlpi_phdr + object->dlpi_phnum;
 	     at++) {
 		uintptr_t start = roundup(object->dlpi_addr + at->p_vaddr, getpagesize());

@@ -17,6 +17,8 @@
 #ifndef ARRAY_SIZE /* libiberty has the same */
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #endif
+#define UNUSED __attribute__((unused))
+#define LIBEVENT_ARGS int fd UNUSED, short what UNUSED /* the start of each callback's */
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* Empties a uthash table, and runs `statement` on each `item` before it is freed. */
@@ -68,3 +70,10 @@ void memory_shed(void);
 
 uint64_t clock_ns(clockid_t clock);
 int64_t wall_clock_us(void);
+
+/* Breaks text into lines, and makes it safe for a terminal. */
+#define WIDEST 100
+
+/* The cursor is at `column`, and later lines start at `indent`. Returns how many lines it takes,
+ * and with no stream does only that. */
+int wrap_print(FILE *stream, const char *text, int column, int indent, int width);

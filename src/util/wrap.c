@@ -1,4 +1,4 @@
-#include "util/wrap.h"
+#include "util/util.h"
 
 #include <ctype.h>
 

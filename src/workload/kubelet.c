@@ -1,5 +1,5 @@
 
-#include "workload/path.h"
+#include "workload/workload.h"
 
 #define SHORT_ID_LEN 12
 

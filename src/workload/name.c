@@ -1,4 +1,4 @@
-#include "workload/name.h"
+#include "workload/workload.h"
 
 #define DIGITS "0123456789"
 #define HEX DIGITS "abcdef"

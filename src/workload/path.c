@@ -1,4 +1,4 @@
-#include "workload/path.h"
+#include "workload/workload.h"
 
 #define HEX "0123456789abcdef"
 #define STATIC_POD_UID_LEN 32 /* a hash of the manifest, where other pods have a UUID */

@@ -3,8 +3,6 @@
 #include <uthash.h>
 #include <utlist.h>
 
-#include "workload/path.h"
-
 #define FIRST_RETRY_NS 100000000ULL
 #define LAST_RETRY_NS 60000000000ULL
 

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "live/pipeline.h"
-#include "output/json.h"
+#include "output/sinks.h"
 
 static volatile sig_atomic_t stopped;
 

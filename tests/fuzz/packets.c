@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "capture/connections.h"
+#include "capture/packet.h"
 
 static const int link_types[] = { 1, 0, 101, 113, 276, 239, 258, 9 };
 

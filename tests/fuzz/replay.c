@@ -6,8 +6,7 @@
 #include <unistd.h>
 
 #include "findings/stage.h"
-#include "output/html/html.h"
-#include "output/json.h"
+#include "output/sinks.h"
 #include "output/text/text.h"
 #include "recording/reader.h"
 #include "recording/replay.h"

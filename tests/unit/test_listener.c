@@ -15,8 +15,6 @@
 #include <unistd.h>
 
 #include "record/names.h"
-#include "serve/address.h"
-#include "serve/body.h"
 #include "serve/listener.h"
 #include "util/util.h"
 

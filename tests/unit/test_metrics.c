@@ -12,7 +12,7 @@
 #include "output/metrics/labels.h"
 #include "output/metrics/page.h"
 #include "util/util.h"
-#include "workload/name.h"
+#include "workload/workload.h"
 
 #define EXPIRE_US 1000
 #define PHP "cause=\"delayed_ack\",comm=\"php\",workload=\"php\",role=\"client\",port=\"11211\""

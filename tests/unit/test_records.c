@@ -9,8 +9,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "output/json.h"
-#include "record/timestamp.h"
+#include "output/sinks.h"
+#include "record/names.h"
 #include "recording/reader.h"
 #include "recording/store.h"
 #include "util/util.h"

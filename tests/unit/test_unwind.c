@@ -17,7 +17,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "record/frame.h"
+#include "record/stack.h"
 #include "stack/file.h"
 #include "stack/unwind.h"
 #include "util/text.h"

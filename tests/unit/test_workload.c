@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #include "util/util.h"
-#include "workload/path.h"
 #include "workload/workload.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"

@@ -1,4 +1,4 @@
-#include "live/correlate/chain.h"
+#include "live/correlate/emit.h"
 
 #include <uthash.h>
 

@@ -3,7 +3,6 @@
 
 #include <uthash.h>
 
-#include "live/correlate/chain.h"
 #include "live/correlate/timeline.h"
 #include "live/correlate/verdict.h"
 #include "record/stream.h"
@@ -80,3 +79,14 @@ struct connection connection_of(const struct np_tuple *tuple, struct np_conn_id 
 /* `event` is that of one of the connections, with the exchanges of them all. */
 void emit_activity(const struct emitter *emitter, const struct np_traffic_event *event,
 		   uint64_t connections);
+
+/* Starts as NULL. */
+struct chain;
+
+void chain_add(struct chain **chain, const struct np_hop_event *event);
+void chain_share(struct chain *chain, uint32_t pid);
+void chain_free(struct chain **chain);
+
+/* Fills in the way to a process, and returns it. */
+const struct via *chain_via(const struct chain *chain, const struct process *process,
+			    struct via *via);

@@ -1,10 +1,9 @@
-/* What the correlator adds up besides stalls, each in a file of this folder. */
+/* What the correlator adds up besides stalls, each in a file here. All start as NULL. */
 #pragma once
 
 #include "live/correlate/emit.h"
 
 /* Adds up the exchanges of connections as they end, so that each needs no record of its own. */
-/* Starts as NULL. */
 struct activities;
 
 void activities_add(struct activities **table, const struct emitter *emitter,
@@ -13,8 +12,7 @@ void activities_add(struct activities **table, const struct emitter *emitter,
 /* Sends a record for each process and service, unless `emitter` is NULL, and empties the table. */
 void activities_flush(struct activities **table, const struct emitter *emitter);
 
-/* Gives each delayed request the stalls that its thread waited for. */
-/* Starts as NULL, and ends with free(). */
+/* Gives each delayed request the stalls that its thread waited for. Ends with free(). */
 struct charges;
 
 /* A stall with NP_HOLD_CHARGED. */
@@ -26,7 +24,6 @@ void charges_settle(const struct charges *charges, const struct emitter *emitter
 		    const struct np_exchange_event *event);
 
 /* What is known of each service besides stalls: how slow it is, who serves it, and where. */
-/* Starts as NULL. */
 struct services;
 
 void services_add_traffic(struct services **table, const struct np_traffic_event *event);

@@ -55,8 +55,7 @@ void object_close(struct object *object);
 /* Runs one of the programs that are never attached, and returns its result or an error. */
 int object_run(const struct bpf_program *program, uint64_t first, uint64_t second);
 
-/* Loads one back end's object, or says why the kernel would not. */
-/* Leaves it with nothing attached. */
+/* Loads one back end's object, and attaches nothing; or says why the kernel would not. */
 bool object_load(struct object *object, char problem[PROBE_PROBLEM_SIZE]);
 
 /* Turns the paths and names of a scope into the numbers that the kernel side compares. */

@@ -14,11 +14,10 @@ struct offers {
 	void *context;
 };
 
-static int on_offer(void *context, void *offer, size_t size)
+static int on_offer(void *context, void *offer, size_t size UNUSED)
 {
 	const struct offers *offers = context;
 
-	(void)size;
 	offers->handle(offers->context, offer);
 	return 0;
 }

@@ -82,11 +82,10 @@ static bool kernel_is_ready(const struct probe_config *config, char problem[PROB
 			   strerror(errno));
 }
 
-static int on_event(void *context, void *data, size_t size)
+static int on_event(void *context, void *data, size_t size UNUSED)
 {
 	struct probe *probe = context;
 
-	(void)size;
 	probe->has_stalled |= ((const struct np_header *)data)->type == NP_EVENT_HOLD;
 	probe->handle(probe->context, data);
 	return --probe->batch_left ? 0 : BATCH_FULL;
@@ -189,7 +188,7 @@ static bool backend_choose(struct probe *probe, const struct np_config *settings
 		if (!hazard && backend_start(probe, backend, settings, reason))
 			return true;
 		text_append(problem, PROBE_PROBLEM_SIZE, " %s: %s.", backend_names[backend],
-			    hazard ? hazard : reason);
+			    hazard ?: reason);
 	}
 	text_append(problem, PROBE_PROBLEM_SIZE, " Run 'nagleprobe doctor'");
 	return false;

@@ -61,10 +61,7 @@ void charts_extend(struct charts *charts, int64_t last_us)
 				 (last_us - charts->first_us) / charts->step_us + 1);
 }
 
-static int64_t clamp(int64_t value, int64_t low, int64_t high)
-{
-	return value < low ? low : value > high ? high : value;
-}
+#define CLAMP(value, low, high) MIN(MAX(value, low), high)
 
 void charts_add(struct charts *charts, const struct record *record)
 {
@@ -73,9 +70,9 @@ void charts_add(struct charts *charts, const struct record *record)
 	int64_t hold = TIMER_BAR + (int)floor(octaves * OCTAVE);
 	int64_t moment = (record->time_us - charts->first_us) / charts->step_us;
 
-	charts->holds[clamp(hold, 0, HOLD_BARS - 1)].stalls[stall->evidence] +=
+	charts->holds[CLAMP(hold, 0, HOLD_BARS - 1)].stalls[stall->evidence] +=
 		record_count(record);
-	charts->times[clamp(moment, 0, (int64_t)charts->time_count - 1)].stalls[stall->evidence] +=
+	charts->times[CLAMP(moment, 0, (int64_t)charts->time_count - 1)].stalls[stall->evidence] +=
 		record_count(record);
 }
 
@@ -91,8 +88,7 @@ static double choose_ceiling(const struct plot *plot)
 	uint64_t most = 0;
 
 	for (int i = 0; i < plot->count; i++)
-		if (bar_total(&plot->bars[i]) > most)
-			most = bar_total(&plot->bars[i]);
+		most = MAX(most, bar_total(&plot->bars[i]));
 	for (uint64_t scale = 1;; scale *= 10)
 		for (size_t i = 0; i < ARRAY_SIZE(rounds); i++)
 			if (rounds[i] * scale >= most)

@@ -4,7 +4,6 @@
 #include "output/sentences.h"
 #include "record/names.h"
 #include "record/stack.h"
-#include "record/words.h"
 
 void finding_headline(const struct finding *finding, char text[SENTENCE_SIZE])
 {
@@ -64,13 +63,11 @@ static void print_fix(FILE *out, const struct finding *finding, const struct sen
 /* Without it, a fleet's findings all look alike. */
 static void print_where(FILE *out, const struct finding *finding)
 {
-	char workload[PHRASE_SIZE];
+	const char *workload = WORDS(workload, finding->process.workload);
 
-	words_workload(finding->process.workload, workload);
 	if (*workload || finding->host)
 		html_print(out, "<small class=\"where\">$$$</small>", workload,
-			   *workload && finding->host ? " on " : "",
-			   finding->host ? finding->host : "");
+			   *workload && finding->host ? " on " : "", finding->host ?: "");
 }
 
 static void print_duration_cell(FILE *out, const char *label, uint64_t us)
@@ -137,13 +134,12 @@ static void print_facts(FILE *out, const struct finding *finding)
 static void print_stack(FILE *out, const char *title, const struct stack *stack)
 {
 	struct excerpt folded = stack_fold(stack);
-	char text[FRAME_SIZE];
 
 	if (!folded.count)
 		return;
 	html_print(out, "<div class=\"stack\"><h4>$</h4><ol start=\"0\">\n", title);
 	for (size_t i = 0; i < folded.count; i++)
-		html_print(out, "<li>$</li>\n", frame_format(folded.frames[i], text));
+		html_print(out, "<li>$</li>\n", FRAME(folded.frames[i]));
 	fputs("</ol></div>\n", out);
 }
 

@@ -1,4 +1,4 @@
-#include "output/html/html.h"
+#include "output/sinks.h"
 
 #include "output/calls.h"
 #include "output/html/charts.h"
@@ -252,10 +252,10 @@ static void put_summary(struct html_sink *html, const struct summary *summary)
 		print_all_clear(html, summary);
 	if (html->findings == 1) /* one row ranks nothing */
 		rewind(html->out[SLOT_ROWS]);
-	if (summary->stalls)
+	if (summary->stalls) {
 		charts_print(html->out[SLOT_CHARTS], &html->charts);
-	if (summary->stalls)
 		print_tiles(html, summary);
+	}
 	print_notices(html, summary);
 	print_period(html);
 	for (int slot = 0; slot < SLOT_COUNT; slot++)
@@ -269,7 +269,6 @@ static void html_put(struct sink *sink, const struct record *record)
 {
 	struct html_sink *html = container_of(sink, struct html_sink, file.sink);
 	FILE *comparisons = html->out[SLOT_COMPARISONS], *notices = html->out[SLOT_NOTICES];
-	char text[SENTENCE_SIZE];
 	bool has_room = record->type != RECORD_STALL && ftell(comparisons) < COMPARISONS_BYTES;
 
 	calls_add(&html->calls, record);
@@ -292,7 +291,7 @@ static void html_put(struct sink *sink, const struct record *record)
 	} else if (record->type == RECORD_TRIAL && has_room) {
 		comparison_print_trial(comparisons, &record->trial);
 	} else if (record->type == RECORD_RULE && ftell(notices) < NOTICES_BYTES) {
-		html_print(notices, "<p class=\"notice\">$</p>\n", words_rule(&record->rule, text));
+		html_print(notices, "<p class=\"notice\">$</p>\n", WORDS(rule, &record->rule));
 	} else if (record->type == RECORD_SUMMARY) {
 		put_summary(html, &record->summary);
 	}

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "record/finding.h"
-#include "record/model.h"
 
 /* page.html and page.css, embedded when the program is built. */
 extern const char html_template[];
@@ -16,11 +15,10 @@ void comparison_print_trial(FILE *out, const struct trial *trial);
 void diagram_print(FILE *out, const struct finding *finding, const struct round *round,
 		   const char *caption);
 
-/* The three places where a finding appears on the page. `rank` counts from 1. */
 /* "php: 29 of 30 exchanges stalled, by Nagle + delayed ACK", unescaped. */
 void finding_headline(const struct finding *finding, char text[SENTENCE_SIZE]);
 
-/* `worst_us` is the time held that fills the row's bar. */
+/* `rank` counts from 1. `worst_us` is the time held that fills the row's bar. */
 void finding_print_row(FILE *out, const struct finding *finding, size_t rank, uint64_t worst_us);
 void finding_print_card(FILE *out, const struct finding *finding, size_t rank);
 

@@ -2,7 +2,7 @@
 
 #include <stdarg.h>
 
-#include "record/timestamp.h"
+#include "record/names.h"
 
 #define TEXT_LIMIT 2560
 

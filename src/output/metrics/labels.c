@@ -1,7 +1,7 @@
 #include "output/metrics/labels.h"
 
 #include "record/names.h"
-#include "workload/name.h"
+#include "workload/workload.h"
 
 #define VALUE_SIZE 256
 

@@ -1,9 +1,7 @@
 
-#include "output/sentences.h"
 #include "output/text/rows.h"
 #include "output/text/text.h"
 #include "record/stack.h"
-#include "util/wrap.h"
 
 static const char *say_before(const struct finding *finding, char line[SENTENCE_SIZE])
 {

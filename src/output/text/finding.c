@@ -1,29 +1,24 @@
 /* A finding as text: its title, its full form, its stacks and its trial. */
 
-#include "output/sentences.h"
 #include "output/text/rows.h"
 #include "output/text/text.h"
 #include "record/comparison.h"
 #include "record/names.h"
 #include "record/stack.h"
-#include "record/words.h"
-#include "util/wrap.h"
 
 #define SITES_WITH_STACKS 4
 #define BRIEF_LINES 8
-#define SAFE_SIZE (4 * SENTENCE_SIZE)
 
 /* Leaves out the outer frames that `shown` has too. */
 static void print_stack(FILE *stream, const char *label, const struct stack *stack,
 			const struct stack *shown)
 {
-	char text[FRAME_SIZE];
 	struct excerpt folded = stack_fold(stack);
 	bool has_joined = false;
 
 	for (size_t i = 0; i < folded.count && !has_joined; i++) {
 		fprintf(stream, "  %-*s%s\n", LABEL_WIDTH - 2, i ? "" : label,
-			SAFE(frame_format(folded.frames[i], text)));
+			SAFE(FRAME(folded.frames[i])));
 		has_joined = i && !stack_has(shown, folded.frames[i - 1]) &&
 			     stack_has(shown, folded.frames[i]);
 	}
@@ -31,19 +26,20 @@ static void print_stack(FILE *stream, const char *label, const struct stack *sta
 
 static void print_places(FILE *stream, const struct finding *finding, int width)
 {
-	char line[2 * PHRASE_SIZE + 8];
 	uint64_t placed = 0;
 
 	for (size_t i = 0; i < finding->site_count; i++) {
-		snprintf(line, sizeof(line), "%s (%s)", PLACE(finding->sites[i].stack),
-			 WORDS(site, &finding->sites[i]));
-		row_print(stream, i ? "" : "Where", line, width);
+		row_print(stream, i ? "" : "Where",
+			  FORMAT("%s (%s)", PLACE(finding->sites[i].stack),
+				 WORDS(site, &finding->sites[i])),
+			  width);
 		placed += finding->sites[i].stalls;
 	}
-	snprintf(line, sizeof(line), "The place of %" PRIu64 " more is not known.",
-		 finding->stalls - placed);
 	if (placed && placed < finding->stalls)
-		row_print(stream, "", line, width);
+		row_print(stream, "",
+			  FORMAT("The place of %" PRIu64 " more is not known.",
+				 finding->stalls - placed),
+			  width);
 	row_print(stream, placed ? "" : "Where", finding->stack_note ?: "", width);
 }
 

@@ -1,9 +1,7 @@
 #include "output/text/rows.h"
 
-#include "output/sentences.h"
 #include "output/text/text.h"
 #include "record/stack.h"
-#include "util/wrap.h"
 
 void row_print(FILE *stream, const char *label, const char *text, int width)
 {

@@ -7,8 +7,9 @@
 #define LINES_OF_A_KIND 5
 #define TELL_EVERY_US 5000000
 
-static const char *time_of_day(int64_t time_us, char text[DURATION_SIZE])
+static const char *time_of_day(int64_t time_us)
 {
+	static char text[DURATION_SIZE];
 	time_t seconds = time_us / 1000000;
 	struct tm local = {};
 
@@ -32,8 +33,6 @@ struct line {
 
 static void print_line(struct text_table *table, const struct record *record, struct line *line)
 {
-	char time[DURATION_SIZE];
-
 	if (!table->has_lines)
 		fprintf(table->stream, LINE_FORMAT "CAUSE\n", "TIME", "PID", "COMM", "CONNECTION",
 			"BYTES", "HELD");
@@ -42,7 +41,7 @@ static void print_line(struct text_table *table, const struct record *record, st
 		ADD(*line, " [%s]", WORDS(workload, line->process->workload));
 	if (record->host)
 		ADD(*line, " [host %s]", record->host);
-	fprintf(table->stream, LINE_FORMAT "%s\n", time_of_day(record->time_us, time),
+	fprintf(table->stream, LINE_FORMAT "%s\n", time_of_day(record->time_us),
 		line->process->pid ? FORMAT("%u", line->process->pid) : "-",
 		SAFE(*line->process->comm ? line->process->comm : "-"),
 		FORMAT("%s %c %s", ENDPOINT(&line->connection->local), line->inbound ? '<' : '>',
@@ -53,12 +52,10 @@ static void print_line(struct text_table *table, const struct record *record, st
 
 static void print_folded(struct text_table *table, struct line_kind *kind)
 {
-	char time[DURATION_SIZE];
-
 	if (!kind->folded)
 		return;
 	fprintf(table->stream, "%-12s %7s  %-15s and %" PRIu64 " more at %s, %s each: %s\n",
-		time_of_day(kind->last_us, time), "", SAFE(kind->comm), kind->folded,
+		time_of_day(kind->last_us), "", SAFE(kind->comm), kind->folded,
 		ENDPOINT(&kind->service), DURATION(kind->folded_us / kind->folded), kind->what);
 	kind->folded = kind->folded_us = 0;
 	kind->told_us = kind->last_us;

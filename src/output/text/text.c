@@ -6,7 +6,6 @@
 #include "output/sentences.h"
 #include "output/text/table.h"
 #include "record/comparison.h"
-#include "util/wrap.h"
 
 #define NARROWEST 60
 #define WIDEST_CALL 46

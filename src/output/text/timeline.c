@@ -1,8 +1,5 @@
 #include "output/text/rows.h"
 
-#include "record/words.h"
-#include "util/wrap.h"
-
 #define TIME_WIDTH 10
 #define LANE_WIDTH 25
 

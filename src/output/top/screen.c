@@ -1,5 +1,5 @@
 #define NCURSES_WIDECHAR 1
-#include "output/top/screen.h"
+#include "output/top/view.h"
 
 #include <curses.h>
 #include <wchar.h>
@@ -248,9 +248,9 @@ static void draw_head(const struct view *view)
 	put_text(0, COLS > length ? COLS - length : 0, length, ALIGN_LEFT, line);
 
 	snprintf(line, sizeof(line), "%" PRIu64 " stall%s, %s held; %zu finding%s by %s%s",
-		 table->stalls, table->stalls == 1 ? "" : "s",
+		 table->stalls, words_plural(table->stalls),
 		 table->stalls ? DURATION(table->stalled_us) : "no time", table->total,
-		 table->total == 1 ? "" : "s", orders[table->order].name,
+		 words_plural(table->total), orders[table->order].name,
 		 table->reversed ? ", reversed" : "");
 	if (table->filter[0])
 		text_append(line, sizeof(line), "; %zu with \"%s\"", table->count, table->filter);

@@ -36,3 +36,10 @@ void view_resize(struct view *view, int columns, size_t page_lines);
 bool view_key(struct view *view, int key);
 
 void view_clear(struct view *view);
+
+/* Call these between terminal_enter() and terminal_close(). */
+void screen_init(void);
+
+/* Tells the view the screen's size; at the start, and whenever that changes. */
+void screen_measure(struct view *view);
+void screen_draw(const struct view *view);

@@ -30,7 +30,6 @@ uint8_t go_version(struct go_bytes lines);
 #define GO_1_18 0xf0
 #define GO_1_20 0xf1
 
-/* Finds Go's tables in a program, however it was linked. */
-/* Copies them. False, with none, if they can't be found. */
+/* Copies Go's tables from a program, however it was linked. False, with none, if it has none. */
 bool go_tables_read(struct go_tables *go, Elf *elf, int fd);
 void go_tables_free(struct go_tables *go);

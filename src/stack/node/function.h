@@ -21,7 +21,6 @@ v8_position bytecode_position(const struct heap *heap, uint64_t bytecode, int64_
 bool function_place(const struct heap *heap, uint64_t info, v8_position position,
 		    struct script_place *place);
 
-/* Where a position in a script's text is, in the file that its author wrote. */
 /* `place` has the function's name, which ends at `entry`, and the script's. This adds the rest. */
 void source_place(const struct heap *heap, uint64_t script, uint64_t position, uint64_t entry,
 		  struct script_place *place);

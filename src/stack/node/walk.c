@@ -29,11 +29,10 @@ struct code {
 };
 
 static enum script_status node_identify(struct script *script, const struct memory *memory,
-					const char *file, char note[SCRIPT_NOTE_SIZE])
+					const char *file UNUSED, char note[SCRIPT_NOTE_SIZE])
 {
 	struct v8 *v8 = script->state;
 
-	(void)file;
 	for (size_t i = 0; i < V8_VALUES; i++)
 		v8->values[i] = script->symbols[i]
 					? (uint32_t)memory_int(memory, script->symbols[i])
