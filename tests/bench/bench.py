@@ -65,7 +65,8 @@ def profile_plan(arguments, names):
         return {tracer: names for tracer in arguments.tracer if tracer not in RIVALS}
     return {"empty": names[:1], "always": names[:1],
             "serve": [name for name in names if name not in PYTHON], "other": names[:1],
-            "stack": [name for name in names if name in ("pingpong", "pysoon")], "explain": names[:1]}
+            "stack": [name for name in names if name in ("pingpong", "pysoon")],
+            "explain": names[:1]}
 
 
 def run_on(machine, arguments):

@@ -12,8 +12,8 @@ BACKENDS = "tracepoint", "fentry", "kprobe"
 NEIGHBOUR = "a program that stalls"
 # The page's rows, by the benchmark's names for them.
 ROWS = {"serve": "`serve`", NEIGHBOUR: "`serve`, beside a program that always stalls",
-        "always": "`serve --detail always`", "other": "`-p` on another process, after it has stalled",
-        "stack": "`-p` on it"}
+        "always": "`serve --detail always`", "stack": "`-p` on it",
+        "other": "`-p` on another process, after it has stalled"}
 
 
 def published(row):
@@ -33,8 +33,8 @@ def main():
             ratio = (measured.minute[name]["pingpong"] if name == NEIGHBOUR
                      else statistics.median(measured.ratios(name, "pingpong")))
             failed += ratio > figure + MARGIN
-            print(f"{'FAIL' if ratio > figure + MARGIN else 'ok':4} {ratio:.3f} against {figure:.3f}"
-                  f" with {backend}: {row}")
+            print(f"{'FAIL' if ratio > figure + MARGIN else 'ok':4} {ratio:.3f} against"
+                  f" {figure:.3f} with {backend}: {row}")
     print(f"{len(ROWS) * len(BACKENDS) - failed} passed, {failed} failed")
     return bool(failed)
 

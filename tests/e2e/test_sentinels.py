@@ -187,8 +187,8 @@ def test_stalls_that_a_sentinel_cant_time_name_or_judge_keep_the_spell(machine, 
     agent = start_agent(machine, netns, "--min", "20ms", "--linger", "1s")
     talk = Conversation(rounds(40, client), rounds(40, server))
     log = machine.play(talk, netns=netns)
-    page = agent.page_with(
-        lambda page: page.stalls() + netns.blind_moments >= len(log.held_sends(talk.port, "client")))
+    held = log.held_sends(talk.port, "client")
+    page = agent.page_with(lambda page: page.stalls() + netns.blind_moments >= len(held))
     assert page.total("nagleprobe_host_upper_bound_stalls_total") <= 10 < page.stalls() / 3
 
 

@@ -19,7 +19,7 @@ static void keep(const struct np_header *event)
 	fwrite(event, tape_sizes[event->type], 1, tape);
 }
 
-static void tee(void *context, const struct np_header *event)
+static void event_keep(void *context, const struct np_header *event)
 {
 	keep(event);
 	next(context, event);
@@ -49,7 +49,7 @@ bool __wrap_probe_drain(struct probe *probe, probe_event_fn *handle, void *conte
 	struct np_header end = { clock_ns(CLOCK_MONOTONIC), .type = TAPE_BATCH_END };
 
 	next = handle;
-	if (__real_probe_drain(probe, tee, context))
+	if (__real_probe_drain(probe, event_keep, context))
 		return true;
 	keep(&end);
 	return false;
@@ -60,7 +60,7 @@ void __wrap_probe_finish(struct probe *probe, probe_event_fn *handle, void *cont
 	struct tape_end end = { .head = { probe_detach(probe), .type = TAPE_END } };
 
 	next = handle;
-	__real_probe_finish(probe, tee, context);
+	__real_probe_finish(probe, event_keep, context);
 	probe_health(probe, &end.health);
 	keep(&end.head);
 	if (fclose(tape))
