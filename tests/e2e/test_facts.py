@@ -203,4 +203,6 @@ def test_name_that_matches_nothing_is_told_with_near_names(machine, netns):
         return " ".join(done.stdout.split())
     assert "No process named 'gunicron'" in ending("gunicron")
     assert "Near names: 'gunicorn'" in ending("gunicron")
+    assert re.search(r"No stalls in .* of tracing .*gunicorn.*, over 0 TCP writes\.",
+                     ending("gunicorn"))
     assert "slow requests" not in ending("gunicron") and "slow requests" in ending("gunicorn")

@@ -41,11 +41,12 @@ static void print_start(struct text_sink *text, const struct start *start)
 /* "Not Nagle" is worth only as much as what was watched. */
 static void say_no_stall(const struct text_sink *text, const struct summary *summary, char *line)
 {
-	SAY(line, "No stalls in %s", DURATION(summary->duration_us));
+	SAY(line, "No stalls in %s%s%s", DURATION(summary->duration_us),
+	    *text->scope ? " of tracing " : "", text->scope);
 	if (summary->writes || text->style.live)
 		SAY(line, ", over %" PRIu64 " TCP write%s", summary->writes,
 		    words_plural(summary->writes));
-	SAY(line, "%s%s.", *text->scope ? " of " : "", text->scope);
+	SAY(line, ".");
 	if (summary->unmatched_comm) {
 		SAY(line, " No process named '%s' used TCP, and none is running.",
 		    summary->unmatched_comm);
