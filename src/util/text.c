@@ -1,6 +1,7 @@
-#include "util/util.h"
+#include "util/text.h"
 
 #include <stdarg.h>
+#include <stdio.h>
 #include <unistr.h>
 
 bool text_steers_terminal(uint32_t code)
