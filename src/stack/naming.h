@@ -1,8 +1,11 @@
 /* Collects the frames of one address in compiled code: a function, and those inlined in it. */
 #pragma once
 
+#include <elfutils/libdw.h>
+
 #include "record/stack.h"
-#include "stack/file.h"
+
+struct elf_tables;
 
 #define MOST_INLINED 24
 #define FUNCTION_SIZE 160

@@ -138,7 +138,9 @@ def test_a_script_that_was_generated_in_memory(watch, tmp_path):
 @FULL
 @pytest.mark.parametrize("damage", [
     "rm $0.map", "echo '[[[' >$0.map", "truncate -s 33M $0.map", "rm $0.map; mkfifo $0.map",
-    "(echo '['; yes '{},' | head -c 30M) >$0.map", """sed -i 's/"mappings": "/&!/' $0.map"""])
+    """sed -i 's/"mappings": "/&!/' $0.map""",
+    # Giving up on this takes a second of processor time, and the process must outlive that.
+    pytest.param("(echo '['; yes '{},' | head -c 30M) >$0.map", marks=pytest.mark.alone)])
 def test_without_a_sound_map_there_is_the_column(watch, tmp_path, damage):
     script = bundle(tmp_path, "--minify", "--sourcemap")
     build("sh", "-c", damage, script)
