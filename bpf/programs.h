@@ -43,8 +43,7 @@ TRACEPOINT(tcp_retransmit_skb) int BPF_PROG(np_retransmit, struct sock *sk, stru
 {
 	struct tcp_sock *tp = tcp_of(sk);
 
-	if (bpf_core_field_exists(((struct trace_event_raw_tcp_retransmit_skb *)0)->err) &&
-	    (int)((volatile __u64 *)ctx)[2])
+	if (bpf_core_type_exists(btf_trace_tcp_retransmit_skb) && (int)((volatile __u64 *)ctx)[2])
 		return 0;
 	if (HOOKS_ENABLED && tp)
 		on_retransmit(tp, skb);

@@ -1,6 +1,7 @@
 /*
  * The kernel types and fields that the probes read. Only names and kinds matter: libbpf finds each
- * field's place in the running kernel's BTF.
+ * field's place in the running kernel's BTF. Name no type that some kernels lack: libbpf then looks
+ * for it in the modules, which takes CAP_SYS_ADMIN.
  */
 #ifndef NP_VMLINUX_H
 #define NP_VMLINUX_H
@@ -266,9 +267,7 @@ struct tcp_sock {
 	_Bool is_mptcp;
 };
 
-struct trace_event_raw_tcp_retransmit_skb {
-	int err;
-};
+typedef void (*btf_trace_tcp_retransmit_skb)(void *, struct sock *, struct sk_buff *, int error);
 
 struct socket {
 	unsigned long flags;

@@ -6,6 +6,7 @@
 #include <zlib.h>
 
 #include "stack/budget.h"
+#include "stack/file.h"
 #include "stack/naming.h"
 
 #define MAX_IMAGES 64

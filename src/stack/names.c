@@ -5,6 +5,7 @@
 #include <setjmp.h>
 
 #include "stack/budget.h"
+#include "stack/file.h"
 #include "stack/naming.h"
 
 #define MAX_SYMBOL 4096
