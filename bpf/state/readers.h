@@ -3,7 +3,7 @@
 
 #include "state/scope.h"
 
-#define READER_BITS 12
+#define READER_BITS 11
 #define OVERHEARD_BITS 10
 
 /* By the first sequence number that it received: the task that read a socket last. */

@@ -8,7 +8,7 @@
 #include "state/socket.h"
 #include "state/streams.h"
 
-#define SLOT_BITS 15
+#define SLOT_BITS 14
 
 /*
  * Lets a healthy socket learn that it is in no table without a look-up. A slot is shared by the
