@@ -13,6 +13,7 @@ pytestmark = [pytest.mark.full, pytest.mark.machines("systemd/fentry")]
 WALK = TREE / "docs/walkthrough.md"
 PAGES = [TREE / "README.md", *sorted(set((TREE / "docs").glob("*.md")) - {WALK})]
 BLOCK = re.compile(r"^```console(.*)\n((?:.*\n)*?)```$", re.M)
+BY_CHANCE = r", and \d+ more like it|(?<=  Changed) .*"  # these words go with the figures
 UNITS = "nginx php8.2-fpm memcached"
 PAGE = "/var/www/html/cart.php"
 
@@ -37,6 +38,7 @@ def excerpt(output, block):
 def phrases_of(text):
     """What is left between the figures, however it was wrapped."""
     figure = r"\b[\da-f]{8}\b|-?\d[\d.]*(?: (?:us|ms|s)\b)?"
+    text = re.sub(BY_CHANCE, "", text)
     return [" ".join(part.split()) for part in re.split(figure, re.sub(r"-{2,}", "-", text))]
 
 

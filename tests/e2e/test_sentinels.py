@@ -36,11 +36,13 @@ ctypes.CDLL(None).prctl(15, sys.argv[1].encode())
 waiter = {"poll": select.poll, "epoll": select.epoll}.get(sys.argv[1], lambda: None)()
 if waiter:
     waiter.register(client, select.POLLIN)
+began = time.monotonic()
 client.send(b"head")
 client.send(b"body")
+gap = time.monotonic() - began
 time.sleep(0.2) if sys.argv[1] == "busy" else waiter.poll() if waiter else None
 client.recv(2)
-os._exit(0)
+os._exit(gap > 0.008)
 """
 
 
@@ -110,18 +112,28 @@ def test_real_programs(machine, netns, case):
     assert page.stalls(comm=comm, cause=cause, impact="blocking") >= expected - 4 * per_round
 
 
-@pytest.mark.machines("*")
-def test_a_lone_stall_is_counted_and_named_if_its_process_is_asleep(machine):
-    ways = ["read"] if machine.is_guest else ["read", "poll", "epoll", "busy"]
-    for way in [*ways, "cork"]:
+def agent_after_one_stall(machine, way):
+    """A hold is the peer's 40 ms less the gap between the writes, which a guest can stretch."""
+    for _ in range(5):
         netns = machine.netns()
         # Only the x86-64 guests have curl.
         agent = start_agent(machine, netns, "--min", "20ms", "--detail", "auto", "-o", "-")
         if way == "cork":
             machine.play(Conversation("name cork; set cork 1; write 9; read 2", "read 9; write 2"),
                          netns=netns)
-        else:
-            machine.run(*netns.enter, "/usr/bin/python3", "-IS", "-c", LONE, way)
+        elif machine.run(*netns.enter, "/usr/bin/python3", "-IS", "-c", LONE, way,
+                         check=False).status:
+            agent.process.stop()
+            continue
+        return agent
+    pytest.fail("the client never made its two writes within 8 ms")
+
+
+@pytest.mark.machines("*")
+def test_a_lone_stall_is_counted_and_named_if_its_process_is_asleep(machine):
+    ways = ["read"] if machine.is_guest else ["read", "poll", "epoll", "busy"]
+    for way in [*ways, "cork"]:
+        agent = agent_after_one_stall(machine, way)
         agent.process.wait_for('"type":"stall"', 20)
         agent.process.stop()
         [stall] = [each for each in read_records(agent.process.stdout) if each["type"] == "stall"]

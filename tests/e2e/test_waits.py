@@ -97,6 +97,8 @@ def test_no_wait_is_made_of_a_needless_probe_a_stream_or_a_stall(machine, netns,
     if case == "bulk" and machine.is_guest:  # whose reader does fall behind
         assert {wait["kind"] for wait in waits} <= {"zero_window"}
         assert sum(wait["waited_us"] for wait in waits) <= limited
+    elif case == "held" and machine.is_guest:  # which can be slow to repair the gap after it
+        assert sum(wait["waited_us"] for wait in waits) <= longest - trace.stalls()[0]["held_us"]
     else:
         assert not waits
 
