@@ -54,7 +54,7 @@ struct rtnl_link_ops {
 };
 
 struct net_device {
-	const struct rtnl_link_ops *rtnl_link_ops;
+	struct rtnl_link_ops *rtnl_link_ops;
 };
 
 struct dst_entry {
