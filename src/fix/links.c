@@ -1,7 +1,6 @@
 #include "fix/links.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <linux/magic.h>
 #include <mntent.h>
 #include <sys/mount.h>
@@ -51,16 +50,6 @@ static int root_cgroup_open(void)
 	return root;
 }
 
-/* The change that let BPF set TCP_NODELAY also brought this function. */
-static bool kernel_can_set_option(void)
-{
-	struct btf *btf = btf__load_vmlinux_btf();
-	bool can = btf && btf__find_by_name_kind(btf, "sk_setsockopt", BTF_KIND_FUNC) > 0;
-
-	btf__free(btf);
-	return can;
-}
-
 static bool host_has_bpffs(void)
 {
 	struct statfs filesystem;
@@ -73,7 +62,8 @@ const char *links_obstacle(void)
 	AUTO_FD root = root_cgroup_open();
 	uint32_t flags = 0, count = 0;
 
-	if (!kernel_can_set_option())
+	/* The change that let BPF set TCP_NODELAY also brought this function. */
+	if (!kernel_has_name("sk_setsockopt"))
 		return "a rule needs Linux 6.1 or later, with BTF";
 	if (root < 0)
 		return "a rule needs the root of cgroup v2, which is not mounted; mount it with "

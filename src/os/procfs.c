@@ -1,5 +1,7 @@
 #include "os/procfs.h"
 
+#include <bpf/btf.h>
+
 /* The kernel gives its first namespaces these fixed inode numbers. */
 #define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
 #define INITIAL_PID_NAMESPACE 0xEFFFFFFCU
@@ -98,4 +100,13 @@ bool procfs_in_user_namespace(void)
 bool procfs_in_pid_namespace(void)
 {
 	return namespace_is_nested("/proc/self/ns/pid", INITIAL_PID_NAMESPACE);
+}
+
+bool kernel_has_name(const char *name)
+{
+	struct btf *btf = btf__load_vmlinux_btf();
+	bool found = btf && btf__find_by_name(btf, name) > 0;
+
+	btf__free(btf);
+	return found;
 }

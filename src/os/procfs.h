@@ -25,3 +25,4 @@ void procfs_each_comm(void (*visit)(const char *comm, void *context), void *cont
 /* Whether this process is in another namespace of that kind than the host's own. */
 bool procfs_in_user_namespace(void);
 bool procfs_in_pid_namespace(void);
+bool kernel_has_name(const char *name); /* of a type or a function, in its BTF */

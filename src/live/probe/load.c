@@ -1,7 +1,7 @@
 #include "live/probe/object.h"
+#include "os/procfs.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -20,16 +20,6 @@ static bool backend_is_possible(enum backend backend, char problem[PROBE_PROBLEM
 	    libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_TRACING, NULL) != 1)
 		return problem_set(problem, "this kernel refuses fentry programs");
 	return true;
-}
-
-static bool kernel_has_send_tracepoint(void)
-{
-	struct btf *btf = btf__load_vmlinux_btf();
-	bool found = btf && btf__find_by_name_kind(btf, "btf_trace_sock_send_length",
-						   BTF_KIND_TYPEDEF) > 0;
-
-	btf__free(btf);
-	return found;
 }
 
 static bool memlock_is_limited(void)
@@ -81,7 +71,7 @@ bool object_load(struct object *object, char problem[PROBE_PROBLEM_SIZE])
 	error = load(object);
 	if (!error)
 		return true;
-	if (object->backend == BACKEND_TRACEPOINT && !kernel_has_send_tracepoint())
+	if (object->backend == BACKEND_TRACEPOINT && !kernel_has_name("btf_trace_sock_send_length"))
 		return problem_set(problem,
 				   "it needs the sock_send_length tracepoint of Linux 6.3");
 	if (error == -ENOMEM || (error == -E2BIG && object->config->max_sockets))

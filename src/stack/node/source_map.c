@@ -70,7 +70,8 @@ static off_t size_of(int fd)
 /* A deploy replaces the script and its map, while the process goes on with the earlier script. */
 static json_object *file_parse(int root, const char *path, const char *script, uint64_t bytes)
 {
-	int map = untrusted_open_in_root(root, path), source = untrusted_open_in_root(root, script);
+	AUTO_FD map = untrusted_open_in_root(root, path);
+	AUTO_FD source = untrusted_open_in_root(root, script);
 	off_t size = size_of(map), extra = size_of(source) - (off_t)bytes;
 	json_object *json = NULL;
 
@@ -80,10 +81,6 @@ static json_object *file_parse(int root, const char *path, const char *script, u
 		json = read(map, text, size) == size ? text_parse(text, size) : NULL;
 		free(text);
 	}
-	if (map >= 0)
-		close(map);
-	if (source >= 0)
-		close(source);
 	return json;
 }
 
