@@ -163,7 +163,8 @@ struct np_hold_event {
 	/* Of a task that never slept during the hold: its time on a processor. */
 	__u32 writer_ran_us, reader_ran_us;
 	__u32 overhears; /* the writer reads from the peer's address on a one-way connection */
-	__u32 is_plain; /* the agent's sentinels can tell its start and its process by themselves */
+	__u16 is_plain; /* the agent's sentinels can tell its start and its process by themselves */
+	__u16 reader_came_late;
 };
 
 /*
@@ -219,8 +220,9 @@ struct np_sequel_event {
 	__u32 flags; /* NP_HOLD_ASLEEP and NP_HOLD_LOSS, as of now; and the next */
 };
 
-#define NP_SEQUEL_IN_LOOP                                                                          \
-	0x100 /* the socket does not block, and its writer has not slept all along */
+/* The socket does not block, and its writer has not slept all along. A server needs one of these.
+ */
+#define NP_SEQUEL_IN_LOOP 0x100
 
 enum np_step_kind {
 	NP_STEP_SEEN,	 /* a snapshot that goes with no event */

@@ -16,7 +16,7 @@ struct {
 } targets SEC(".maps");
 
 /* The cgroups that user space has been told about: hierarchy << 32 | id. */
-MAP(cgroups_named, LRU_HASH, __u64, __u8, 1024);
+MAP(cgroups_named, LRU_HASH, __u64, __u8, 512);
 
 static __always_inline struct task_struct *current_task(void)
 {

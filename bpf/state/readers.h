@@ -6,8 +6,12 @@
 #define READER_BITS 11
 #define OVERHEARD_BITS 10
 
+struct reader {
+	__u64 task, since_ns;
+};
+
 /* By the first sequence number that it received: the task that read a socket last. */
-MAP(readers, LRU_HASH, __u32, __u64, SIZED_BY_USER);
+MAP(readers, LRU_HASH, __u32, struct reader, SIZED_BY_USER);
 
 /* By the socket's address: what was last stored there, and when. It spares most reads the map. */
 static struct reader_slot {
@@ -37,8 +41,8 @@ PROCEDURE reader_examine(struct tcp_sock *tp, __u64 task)
 	struct np_tuple tuple __attribute__((aligned(8))) = {};
 
 	if (slot->stored != (task ^ address_of(tp)))
-		bpf_map_update_elem(&readers, &(__u32){ first_received(tp) }, &(__u64){ task },
-				    BPF_ANY);
+		bpf_map_update_elem(&readers, &(__u32){ first_received(tp) },
+				    &(struct reader){ task, bpf_ktime_get_ns() }, BPF_ANY);
 	slot->stored = task ^ address_of(tp);
 	slot->jiffies = bpf_jiffies64();
 	if (READ(tp, data_segs_in) / 4 <= READ(tp, data_segs_out))
@@ -57,9 +61,9 @@ static __always_inline bool reader_note(struct tcp_sock *tp, __u64 task)
 	       reader_examine(tp, task);
 }
 
-static __always_inline __u64 reader_of(const struct socket_state *state)
+static __always_inline struct reader reader_of(const struct socket_state *state)
 {
-	const __u64 *task = bpf_map_lookup_elem(&readers, &state->fixed.id.send);
+	const struct reader *reader = bpf_map_lookup_elem(&readers, &state->fixed.id.send);
 
-	return task ? *task : 0;
+	return reader ? *reader : (struct reader){};
 }

@@ -34,6 +34,9 @@ static __always_inline void hold_describe(struct np_hold_event *event,
 	event->is_plain = state->sender.is_plain;
 	event->writer_ran_us = task_ran_us(&state->sender.writer);
 	event->reader_ran_us = task_ran_us(&state->sender.reader);
+	event->reader_came_late =
+		!state->sender.reader.task &&
+		bpf_ktime_get_ns() - reader_of(state).since_ns < NS(NEGLIGIBLE_US);
 	event->overhears =
 		is_recent(*overheard_from(state->writes.task >> 32, &state->fixed.tuple));
 }
@@ -196,6 +199,7 @@ static __always_inline bool loss_showing(struct tcp_sock *tp)
 
 PROCEDURE sequel_report(struct tcp_sock *tp, struct socket_state *state, __u32 kinds)
 {
+	bool is_server = state->fixed.tuple.accepted, is_away = task_is_away(&state->sender.writer);
 	struct np_sequel_event *event;
 
 	state->stall.awaits &= kinds & (NP_SEQUEL_DATA | NP_SEQUEL_CLOSE) ? 0 : ~kinds;
@@ -207,7 +211,7 @@ PROCEDURE sequel_report(struct tcp_sock *tp, struct socket_state *state, __u32 k
 	event->flags = has_sleeper(address_of(tp)) * NP_HOLD_ASLEEP |
 		       (READ(tp, total_retrans) != state->stall.retransmits || loss_showing(tp)) *
 			       NP_HOLD_LOSS;
-	if (is_nonblocking(address_of(tp)) && !task_is_away(&state->sender.writer))
+	if (is_nonblocking(address_of(tp)) ? is_server || !is_away : is_server && !is_away)
 		event->flags |= NP_SEQUEL_IN_LOOP;
 	event_send(event);
 	return 0;

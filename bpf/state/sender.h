@@ -86,7 +86,7 @@ static __noinline bool hold_begin(struct tcp_sock *tp, struct socket_state *stat
 	hold->held_by = held_by;
 	hold->flags = 0;
 	task_mark(&state->sender.writer, state->writes.task_address);
-	task_mark(&state->sender.reader, reader_of(state));
+	task_mark(&state->sender.reader, reader_of(state).task);
 	state->sender.una = view->una;
 	state->sender.retransmits = READ(tp, total_retrans);
 	state->sender.arrival_ns = 0;

@@ -105,10 +105,7 @@ static enum basis basis_by_writer(const struct stall *stall, const struct peer *
 		     (stall->writer.tid && stall->writer.tid == peer->process.tid && !*peer->host);
 
 	if (stall->followed_by == SEQUEL_REPLY)
-		return waits ? BASIS_BOTH_WAITED
-		       : stall->connection.role == ROLE_SERVER && stall->cause == CAUSE_DELAYED_ACK
-			       ? BASIS_READER_WAITED
-			       : BASIS_WRITER_BUSY;
+		return waits ? BASIS_BOTH_WAITED : BASIS_WRITER_BUSY;
 	if (stall->one_way && stall->earlier_stalls)
 		return BASIS_UNDECIDED;
 	if (stall->connection.role == ROLE_SERVER)
@@ -126,6 +123,8 @@ static enum basis basis_of(const struct stall *stall)
 		return BASIS_STREAM;
 	if (waited_for_processor(stall))
 		return BASIS_NO_PROCESSOR;
+	if (stall->cause == CAUSE_LATE_REPLY && stall->reader_came_late)
+		return BASIS_NOT_READING;
 	/* Behind a lost segment, the bytes could not have been read in any case. */
 	if (stall->cause == CAUSE_LOSS || stall->released_by == NP_RELEASED_NONE ||
 	    stall->released_by == NP_RELEASED_DISCARDED)

@@ -218,8 +218,9 @@ struct stall {
 	uint32_t idle_us;  /* from the last held write to the release; under Nagle, at least */
 	uint32_t earlier_stalls;	       /* since the peer last sent data */
 	uint32_t writer_ran_us, reader_ran_us; /* on a processor, if it never slept meanwhile */
-	bool reads_elsewhere; /* from the peer's address, on a one-way connection */
-	bool writer_in_loop;  /* at the reply: non-blocking, and its writer was not away */
+	bool reads_elsewhere;  /* from the peer's address, on a one-way connection */
+	bool writer_in_loop;   /* at the reply: see NP_SEQUEL_IN_LOOP */
+	bool reader_came_late; /* its first read was just before the release */
 	enum sequel followed_by;
 	uint32_t followed_us; /* from the release */
 	enum impact impact;

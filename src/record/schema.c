@@ -191,6 +191,7 @@ static const struct field stall_fields[] = {
 	{ FLAG(after_stream) },
 	{ FLAG(writer_asleep) },
 	{ FLAG(writer_in_loop) },
+	{ FLAG(reader_came_late) },
 	{ NUMBER(writer_ran_us) },
 	{ NUMBER(reader_ran_us) },
 	{ FLAG(reads_elsewhere) },

@@ -198,6 +198,26 @@ def test_a_finding_counts_only_the_exchanges_of_its_own_connections(machine, net
     assert trace.findings(talk.port)[0]["exchanges"] == 6
 
 
+@pytest.mark.machines("host")
+@pytest.mark.alone
+@pytest.mark.parametrize("start, basis", [("sleep 20; read 6", "not_reading"),
+                                          ("read 6; sleep 20", "packed")])
+def test_a_first_burst_is_harmless_until_the_server_has_begun_to_read(machine, netns, start, basis):
+    talk = Conversation("sleep 5; repeat 9; write 6; end; read 18",
+                        f"set nodelay 1; set quickack 0; {start}; write 2; read 48; write 16")
+    trace, _ = machine.trace_play(talk, netns=netns)
+    assert [stall["basis"] for stall in trace.stalls()] == [basis]
+
+
+@pytest.mark.machines("host")
+@pytest.mark.alone
+def test_a_server_that_sleeps_through_its_hold_is_not_called_blocking(machine, netns):
+    talk = exchange("write 3; read 600", "read 3; write 100; write 500; sleep 60", count=4)
+    trace, _ = machine.trace_play(talk, netns=netns)
+    assert {stall["basis"] for stall in trace.stalls() if stall.get("followed_by") == "reply"} == {
+        "writer_busy"}
+
+
 def client_ms(log, talk):
     steps = log.steps(talk.port, "client")
     return (steps[-1].ended_ns - steps[0].ended_ns) / 1e6

@@ -143,6 +143,7 @@ void emit_stall(const struct emitter *emitter, struct incident *incident, struct
 		.stack_note = stack ? stack->note : NULL,
 		.writer_ran_us = event->writer_ran_us,
 		.reader_ran_us = event->reader_ran_us,
+		.reader_came_late = event->reader_came_late,
 		.reads_elsewhere = event->overhears,
 		.upper_bound = hold->flags & NP_HOLD_UNSEEN,
 		.unnamed = hold->flags & NP_HOLD_UNNAMED,
