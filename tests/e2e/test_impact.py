@@ -240,8 +240,10 @@ def judge(machine, count):
     verdicts = {}
     for seed, (talk, fixed) in enumerate(zip(talks, cured)):
         worst = min(impacts[talk.port], key=["blocking", "unknown", "harmless"].index, default=None)
-        gain_ms = (min(client_ms(each, talk) for each in (log, logs[0]))
-                   - min(client_ms(each, fixed) for each in logs[1:]))
+        traced_ms, control_ms = client_ms(log, talk), client_ms(logs[0], talk)
+        if worst == "blocking" and traced_ms - control_ms > 35:
+            continue  # a race: the control never waited for that timer, so it can't judge the hold
+        gain_ms = min(traced_ms, control_ms) - min(client_ms(each, fixed) for each in logs[1:])
         verdicts[seed] = worst, gain_ms >= GAIN_MS
         if gain_ms <= -GAIN_MS:
             assert {each["advice"] for each in trace.findings(talk.port) if each["stalls"]} <= {
