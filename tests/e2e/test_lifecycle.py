@@ -163,6 +163,9 @@ def test_closed_pipe_ends_the_trace_quietly(machine, netns):
     command = shlex.join(map(str, machine.command("--json", "--netns", netns)))
     shell = machine.start("sh", "-c", f'{{ {command}; echo "status $?" >&2; }} | head -n 1')
     shell.wait_for('"start"')
-    wait_until(lambda: machine.play(two_writes(3), netns=netns) and shell.status is not None,
-               "the trace to end", timeout=20)
+    # One stall, and then silence: a hold that is cut by the trace's end may earn a warning.
+    wait_until(lambda: machine.run("pgrep", "-P", shell.pid, "-x", "head", check=False).status,
+               "head to close the pipe")
+    machine.play(two_writes(2), netns=netns)
+    shell.wait()
     assert machine.complaints(shell.stderr) == ["status 0"]
