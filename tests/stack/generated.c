@@ -37,5 +37,6 @@ int main(void)
 		    read(client, bytes, 2) < 0)
 			return 1;
 	}
-	return 0;
+	/* The map goes with the container, and a busy tracer may not have read it yet. */
+	return (int)sleep(2);
 }
