@@ -8,7 +8,7 @@ from test_detection import DELAYED, SINGLE
 
 # Each tracer reads its own clock.
 TIMED = {"time", "held_us", "ahead_us", "reply_us", "followed_us", "idle_us", "ack_delay_us",
-         "read_us"}
+         "read_us", "writer_ran_us", "reader_ran_us", "reader_came_late"}
 ADDED = {"timeline", "first_round", "stack", "previous_stack"}
 
 
