@@ -122,13 +122,14 @@ static __always_inline struct socket_state *hold_followed(struct tcp_sock *tp)
 /*
  * TCP reads its clock at each push and each arrival, which is all that can change why bytes stay.
  * So they have been held since then for sure; but not if a push was skipped, or pacing forbids
- * them.
+ * them. Returns by how much that time exceeds a stall's least.
  */
-static __always_inline bool is_proved(struct tcp_sock *tp, const struct send_view *view, __u64 now)
+static __always_inline __s64 proved_margin_ns(struct tcp_sock *tp, bool autocorked, __u64 now)
 {
-	__u64 since = MAX(READ(tp, tcp_clock_cache), READ(tp, tcp_wstamp_ns));
+	__u64 since = autocorked ? now : MAX(READ(tp, tcp_clock_cache), READ(tp, tcp_wstamp_ns));
 
-	return !view->autocorked && (__s64)(now - since) >= (__s64)config.min_ns;
+	barrier_var(since);
+	return (__s64)(now - since - config.min_ns);
 }
 
 /*
@@ -158,7 +159,7 @@ PROCEDURE sentinel_release(struct tcp_sock *tp, __u32 released_by, const struct 
 	struct socket_state *state = hold_followed(tp);
 	__u32 holder = released_by == NP_RELEASED_ACK ? plain_holder(tp) : 0;
 	struct send_view view;
-	bool proved;
+	volatile __s64 margin_ns; /* 6.1's verifier takes a bool here for always false */
 
 	if (state)
 		state->sender.is_plain = holder == state->writes.task >> 32 &&
@@ -172,7 +173,7 @@ PROCEDURE sentinel_release(struct tcp_sock *tp, __u32 released_by, const struct 
 	proof.held_by = view_held_by(&view);
 	if (!proof.held_by || !view_windows_open(&view))
 		return 0;
-	proved = is_proved(tp, &view, proof.now);
+	margin_ns = proved_margin_ns(tp, view.autocorked, proof.now);
 	if (released_by == NP_RELEASED_ACK) {
 		if (!seq_after(segment->ack, view.una) || seq_after(segment->ack, view.nxt))
 			return 0;
@@ -182,13 +183,13 @@ PROCEDURE sentinel_release(struct tcp_sock *tp, __u32 released_by, const struct 
 			return 0;
 		proof.flags = !!segment->bytes * NP_HOLD_ACK_HAD_DATA;
 	}
-	if (!proved && proof.held_by == NP_HELD_NAGLE && is_bulk(tp))
+	if (margin_ns < 0 && proof.held_by == NP_HELD_NAGLE && is_bulk(tp))
 		return 0;
 	proof.start_ns = earliest_start_ns(tp, proof.now);
 	if (proof.now - proof.start_ns < config.min_ns || !is_watched(tp, proof.now))
 		return 0;
-	proof.is_plain = proved && holder && proof.held_by == NP_HELD_NAGLE;
-	if (proved)
+	proof.is_plain = margin_ns >= 0 && holder && proof.held_by == NP_HELD_NAGLE;
+	if (margin_ns >= 0)
 		proof_report(tp, &proof);
 	/* A hint also for a stall that needs a spell, as only that wakes an agent that dozes. */
 	return proof.is_plain ? sequel_await(tp) : hint_report();
