@@ -1,5 +1,4 @@
-/* Whether a listener on this host has dropped connections while it was full, which no tracepoint
- * says. */
+/* Whether a full listener on this host has dropped connections. No tracepoint says so. */
 #pragma once
 
 #include "output.h"

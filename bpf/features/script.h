@@ -156,31 +156,31 @@ static __always_inline struct known_code *known_code_at(__u64 address)
 	return &known_codes[(address * 0x9e3779b97f4a7c15 >> 32) % KNOWN_CODES];
 }
 
-/* `file` is the place of the pointer to the file's name. That to the function's name follows it. */
-VERIFIED_ONCE int code_mark(struct np_script_frame *out, struct np_code_sample *sample, __u32 file,
-			    __u32 lines, __u32 text_data)
+/* The pointer to the function's name follows that to the file's name. */
+static __always_inline __u64 code_mark(struct script_thread *thread, __u64 code)
 {
-	struct known_code *known;
-	__u64 words[4];
+	__u32 file = thread->runtime.code_file, lines = thread->runtime.code_lines;
+	struct known_code *known = known_code_at(code);
+	struct np_code_sample *sample = &thread->sample;
+	__u64 words[4], mark;
 
-	if (!out || !sample)
-		return 0;
 	*sample = (struct np_code_sample){};
-	bpf_probe_read_user(words, sizeof(words), (void *)((out->code & ~3ULL) + file));
+	bpf_probe_read_user(words, sizeof(words), (void *)((code & ~3ULL) + file));
 	bpf_probe_read_user(sample->lines, sizeof(sample->lines),
 			    (void *)((lines - file == 16 ? words[2] : words[3]) + NP_LINES_DATA));
-	bpf_probe_read_user_str(sample->file, sizeof(sample->file), (void *)(words[0] + text_data));
-	out->line = np_code_mark(sample, words[1]);
-	known = known_code_at(out->code);
-	known->uses = known->address == out->code && known->mark == out->line ? known->uses + 1 : 0;
-	known->address = out->code;
-	known->mark = out->line;
-	return 0;
+	bpf_probe_read_user_str(sample->file, sizeof(sample->file),
+				(void *)(words[0] + thread->runtime.text_data));
+	mark = np_code_mark(sample, words[1]);
+	known->uses = known->address == code && known->mark == mark ? known->uses + 1 : 0;
+	known->address = code;
+	return known->mark = mark;
 }
 
-static __always_inline void frame_mark(struct script_thread *thread, struct np_script_frame *out)
+VERIFIED_ONCE __u64 notebook_code_mark(__u32 index, __u64 code);
+
+static __always_inline void frame_mark(struct script_thread *thread, __u32 book,
+				       struct np_script_frame *out)
 {
-	const struct np_runtime *runtime = &thread->runtime;
 	struct known_code *known = known_code_at(out->code);
 
 	if (known->address == out->code && known->uses >= TRUSTED_AFTER &&
@@ -188,14 +188,13 @@ static __always_inline void frame_mark(struct script_thread *thread, struct np_s
 		known->uses++;
 		out->line = known->mark;
 	} else {
-		code_mark(out, &thread->sample, runtime->code_file, runtime->code_lines,
-			  runtime->text_data);
+		out->line = notebook_code_mark(book, out->code);
 	}
 }
 
 /* Returns the caller's frame, or 0. */
-static __always_inline __u64 linked_frame_read(struct script_thread *thread, struct np_call *call,
-					       __u64 frame)
+static __always_inline __u64 linked_frame_read(struct script_thread *thread, __u32 book,
+					       struct np_call *call, __u64 frame)
 {
 	const struct np_runtime *runtime = &thread->runtime;
 	__u64 end = frame + runtime->frame_words * sizeof(__u64), index = call->frame_count;
@@ -217,7 +216,7 @@ static __always_inline __u64 linked_frame_read(struct script_thread *thread, str
 	out->position = words[runtime->position & mask];
 	out->line = runtime->line ? (__u32)user_word(out->position + runtime->line) : 0;
 	if (runtime->code_file)
-		frame_mark(thread, out);
+		frame_mark(thread, book, out);
 	call->frame_count = index + 1;
 	return words[runtime->previous & mask];
 }

@@ -126,6 +126,13 @@ static __always_inline struct notebook *notebook_at(__u32 index)
 	return config.has.stack ? bpf_map_lookup_elem(&notebooks, &index) : NULL;
 }
 
+VERIFIED_ONCE __u64 notebook_code_mark(__u32 index, __u64 code)
+{
+	struct notebook *book = notebook_at(index);
+
+	return book ? code_mark(&book->thread, code) : 0;
+}
+
 VERIFIED_ONCE int notebook_search(__u32 index)
 {
 	struct notebook *book = notebook_at(index);
@@ -153,7 +160,7 @@ VERIFIED_ONCE int notebook_frames(__u32 index, __u64 frame)
 	if (book->thread.runtime.frames == NP_FRAMES_PACKED)
 		packed_frames_read(&book->thread, call);
 	for (int i = 0; i < NP_SCRIPT_FRAMES && frame; i++)
-		frame = linked_frame_read(&book->thread, call, frame);
+		frame = linked_frame_read(&book->thread, index, call, frame);
 	return 0;
 }
 

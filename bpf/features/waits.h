@@ -156,8 +156,7 @@ VERIFIED_ONCE int wait_judge(__u64 key, __u64 now)
 	if (event->kind == NP_WAIT_RETRANSMIT) {
 		if (BPF_CORE_READ(tp, snd_una) == event->head.seq)
 			wait_count(key, now);
-		/* A probe can be quicker than a delayed ACK, and not every peer reports a
-		 * duplicate. */
+		/* A probe can beat a delayed ACK, and not every peer reports a duplicate. */
 		return event->waited_ns >=
 			       NS(wait->saw_gap ? NEGLIGIBLE_US : DELACK_US + LONGEST_TICK_US) &&
 		       loss_was_real(tp, wait);

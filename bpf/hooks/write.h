@@ -122,8 +122,7 @@ PROCEDURE write_examine(struct tcp_sock *tp, struct write *write)
 	return 0;
 }
 
-/* The short way: what write_examine() does for a write that left at once. Returns false if it is
- * none. */
+/* The short way: what write_examine() does for a write that left at once. False for any other. */
 static __noinline bool write_count(void *sk, __u32 bytes, bool goes_on)
 {
 	struct socket_state *state = calm_find(sk, bpf_get_current_task());

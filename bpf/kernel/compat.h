@@ -159,7 +159,7 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type_id) __ksym;
 /* Every socket in scope has an entry, healthy or not. */
 #define FOLLOWS_ALL (config.has.explain || config.has.trial)
 
-/* Functions that are verified once for a program, rather than once for each path to them. */
+/* Verified once for a program, not once for each path to it. Linux 5.10 takes only numbers. */
 #define VERIFIED_ONCE __attribute__((noinline))
 
 /*

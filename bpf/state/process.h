@@ -132,23 +132,24 @@ static __always_inline struct cgroup *cgroup_in_scope_hierarchy(struct css_set *
 	return NULL;
 }
 
-VERIFIED_ONCE int current_is_named(void)
+/* `by` passes through here, so that Linux 6.1's verifier can't take a bit of it for constant. */
+VERIFIED_ONCE int current_add_name(int by)
 {
 	struct task_struct *task = current_task();
 	struct cgroup *cgroup;
 
 	if (config.selects.comm_count && !comm_matches((__u64)task) &&
 	    !comm_matches((__u64)BPF_CORE_READ(task, group_leader)))
-		return false;
+		return by;
 	if (!config.cgroup_id)
-		return true;
+		return by | NP_BY_NAME;
 	cgroup = cgroup_in_scope_hierarchy(BPF_CORE_READ(task, cgroups));
 	for (int i = 0; i < MAX_CGROUP_LEVELS && cgroup; i++) {
 		if (BPF_CORE_READ(cgroup, kn, id) == config.cgroup_id)
-			return true;
+			return by | NP_BY_NAME;
 		cgroup = cgroup_parent(cgroup);
 	}
-	return false;
+	return by;
 }
 
 static __always_inline __u8 current_selected(void)
@@ -159,9 +160,7 @@ static __always_inline __u8 current_selected(void)
 		return 0;
 	if (kinds & NP_BY_PID)
 		by = selected_by_mark(mark_of(current_pid()));
-	if ((kinds & NP_BY_NAME) && current_is_named())
-		by |= NP_BY_NAME;
-	return by;
+	return kinds & NP_BY_NAME ? current_add_name(by) : by;
 }
 
 /*
