@@ -220,8 +220,7 @@ struct np_sequel_event {
 	__u32 flags; /* NP_HOLD_ASLEEP and NP_HOLD_LOSS, as of now; and the next */
 };
 
-/* The socket does not block, and its writer has not slept all along. A server needs one of these.
- */
+/* The socket does not block, and its writer has not slept all along. For a server, either one. */
 #define NP_SEQUEL_IN_LOOP 0x100
 
 enum np_step_kind {

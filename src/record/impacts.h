@@ -31,7 +31,7 @@ enum impact { IMPACT_NONE, IMPACT_BLOCKING, IMPACT_UNKNOWN, IMPACT_HARMLESS, IMP
 	  "{name} asked for the hold, and ended it with its last write.") \
 	X(NO_PROCESSOR, "no_processor", HARMLESS, \
 	  "the host was short of processors, and that is what the bytes waited for.") \
-	X(NOT_READING, "not_reading", HARMLESS, "{receiver} had not begun to read.") \
+	X(NOT_READING, "not_reading", HARMLESS, "{receiver} read nothing until the end.") \
 	X(STREAM, "stream", HARMLESS, \
 	  "Nagle is packing a one-way stream, and {name} goes on writing.")
 /* clang-format on */

@@ -220,7 +220,7 @@ struct stall {
 	uint32_t writer_ran_us, reader_ran_us; /* on a processor, if it never slept meanwhile */
 	bool reads_elsewhere;  /* from the peer's address, on a one-way connection */
 	bool writer_in_loop;   /* at the reply: see NP_SEQUEL_IN_LOOP */
-	bool reader_came_late; /* its first read was just before the release */
+	bool reader_came_late; /* the first read seen was just before the release */
 	enum sequel followed_by;
 	uint32_t followed_us; /* from the release */
 	enum impact impact;

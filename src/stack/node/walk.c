@@ -1,5 +1,4 @@
-/* JavaScript's frames, in each of V8's tiers. Functions and their source are read, never a
- * variable. */
+/* JavaScript's frames, in each of V8's tiers. It reads functions and source, never a variable. */
 
 #include "stack/node/function.h"
 
