@@ -10,8 +10,6 @@ FUZZ_TARGETS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 
 .PHONY: fuzz fuzzer
 
-test-programs: fuzzer
-
 fuzzer:
 	$(Q)$(MAKE) --no-print-directory BUILD=$(FUZZED) CC=$(CLANG) CFLAGS='$(FUZZ_CFLAGS)' \
 		CPPFLAGS='$(FUZZ_LIMITS)' $(FUZZ_TARGETS:%=$(FUZZED)/fuzz-%)

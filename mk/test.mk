@@ -20,7 +20,7 @@ test-all-resume: SUITE := -- --all --notes=$(NOTES) --resume
 release-check: SUITE := -- --release
 test test-all test-all-resume release-check:
 	$(Q)scripts/install-deps build test $(if $(filter test,$@),,test-all) $(filter release-check,$@)
-	$(Q)$(MAKE) --no-print-directory $(JOBS) test-programs
+	$(Q)$(MAKE) --no-print-directory $(JOBS) test-programs $(if $(filter test-all%,$@),fuzzer)
 	$(Q)$(if $(filter test-all,$@),rm -f $(NOTES) && $(MAKE) --no-print-directory bench-check)
 	$(Q)$(RUN_TESTS) $(SUITE) $(PYTEST_ARGS)
 
@@ -38,7 +38,12 @@ samples:
 	$(Q)$(MAKE) --no-print-directory $(JOBS) deb test-tools
 	$(Q)$(RUN_TESTS) -- --all --samples tests/e2e/test_samples.py
 
-test-programs: all sanitized cross-arm64 test-tools $(BUILD)/tests/flip/flip
+test-programs: all sanitized cross-arm64 test-tools $(BUILD)/tests/flip/flip $(BUILD)/tests/kept
+
+$(BUILD)/tests/kept: tests/kept/kept.c
+	$(call say,CC)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) $(NP_CFLAGS) -o $@ $< $(shell $(PKG_CONFIG) --libs libbpf)
 
 $(BUILD)/tests/flip/flip: $(BUILD)/tests/flip/flip.o $(BUILD)/libnagleprobe.a
 	$(call say,LINK)

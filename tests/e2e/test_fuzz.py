@@ -10,6 +10,7 @@ FOLDER = TREE / "tests/fuzz"
 RUNS = 1500
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("target", sorted(path.stem for path in FOLDER.glob("*.c")))
 def test_mutated_input_does_no_harm(tmp_path, target):
     done = subprocess.run(

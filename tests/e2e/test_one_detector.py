@@ -38,7 +38,10 @@ def test_a_pid_and_a_command_give_the_same_records(machine, request):
     expected = records(command.finish())
     assert len(expected[0]) >= len(talks)
     for trace in others:
-        assert records(trace.finish()) == expected
+        stalls, activity = records(trace.finish())
+        for stall, twin in zip(stalls, expected[0]):
+            assert stall == twin
+        assert (len(stalls), activity) == (len(expected[0]), expected[1])
 
 
 def test_the_fence_is_an_exchange():

@@ -17,7 +17,6 @@ def checks_of(run):
 
 
 @pytest.mark.alone
-@pytest.mark.twice
 def test_demo(machine):
     """No witness can join its namespace in time, so only a guest is held to losing no hold."""
     run = machine.run(*machine.command(subcommand="demo"))
@@ -30,6 +29,7 @@ def test_demo(machine):
 
 @HOST
 @pytest.mark.alone
+@pytest.mark.full
 def test_demo_in_a_container_whose_loopback_is_down(machine):
     assert_demo_output(machine.run("unshare", "--net", "--pid", "--fork", "--mount-proc",
                                    machine.nagleprobe, "demo").stdout)

@@ -65,7 +65,8 @@ def play_in_bursts(machine, count):
 
 
 @pytest.mark.parametrize("count", [
-    pytest.param(100, marks=pytest.mark.machines("host", "6.12/fentry", "6.12/kprobe")),
+    pytest.param(100, marks=[pytest.mark.full,
+                             pytest.mark.machines("host", "6.12/fentry", "6.12/kprobe")]),
     pytest.param(2000, marks=[pytest.mark.release, HOST])])
 @pytest.mark.alone
 def test_generated_conversations(machine, count):

@@ -130,6 +130,7 @@ def test_nothing_is_lost_when_10000_sockets_stall_at_once(machine, netns):
 
 @on_host
 @pytest.mark.alone
+@pytest.mark.full
 def test_a_storm_is_counted_in_little_memory(machine, netns):
     agent = start_agent(machine, netns)
     machine.play(storm(10000, 3), netns=netns)

@@ -80,7 +80,7 @@ def lane_of(item):
 def is_wanted(item):
     option = item.config.option
     if bool(item.get_closest_marker("release")) != option.release or (
-            item.get_closest_marker("full") and not option.all):
+            item.get_closest_marker("full") and not (option.all or option.release)):
         return False
     if option.lane not in (None, lane_of(item)):
         return False
