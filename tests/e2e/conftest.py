@@ -5,6 +5,7 @@ import pathlib
 import shutil
 import signal
 import tempfile
+import threading
 import warnings
 
 import pytest
@@ -28,7 +29,7 @@ def pytest_addoption(parser):
     parser.addoption("--keep", action="store_true", help="keep the output of every program run")
 
 
-def pytest_configure(config):
+def set_signals():
     # So that the fixtures clean up after `kill` or `timeout` as they do after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A shell ignores these two in a background job, and each program would inherit that.
@@ -37,6 +38,12 @@ def pytest_configure(config):
     # So does nohup with this one. A handler that does nothing is not inherited.
     if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: None)
+
+
+def pytest_configure(config):
+    # Under -v, a worker of xdist can start in another thread.
+    if threading.current_thread() is threading.main_thread():
+        set_signals()
     config.systems, config.scenes = Systems(), Scenes()
     for plugin in selection.Selection(), Evidence(), config.scenes, Resume(config):
         config.pluginmanager.register(plugin)
