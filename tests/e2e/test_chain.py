@@ -100,6 +100,7 @@ def test_nginx_leads_to_the_line_of_php_and_its_price(machine, netns):
 
 
 @pytest.mark.full
+@pytest.mark.alone
 def test_nginx_leads_to_a_line_under_puma(machine, netns):
     start_shop(machine, netns, "puma", "-b", "tcp://127.0.0.1:8000", "-t", "1:1",
                FOLDER / "shop.ru")
