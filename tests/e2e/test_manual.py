@@ -28,6 +28,7 @@ def options_of(command):
     pairs = re.findall(r"^ {2,6}(?:(-\S), )?(--[a-z-]+)", help_of(command), re.M)
     options = {option for pair in pairs for option in pair if option}
     assert "--help" in options
+    assert not re.search("^ +$", help_of(command), re.M), "a text ends at argp's margin"
     return options
 
 
