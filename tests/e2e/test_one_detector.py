@@ -17,9 +17,14 @@ def facts(record):
             for key, value in record.items() if key not in TIMED | ADDED}
 
 
+def is_planned(stall):
+    """A hold that a prompt ACK ends lasts as long as the other tracers' hooks take to run."""
+    return stall["released_by"] != "ack" or stall["cause"] == "delayed_ack"
+
+
 def records(trace):
     return [facts(stall) for stall in sorted(trace.stalls(), key=lambda stall: (
-        stall["connection"], stall["seq"])) if stall["held_us"] > 15000], sorted(
+        stall["connection"], stall["seq"])) if is_planned(stall)], sorted(
             (each["pid"], each["service"], each["exchanges"]) for each in trace.of_type("activity"))
 
 
