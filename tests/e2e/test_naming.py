@@ -86,13 +86,16 @@ def test_a_pool_is_named_by_its_parent_unless_that_widens_it(machine, netns, oth
 
 @pytest.mark.full
 def test_a_tunnel_is_suspected_before_the_server_behind_it(machine, netns):
-    """Following the advice leads to OpenVPN, whose own setting ends the client's waits."""
+    """Following the advice leads to OpenVPN, whose own setting ends the client's waits.
+
+    Only its server has Nagle on. If its client also holds the ACK, data follows that by chance."""
     def start(*options):
-        vpn = ["openvpn", "--dev", "tun", "--port", 1194, *options]
+        vpn = ["openvpn", "--dev", "tun", "--port", 1194]
         ends = [machine.start(*netns.enter, *vpn, "--proto", "tcp4-server", "--ifconfig",
-                              "10.8.0.1", "10.8.0.2"),
+                              "10.8.0.1", "10.8.0.2", *options),
                 machine.start(*far.enter, *vpn, "--proto", "tcp4-client", "--remote", "10.0.0.1",
-                              "--connect-retry", 1, "--ifconfig", "10.8.0.2", "10.8.0.1")]
+                              "--connect-retry", 1, "--ifconfig", "10.8.0.2", "10.8.0.1",
+                              "--socket-flags", "TCP_NODELAY")]
         for end in ends:
             end.wait_for("Sequence Completed")
         return ends
