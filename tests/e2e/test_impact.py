@@ -93,7 +93,10 @@ def test_harmless_hold_is_never_blocking_on_an_emulator(run, name):
     assert impacts["harmless"] >= COUNT / 2 and impacts["blocking"] <= 1
 
 
-@pytest.mark.parametrize("name", BLOCKING)
+# A busy emulator takes as long over the 100 writes of "rows" as their stall lasts.
+@pytest.mark.parametrize("name", [
+    pytest.param(name, marks=[pytest.mark.not_on("guests")] * (name == "rows"))
+    for name in BLOCKING])
 @RECORDED
 @pytest.mark.machines("host", "6.12/fentry")
 def test_blocking_hold_gains_from_the_fix(run, name):

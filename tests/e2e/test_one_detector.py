@@ -11,10 +11,13 @@ TIMED = {"time", "held_us", "ahead_us", "reply_us", "followed_us", "idle_us", "a
          "read_us", "writer_ran_us", "reader_ran_us", "reader_came_late"}
 ADDED = {"timeline", "first_round", "stack", "previous_stack"}
 
+# These rest on gaps of a few milliseconds. In a guest, each tracer's hook can add ten.
+FROM_TIMES = {"impact", "basis"}
 
-def facts(record):
-    return {key: facts(value) if isinstance(value, dict) else value
-            for key, value in record.items() if key not in TIMED | ADDED}
+
+def facts(record, left_out):
+    return {key: facts(value, left_out) if isinstance(value, dict) else value
+            for key, value in record.items() if key not in left_out}
 
 
 def is_planned(stall):
@@ -22,8 +25,9 @@ def is_planned(stall):
     return stall["released_by"] != "ack" or stall["cause"] == "delayed_ack"
 
 
-def records(trace):
-    return [facts(stall) for stall in sorted(trace.stalls(), key=lambda stall: (
+def records(machine, trace):
+    left_out = TIMED | ADDED | (FROM_TIMES if machine.is_guest else set())
+    return [facts(stall, left_out) for stall in sorted(trace.stalls(), key=lambda stall: (
         stall["connection"], stall["seq"])) if is_planned(stall)], sorted(
             (each["pid"], each["service"], each["exchanges"]) for each in trace.of_type("activity"))
 
@@ -40,10 +44,10 @@ def test_a_pid_and_a_command_give_the_same_records(machine, request):
     others = [machine.trace("-p", pid, *options)
               for options in [[], ["--explain", "--stack"]][:1 + request.config.option.all]]
     gate.touch()
-    expected = records(command.finish())
+    expected = records(machine, command.finish())
     assert len(expected[0]) >= len(talks)
     for trace in others:
-        stalls, activity = records(trace.finish())
+        stalls, activity = records(machine, trace.finish())
         for stall, twin in zip(stalls, expected[0]):
             assert stall == twin
         assert (len(stalls), activity) == (len(expected[0]), expected[1])
