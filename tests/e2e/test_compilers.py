@@ -19,8 +19,8 @@ def built_with(clang):
     if clang == "clang":
         return BUILD
     folder = BUILD / clang
-    subprocess.run(["make", "-sj2", "-C", TREE, f"BUILD={folder.relative_to(TREE)}",
-                    f"CLANG={clang}", "all", "cross-arm64"], check=True)
+    subprocess.run(["flock", f"{folder}.lock", "make", "-sj2", "-C", TREE, f"CLANG={clang}",
+                    f"BUILD={folder.relative_to(TREE)}", "all", "cross-arm64"], check=True)
     return folder
 
 

@@ -72,9 +72,9 @@ def lane_of(item):
     """A test has a tape because its timing is delicate, so live it runs alone."""
     machine, option = machine_of(item), item.config.option
     is_delicate = item.get_closest_marker("alone") or item.get_closest_marker("recorded")
-    if option.record or option.release or (is_delicate and machine == MACHINES[0]):
+    if option.record or (is_delicate and machine == MACHINES[0]):
         return "alone"
-    return "guests" if machine in MACHINES[1:] else "together"
+    return "guests" if machine in MACHINES[1:] else "alone" if option.release else "together"
 
 
 def is_wanted(item):
