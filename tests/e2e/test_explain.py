@@ -105,11 +105,13 @@ def test_first_fast_round_is_kept_beside_the_first_stalled_one(run):
     def steps(timeline):
         return [(step["side"], step["kind"]) for step in timeline if step["kind"] != "read"]
 
-    assert steps(first["first_round"])[:4] == [
-        ("writer", "write"), ("writer", "segment"), ("peer", "mode"), ("peer", "ack")]
-    assert steps(first["timeline"]) == [
+    # A busy kernel leaves a segment's delivery to a thread, so the second write can come first.
+    fast, stalled = steps(first["first_round"]), steps(first["timeline"])
+    assert fast[:2] == [("writer", "write"), ("writer", "segment")]
+    assert [kind for side, kind in fast if side == "peer"][:2] == ["mode", "ack"]
+    assert [*stalled[:4], set(stalled[4:6]), *stalled[6:]] == [
         ("peer", "mode"), ("peer", "segment"), ("writer", "write"), ("writer", "segment"),
-        ("peer", "ack_put_off"), ("writer", "hold"), ("peer", "timer"), ("peer", "mode"),
+        {("peer", "ack_put_off"), ("writer", "hold")}, ("peer", "timer"), ("peer", "mode"),
         ("peer", "ack"), ("writer", "release")]
     assert "first_round" not in second
 
