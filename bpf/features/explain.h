@@ -162,22 +162,21 @@ static __always_inline void explain_write(struct socket_state *state, __u32 writ
 
 static __always_inline void explain_read(struct tcp_sock *tp, struct socket_state *state)
 {
-	struct step step = { .seq = READ(tp, copied_seq), .kind = NP_STEP_READ };
+	struct step step = {};
 
 	if (!config.has.explain || !state)
 		return;
+	step = (struct step){ .seq = READ(tp, copied_seq), .kind = NP_STEP_READ };
 	step.must_report = snapshot_note_owner(&state->snapshot);
 	explain_step(tp, state, &step);
 }
 
 static __always_inline void explain_timer(struct tcp_sock *tp, struct socket_state *state)
 {
-	struct step step = { .seq = READ(tp, rcv_nxt), .kind = NP_STEP_TIMER };
-
 	if (!config.has.explain || !state || !state->snapshot.taken)
 		return;
 	state->snapshot.budget = STALL_STEPS;
-	explain_step(tp, state, &step);
+	explain_step(tp, state, &(struct step){ .seq = READ(tp, rcv_nxt), .kind = NP_STEP_TIMER });
 }
 
 static __always_inline __u8 gap_hint(struct tcp_sock *tp)

@@ -28,7 +28,6 @@ def options_of(command):
     pairs = re.findall(r"^ {2,6}(?:(-\S), )?(--[a-z-]+)", help_of(command), re.M)
     options = {option for pair in pairs for option in pair if option}
     assert "--help" in options
-    assert not re.search("^ +$", help_of(command), re.M), "a text ends at argp's margin"
     return options
 
 
@@ -67,6 +66,12 @@ def test_the_manual_has_an_entry_for_every_option(manual, command):
     entries = re.findall(r"^ {5,7}(?:(-\S), )?(--[a-z-]+)", manual, re.M)
     assert options_of(command) <= {option for pair in entries for option in pair}
     assert f"nagleprobe {command}" in manual
+
+
+@EACH_COMMAND
+def test_help_has_no_line_of_spaces(command):
+    """argp prints one after a text that ends right at its margin."""
+    assert not re.search("^ +$", help_of(command), re.M)
 
 
 def test_the_manual_mentions_no_other_option():
