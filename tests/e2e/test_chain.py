@@ -126,6 +126,7 @@ def test_javas_threads_are_priced(machine, netns):
     assert held_line("Shop.java") in str(assert_priced(trace, times, 8000)["stack"])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("kind", ["asyncio", "pool", *(pytest.param(kind, marks=pytest.mark.full)
                                                        for kind in ("node", "go"))])
 def test_no_request_is_charged_where_a_thread_does_several_things(machine, netns, kind):
@@ -171,6 +172,7 @@ def trial_records(machine, pid):
     return run, read_records(run.stdout)
 
 
+@pytest.mark.full
 def test_try_leaves_the_chain_alone_and_its_command_shows_the_requests(machine, netns):
     app = start_shop(machine, netns, *SHOP, "threads")
     customers = machine.start(*netns.enter, *SHOP, "customers", 2, 60, 0, 2)
@@ -239,6 +241,7 @@ def test_where_the_chain_leaves_the_host_is_said(machine, netns, is_here):
     assert ("workload at 10.0.0.2:" if is_here else "bash > 10.99.0.2:5432") in text
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("strangers", [0, 1])
 def test_a_hop_that_has_other_clients_is_said_to(machine, netns, strangers):
     start_shop(machine, netns, *SHOP, "threads")

@@ -62,7 +62,6 @@ def test_recorded_conversations(machine):
 
 
 @pytest.mark.alone
-@pytest.mark.twice
 @pytest.mark.machines("*")
 def test_some_conversations(machine):
     check(machine, range(40 if machine.is_guest else 200))

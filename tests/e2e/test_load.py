@@ -30,6 +30,7 @@ def memory_kb(machine, trace):
     return int(re.search(r"RssAnon:\s*(\d+)", status)[1])
 
 
+@pytest.mark.full
 @pytest.mark.alone
 def test_ten_thousand_connections_stall_at_once(machine, netns):
     talk = all_at_once(netns, 10000)

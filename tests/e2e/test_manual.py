@@ -84,6 +84,7 @@ def test_bash_completes_exactly_the_options(command):
     assert bash_completes(*command.split(), "-") == options_of(command)
 
 
+@pytest.mark.full
 @EACH_COMMAND
 def test_zsh_completes_exactly_the_options(command):
     listed = zsh_completes(f"{command} -")

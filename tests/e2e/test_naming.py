@@ -73,6 +73,7 @@ signal.pause()
 """
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("other", [[], ["billing"]], ids=["alone", "beside another program"])
 def test_a_pool_is_named_by_its_parent_unless_that_widens_it(machine, netns, other):
     machine.start(*netns.enter, *SHOP.split(), "cache").wait_for("^ready")
@@ -123,6 +124,7 @@ def test_a_tunnel_is_suspected_before_the_server_behind_it(machine, netns):
     assert slow(machine.run(*curl).stdout) <= 2
 
 
+@pytest.mark.full
 def test_two_runs_of_a_suite_save_the_same_baseline(machine, netns):
     def run(*options):
         return machine.run(*netns.enter, *machine.command("-q", *options), "--", "/usr/bin/python3",

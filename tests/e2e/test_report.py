@@ -144,6 +144,7 @@ def test_a_full_disk_is_an_error(option):
     assert "No space left" in report(option, "/dev/full", FIXTURE, status=1).stderr
 
 
+@pytest.mark.full
 def test_the_page_is_finished_when_the_text_has_no_reader(tmp_path):
     source = save(tmp_path / "a", run(*map(stall, range(10000))))
     subprocess.run(["bash", "-o", "pipefail", "-c", '"$0" report --json --html "$1" "$2" | head -1',

@@ -117,7 +117,7 @@ def check(machine, netns, language, words, load, share=1.0):
 @pytest.mark.parametrize("build, load", [
     (["go", None, "-ldflags=-s -w"], COLD), (["rust"], COLD), (["java"], WARM),
     pytest.param(["java"], COLD, marks=FULL), (["ruby"], COLD), (["node"], COLD),
-    (["node"], WARM)], ids=str)
+    pytest.param(["node"], WARM, marks=FULL)], ids=str)
 def test_the_usual_version(machine, netns, build, load):
     check(machine, netns, build[0], [*CONTAINER, *command(machine, *build)], load)
 
@@ -192,6 +192,7 @@ def test_other_kernels_and_arm64(machine, netns, language):
     check(machine, netns, language, command(machine, language), (1, 20, 0, 0), 0.5)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("language", ["go", pytest.param("rust", marks=FULL)])
 def test_a_new_function_is_new_against_a_baseline(machine, netns, language):
     words = command(machine, language)

@@ -155,6 +155,7 @@ def test_healthy_traffic_brings_no_detail(machine, netns):
     assert always.total("nagleprobe_detail_ratio") == 1
 
 
+@pytest.mark.full
 @pytest.mark.machines("host", "6.12/fentry")
 def test_corks_that_the_program_ends_are_counted_however_rare_and_none_is_made_up(machine, netns):
     """The first conversation pauses as the others do, and never holds a byte."""
@@ -176,6 +177,7 @@ def test_corks_that_the_program_ends_are_counted_however_rare_and_none_is_made_u
         assert page.stalls(cause=cause, comm="workload") == page.stalls() == 2
 
 
+@pytest.mark.full
 @HOST
 @pytest.mark.alone
 def test_a_program_that_always_stalls_is_counted_in_one_series_with_no_spell(machine, netns):
@@ -190,6 +192,7 @@ def test_a_program_that_always_stalls_is_counted_in_one_series_with_no_spell(mac
     assert page.total(DETAIL) < 1.5
 
 
+@pytest.mark.full
 @HOST
 @pytest.mark.parametrize("client, server", [
     ("write 4; sleep 5; write 8; read 2", "read 12; write 2"),
@@ -218,6 +221,7 @@ def test_a_hold_that_a_later_write_joins_is_timed_from_its_first(machine, netns)
                                                                        rel=0.05)
 
 
+@pytest.mark.full
 @HOST
 @pytest.mark.alone
 def test_a_harmless_stream_lets_the_detail_go_until_it_is_answered(machine, netns):
@@ -247,6 +251,7 @@ def test_skipped_probes_are_the_kernels_count_however_often_it_is_asked(machine)
         skipped_runs(machine, agent.process.pid))
 
 
+@pytest.mark.full
 @pytest.mark.machines("host", "6.12/fentry", "6.12/kprobe")
 @pytest.mark.alone
 def test_a_thousand_flips_lose_nothing_and_count_nothing_twice(machine, netns, request):

@@ -94,6 +94,7 @@ def test_page_counts_what_the_client_measured(machine, netns):
     assert agent.process.stop(signal.SIGTERM) == 0
 
 
+@pytest.mark.full
 @on_host
 def test_5000_names_then_stuck_clients(machine, netns):
     agent = start_agent(machine, netns, "--port", 7000, "--detail", "always")

@@ -84,6 +84,7 @@ def test_text_shows_the_stack_of_a_command_that_stalled_once_and_exited(machine,
         assert frame in run.stdout
 
 
+@pytest.mark.full
 @pytest.mark.machines("host")
 @pytest.mark.parametrize("compiler, flags", [
     ("clang", "-g"), ("gcc", "-gdwarf-4 -gz -no-pie"), ("gcc", "-g -static"),

@@ -96,6 +96,7 @@ def corked():
                         rounds(3, "read 12; write 2") + "; drain")
 
 
+@pytest.mark.full
 @HOST
 def test_a_frozen_terminal_does_not_keep_it_alive(machine, netns):
     pane = watching(machine, netns)

@@ -106,6 +106,7 @@ def test_each_back_end_changes_and_restores(machine, netns):
     assert program.ask("read") == [0, 0]
 
 
+@pytest.mark.full
 def test_a_process_in_a_container(machine, netns):
     program = Program(machine, netns, "long", ["unshare", "--pid", "--mount-proc", "--kill-child",
                                                "setpriv", "--bounding-set=-all"])
@@ -195,6 +196,7 @@ def test_a_close_reaches_the_peer_at_once_and_the_trial_is_inconclusive(machine,
     assert (trial["verdict"], trial["restored"]) == ("inconclusive", True)
 
 
+@pytest.mark.full
 @pytest.mark.machines("host", "6.12/fentry", "6.1/kprobe", "5.10/fentry")
 def test_a_value_that_the_program_set_meanwhile_stays(machine, netns):
     program = Program(machine, netns, "long")
@@ -259,6 +261,7 @@ def test_it_needs_a_scope_and_its_recording_replays(machine, netns):
     assert re.search("Verdict +Cured", report.stdout) and report.stderr == ""
 
 
+@pytest.mark.full
 @pytest.mark.machines("host", "6.12/fentry", "6.1/kprobe", "5.10/fentry")
 def test_a_socket_whose_program_read_the_option_is_named_and_left(machine, netns):
     program = Program(machine, netns, "long")
