@@ -127,8 +127,7 @@ def test_javas_threads_are_priced(machine, netns):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("kind", ["asyncio", "pool", *(pytest.param(kind, marks=pytest.mark.full)
-                                                       for kind in ("node", "go"))])
+@pytest.mark.parametrize("kind", ["asyncio", "pool", "node", "go"])
 def test_no_request_is_charged_where_a_thread_does_several_things(machine, netns, kind):
     words = ["node", FOLDER / "shop.js"] if kind == "node" else [*SHOP, kind, "job"]
     if kind == "go":

@@ -113,7 +113,7 @@ def test_a_client_stays_cured_until_the_rule_is_undone(machine):
     assert listed(machine)[0]["id"] == rule["id"] and not stalls(machine, netns)
 
 
-@pytest.mark.machines("6.12/fentry", "6.1/fentry")
+@pytest.mark.machines("6.12/kprobe", "6.1/fentry")
 def test_a_server_stays_cured_and_another_on_its_port_is_left_alone(machine, netns):
     elsewhere = machine.netns()
     server = serve(machine, unit("db.service", netns), "split")

@@ -193,7 +193,7 @@ def test_other_kernels_and_arm64(machine, netns, language):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("language", ["go", pytest.param("rust", marks=FULL)])
+@pytest.mark.parametrize("language", ["go", "rust"])
 def test_a_new_function_is_new_against_a_baseline(machine, netns, language):
     words = command(machine, language)
     old, _ = watch(machine, netns, words, (4, 1, 0, 0))

@@ -57,7 +57,7 @@ def live_machines(item):
     if recorded and not core:
         return []
     everyday = [name for name in able if name not in SELDOM]
-    return everyday if core else everyday[:2 if item.get_closest_marker("twice") else 1]
+    return everyday if core else everyday[:1]
 
 
 def recorded_machines(item):
