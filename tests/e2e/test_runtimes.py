@@ -102,8 +102,10 @@ def check(machine, netns, language, words, load, share=1.0):
         for field, which in ("stack", "body"), ("previous_stack", "head"):
             right = expected(source, size, which)
             found = [own_frames(stall.get(field, []), source)[:len(right)] for stall in stalls]
-            assert all(frames == right for frames in found if frames), (right, stalls[0][field])
-            assert sum(map(bool, found)) >= share * len(stalls), (found, stalls[found.index([])])
+            # A stack ends at a frame whose code the collector has moved. That is a miss.
+            assert [frames for frames in found if frames != right[:len(frames)]] == [], right
+            missed = [stall for stall, frames in zip(stalls, found) if frames != right]
+            assert len(stalls) - len(missed) >= share * len(stalls), missed[0]
     [finding] = trace.of_type("finding")
     assert sorted(site["write_bytes"] for site in finding["sites"]) == [[5], [6]], finding["sites"]
     for site in finding["sites"]:
