@@ -75,8 +75,11 @@ def test_a_client_a_server_and_a_relay_on_this_kernel(machine, netns, case):
     check_stalls(machine, netns, case)
 
 
+# A program that loses the processor while it has the cork in does hold its data.
 @pytest.mark.full
-@pytest.mark.parametrize("case", [*STALLING, *DECOYS])
+@pytest.mark.parametrize("case", [
+    pytest.param(case, marks=[pytest.mark.alone] * (case == "cork-left-on"))
+    for case in [*STALLING, *DECOYS]])
 def test_fixed_case_has_no_stall(machine, netns, case):
     stalls, measured = play(machine, netns, case, "fixed")
     assert measured["median_ms"] < 30
