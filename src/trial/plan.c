@@ -32,6 +32,8 @@ static const char *objection_to(struct plan *plan, const struct finding *finding
 
 	if (words_objection(finding))
 		return words_objection(finding);
+	if (subject && subject->is_mixed && !subject->has_curable)
+		return "the connections that stalled are streams, or their holds mostly harmless";
 	if (plan->options.keep && finding->impact != IMPACT_BLOCKING)
 		return "it is not known to cost any time; try it without --keep first";
 	if (plan->options.cured && subject && plan_rule_objection(subject))

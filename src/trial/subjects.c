@@ -213,6 +213,7 @@ void subjects_settle(struct subjects *subjects)
 	for (struct seen_socket *socket = subjects->sockets; socket; socket = socket->hh.next) {
 		socket->standing = standing_of(&socket->conduct);
 		socket->subject->is_mixed |= socket->standing == STANDING_SPARED;
+		socket->subject->has_curable |= socket->standing == STANDING_CURABLE;
 		if (socket->standing == STANDING_CURABLE)
 			socket_judge(subjects, socket);
 	}

@@ -126,9 +126,11 @@ def test_what_it_cannot_cure_is_not_touched(machine, netns, kind, why):
 
 
 @HOST
-def test_a_harmless_stream_is_not_touched(machine, netns):
-    stream = Conversation("repeat 9000; write 50; sleep 1; end", "set quickack 0; " + (
-        "repeat 9000; set quickack 0; read 50; end"), quiet=1)
+@pytest.mark.parametrize("pause", [0, 25])
+def test_a_harmless_stream_is_not_touched(machine, netns, pause):
+    """A pause, such as a busy host makes, leaves the impact of that one hold unknown."""
+    stream = Conversation(f"repeat 45; repeat 200; write 50; sleep 1; end; sleep {pause}; end",
+                          "set quickack 0; repeat 9000; set quickack 0; read 50; end", quiet=1)
     run = machine.run(*machine.command("--json", "-d", "1500ms", "--", subcommand="try"),
                       *machine.plan(stream, netns=netns))
     assert not trials(run) and "harmless" in run.stderr
