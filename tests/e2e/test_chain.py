@@ -102,7 +102,10 @@ def test_nginx_leads_to_the_line_of_php_and_its_price(machine, netns):
 @pytest.mark.full
 @pytest.mark.alone
 def test_nginx_leads_to_a_line_under_puma(machine, netns):
-    start_shop(machine, netns, "puma", "-b", "tcp://127.0.0.1:8000", "-t", "1:1",
+    """By default another thread reads a request that comes late, and that one is not charged."""
+    settings = machine.path("puma.rb")
+    settings.write_text("queue_requests false\n")
+    start_shop(machine, netns, "puma", "-C", settings, "-b", "tcp://127.0.0.1:8000", "-t", "1:1",
                FOLDER / "shop.ru")
     netns.shell("curl -s 127.0.0.1:8000/?1")
     nginx, log = start_nginx(machine, netns, "proxy_pass http://127.0.0.1:8000;")
