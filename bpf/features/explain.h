@@ -162,7 +162,7 @@ static __always_inline void explain_write(struct socket_state *state, __u32 writ
 
 static __always_inline void explain_read(struct tcp_sock *tp, struct socket_state *state)
 {
-	struct step step = {};
+	struct step step = {}; /* filled later, since Linux 5.10 refuses a nameless constant */
 
 	if (!config.has.explain || !state)
 		return;

@@ -20,8 +20,8 @@ struct subject {
 	bool is_mixed; /* it also had streams before the change, so a new connection may be one */
 	bool clears;   /* the program turns TCP_NODELAY off once it is connected */
 	bool many_ports;
-	bool has_curable;
-	bool is_on_host; /* of a socket that was changed, as is the next */
+	bool has_curable; /* one of its connections may be changed */
+	bool is_on_host;  /* of a socket that was changed, as is the next */
 	struct workload made_in;
 	UT_hash_handle hh;
 };
