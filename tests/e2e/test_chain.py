@@ -99,18 +99,30 @@ def test_nginx_leads_to_the_line_of_php_and_its_price(machine, netns):
     assert re.search('<figure class="request">.*?</figure>', page, re.S)[0].count('"hold"') == 4
 
 
-@pytest.mark.full
-@pytest.mark.alone
-def test_nginx_leads_to_a_line_under_puma(machine, netns):
-    """By default another thread reads a request that comes late, and that one is not charged."""
-    settings = machine.path("puma.rb")
-    settings.write_text("queue_requests false\n")
-    start_shop(machine, netns, "puma", "-C", settings, "-b", "tcp://127.0.0.1:8000", "-t", "1:1",
+def browse_puma(machine, netns, *options):
+    start_shop(machine, netns, "puma", *options, "-b", "tcp://127.0.0.1:8000", "-t", "1:1",
                FOLDER / "shop.ru")
     netns.shell("curl -s 127.0.0.1:8000/?1")
     nginx, log = start_nginx(machine, netns, "proxy_pass http://127.0.0.1:8000;")
-    trace, times = browse(machine, netns, nginx, log)
-    assert held_line("shop.ru") in str(assert_priced(trace, times, 8000)["stack"])
+    return browse(machine, netns, nginx, log)
+
+
+@pytest.mark.full
+def test_nginx_leads_to_a_line_under_puma(machine, netns):
+    """Another thread reads a request that comes late, so the price may be only a lower bound."""
+    trace, times = browse_puma(machine, netns)
+    [finding] = [each for each in trace.of_type("finding") if "delayed" in each]
+    slow, delayed = sum(calls > 0 for calls, _ in times), finding["delayed"]
+    assert held_line("shop.ru") in str(finding["stack"])
+    assert (delayed["requests"], delayed.get("of")) in [
+        (slow, len(times)), *((least, None) for least in range(1, slow))]
+
+
+@pytest.mark.full
+def test_puma_is_priced_exactly_where_its_workers_read_every_request(machine, netns):
+    settings = machine.path("puma.rb")
+    settings.write_text("queue_requests false\n")
+    assert_priced(*browse_puma(machine, netns, "-C", settings), 8000)
 
 
 @pytest.mark.machines("host", "6.12/fentry")
