@@ -114,8 +114,9 @@ class Selection:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items):
-        """The host's come first, as they take longest; the rest fill the time that they sleep."""
-        order = [*MACHINES, None, *RECORDED]
+        """What takes longest and can't be shared out comes first, and the rest fills the gaps."""
+        order = [*sorted(MACHINES, key=lambda name: name.startswith(f"{BUSIEST}/")), None,
+                 *RECORDED]
         items[:] = sorted(filter(is_wanted, items), key=lambda item: (
             order.index(machine_of(item)), item.path, item.reportinfo()[1]))
 
