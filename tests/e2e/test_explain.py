@@ -74,6 +74,7 @@ def test_two_writes_flip_the_mode_while_credits_last(run):
     assert {change["pid"] for change in changes} == {run.log.pid(run.classic.port, "server")}
 
 
+@pytest.mark.full
 @EACH_WAY
 def test_only_function_probes_observe_a_change(machine, run):
     assert {change["evidence"] for change in server_changes(run.trace, run.classic)} == {

@@ -192,6 +192,7 @@ def test_quiet_prints_only_findings_and_the_summary(machine, netns):
     assert text.startswith("workload (") and "TIME" not in text and "3 stalls" in text
 
 
+@pytest.mark.full
 @HOST
 def test_name_that_matches_nothing_is_told_with_near_names(machine, netns):
     worker = machine.start(*machine.plan(Conversation("name gunicorn; pause", "drain"),

@@ -205,6 +205,7 @@ def test_a_new_function_is_new_against_a_baseline(machine, netns, language):
                            run.path, check=False).status == status
 
 
+@pytest.mark.full
 def test_no_stack_turns_it_off(machine, netns):
     words = [*netns.enter, "node", TREE / "tests/stack/writer.js"]
     assert "Where" in machine.run(*machine.command("--", *words)).stdout

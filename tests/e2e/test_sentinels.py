@@ -130,6 +130,7 @@ def agent_after_one_stall(machine, way):
     pytest.fail("the client never made its two writes within 8 ms")
 
 
+@pytest.mark.full
 @pytest.mark.machines("*")
 def test_a_lone_stall_is_counted_and_named_if_its_process_is_asleep(machine):
     ways = ["read"] if machine.is_guest else ["read", "poll", "epoll", "busy"]

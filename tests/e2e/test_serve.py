@@ -201,6 +201,7 @@ def test_records_are_appended_and_rotated(machine, netns):
     assert read_records(path.read_text())[-1]["stalls"] == 3
 
 
+@pytest.mark.full
 @on_host
 def test_full_disk_costs_records_and_not_metrics(machine, netns):
     disk = machine.path("disk")
@@ -220,6 +221,7 @@ def test_full_disk_costs_records_and_not_metrics(machine, netns):
                              "the records that were kept, with none torn")
 
 
+@pytest.mark.full
 @on_host
 def test_reader_that_stops_does_not_stop_the_agent(machine, netns):
     fifo = machine.path("fifo")

@@ -148,6 +148,7 @@ def test_a_debug_link_is_followed_if_its_checksum_agrees(machine, is_stale):
     assert [frame for frame in stack if "writer.c" in frame] == ([] if is_stale else HELD)
 
 
+@pytest.mark.full
 @pytest.mark.machines("host")
 def test_a_perf_map_in_a_container_names_generated_code(machine):
     program = machine.path("generated")
