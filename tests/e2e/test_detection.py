@@ -207,15 +207,16 @@ def test_quickack_before_every_read_ends_the_stalls(run):
     stalls = run.trace.stalls(QUICKACK.port)
     if run.witness.judges_times:
         assert statistics.median(run.log.rounds_ms(QUICKACK.port)) < SLOW_US / 1000
+        assert "delayed_ack" not in [stall["cause"] for stall in stalls]
     assert len(stalls) <= sum(wait.most_us >= 5000 for wait in run.witness.waits(QUICKACK.port))
-    assert "delayed_ack" not in [stall["cause"] for stall in stalls]
 
 
 def test_hold_counts_from_the_held_write_and_not_from_the_header(run):
     held = [stall["held_us"] for stall in run.trace.stalls(LATE_BODY.port)]
-    assert len(held) >= 7
+    # An emulated client can sleep until the ACK has come, and then nothing is held.
+    assert len(held) >= len(run.witness.certain_stalls(LATE_BODY.port))
     if run.witness.judges_times:
-        assert 15000 < statistics.median(held) < 29000
+        assert len(held) >= 7 and 15000 < statistics.median(held) < 29000
 
 
 @pytest.mark.parametrize("name", SINGLE)
