@@ -41,8 +41,8 @@ def test_live_code_is_not_taken_for_dead(machine, systems, modes):
             for each in (Machine(f"6.12/{machine.backend}", systems["6.12"]), machine)]
     lost = []
     for mode in modes:
-        runs = [(each, start(each, netns, mode)) for each, netns in both]
-        newer, older = (places_kept(*run) for run in runs)
+        # One after the other, since the lane has a processor for only one busy guest of ours.
+        newer, older = (places_kept(each, start(each, netns, mode)) for each, netns in both)
         assert len(newer) > 1000
         lost += [f"{place} under `{mode}`" for place in sorted(newer - older)]
     systems.pop("6.12").close()
